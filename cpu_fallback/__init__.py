@@ -1,0 +1,1 @@
+"""The NumPy backend: the readable definition of what the GPU backend computes."""

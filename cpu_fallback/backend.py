@@ -1,0 +1,45 @@
+"""The NumPy implementation of `eventbatch.backend.protocol.Backend`."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import Column
+from eventbatch.cpu_fallback import arrays, columns, prefetch, tokens, windows
+
+
+class CpuBackend:
+    """The host is the device, so moving an array costs nothing."""
+
+    name = "cpu"
+    xp: Any = np
+
+    factorize = staticmethod(arrays.factorize)
+    widen = staticmethod(arrays.widen)
+    argsort = staticmethod(arrays.argsort)
+    find_stops = staticmethod(windows.find_stops)
+    gather_tokens = staticmethod(tokens.gather_tokens)
+    gather_events = staticmethod(columns.gather_events)
+    gather_samples = staticmethod(columns.gather_samples)
+    prefetch = staticmethod(prefetch.prefetch)
+
+    def workspace(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def upload(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    download = send = fetch = upload
+
+    def keep(self, values: np.ndarray) -> np.ndarray:
+        # A view may point into the user's frame, which they are free to change.
+        return np.require(values, requirements=["C", "O"])
+
+    def read_parquet(self, path: Path, schema: pa.Schema) -> dict[str, Column]:
+        return {}
+
+    def read_cudf(self, frame: Any, schema: pa.Schema) -> dict[str, Column]:
+        return {}

@@ -1,0 +1,116 @@
+"""A table's column on the device: plain numbers, or codes into a dictionary that stays on the host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.protocol import Array, Backend
+
+
+def is_plain(kind: pa.DataType) -> bool:
+    """Say whether values of this type fit in a numeric array. A timestamp is a count of its unit."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_timestamp)
+    return any(test(kind) for test in tests)
+
+
+def split_nulls(values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """Return plain Arrow values as NumPy numbers and a flag for each that is not null."""
+    present = pc.is_valid(values).to_numpy(zero_copy_only=False)
+    if pa.types.is_timestamp(values.type):
+        values = values.cast(pa.int64())
+    if values.null_count and not pa.types.is_floating(values.type):
+        values = values.fill_null(pa.scalar(0).cast(values.type))
+    return values.to_numpy(zero_copy_only=False), present
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Row `i` is `values[i]`, or missing (and zero) where `present[i]` is false."""
+
+    values: Array
+    present: Array
+    type: pa.DataType
+
+    @classmethod
+    def of(cls, values: Array, present: Array, kind: pa.DataType, backend: Backend) -> Numbers:
+        """Wrap arrays in which NaN may stand for a missing value."""
+        if values.dtype.kind == "f":
+            present = present & ~backend.xp.isnan(values)
+            values = backend.xp.where(present, values, values.dtype.type(0))
+        return cls(values, present, kind)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def select(self, rows: Array) -> Numbers:
+        return Numbers(self.values[rows], self.present[rows], self.type)
+
+    def as_numbers(self, backend: Backend) -> Numbers:
+        return self
+
+    def as_codes(self, backend: Backend) -> Codes:
+        # Comparing bits, not floats, is exact on every device.
+        codes, distinct = backend.factorize(self.values.view(f"i{self.values.dtype.itemsize}"))
+        values = pa.array(distinct.view(self.values.dtype)).cast(self.type)
+        return Codes.of(codes, self.present, values, backend)
+
+
+@dataclass(frozen=True)
+class Codes:
+    """Row `i` is `dictionary[codes[i]]`. The dictionary may hold nulls, repeats and unused values.
+
+    Work on text (parsing, comparing, hashing) is done on the dictionary, and reaches the rows through `look_up`.
+    """
+
+    codes: Array
+    dictionary: pa.Array
+    untyped: bool = False
+    """True for CSV text, which may stand for numbers."""
+
+    @classmethod
+    def of(cls, codes: Array, present: Array, dictionary: pa.Array, backend: Backend) -> Codes:
+        """Wrap codes that mean nothing where `present` is false."""
+        codes = backend.xp.where(present, codes, codes.dtype.type(len(dictionary)))
+        return cls(codes, pa.concat_arrays([dictionary, pa.nulls(1, dictionary.type)]))
+
+    @classmethod
+    def missing(cls, count: int, kind: pa.DataType, backend: Backend) -> Codes:
+        return cls(backend.xp.zeros(count, np.int32), pa.nulls(1, kind))
+
+    @property
+    def type(self) -> pa.DataType:
+        return self.dictionary.type
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def select(self, rows: Array) -> Codes:
+        return replace(self, codes=self.codes[rows])
+
+    def look_up(self, table: np.ndarray, backend: Backend) -> Array:
+        """Give each row the element of `table` that stands beside its dictionary value."""
+        return backend.upload(table)[self.codes]
+
+    def value_counts(self, backend: Backend) -> tuple[pa.Array, np.ndarray]:
+        """Return the distinct values that rows have, nulls apart, and the number of rows with each."""
+        uses = backend.download(backend.xp.bincount(self.codes, minlength=len(self.dictionary)))
+        used = (uses > 0) & self.dictionary.is_valid().to_numpy(zero_copy_only=False)
+        distinct = self.dictionary.filter(used).dictionary_encode()
+        counts = np.zeros(len(distinct.dictionary), np.int64)
+        np.add.at(counts, distinct.indices.to_numpy(), uses[used])
+        return distinct.dictionary, counts
+
+    def as_numbers(self, backend: Backend) -> Numbers:
+        values, present = split_nulls(self.dictionary)
+        return Numbers.of(self.look_up(values, backend), self.look_up(present, backend), self.type, backend)
+
+    def as_codes(self, backend: Backend) -> Codes:
+        return self
+
+
+Column: TypeAlias = Numbers | Codes

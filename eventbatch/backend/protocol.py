@@ -1,0 +1,77 @@
+"""The interface that `gpu` and `cpu_fallback` both implement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pyarrow as pa
+    import torch
+
+    from eventbatch.backend.columns import Column
+    from eventbatch.backend.stores import Address, Entries, EventStore, Placement, StoredColumn, TokenStore
+
+Array: TypeAlias = Any
+"""A working array: NumPy's or CuPy's. It lives no longer than its workspace."""
+
+Kept: TypeAlias = Any
+"""An array that outlives the workspace. Only the backend looks inside; others may read `nbytes` and slice it."""
+
+Tensors: TypeAlias = "dict[Address, torch.Tensor]"
+
+Gather: TypeAlias = Callable[[int], Tensors]
+"""Makes the tensors of one step of an epoch."""
+
+
+class Backend(Protocol):
+    """Array primitives for the stages that run once, and fused gathers for each batch."""
+
+    name: str
+
+    xp: Any
+    """NumPy or CuPy. Shared code may use the calls that `gpu/emulator/cupy.py` offers."""
+
+    def workspace(self) -> AbstractContextManager[None]:
+        """Scope all work on `Array`s. Scratch memory is given back on leaving."""
+
+    def upload(self, values: np.ndarray) -> Array: ...
+
+    def download(self, values: Array) -> np.ndarray: ...
+
+    def keep(self, values: Array) -> Kept: ...
+
+    def send(self, values: np.ndarray) -> Kept:
+        """Upload and keep in one step, with no workspace."""
+
+    def fetch(self, values: Kept) -> np.ndarray: ...
+
+    def read_parquet(self, path: Path, schema: pa.Schema) -> dict[str, Column]:
+        """Read those columns of `schema` that can go straight to the device. Arrow reads the others."""
+
+    def read_cudf(self, frame: Any, schema: pa.Schema) -> dict[str, Column]:
+        """Do the same for a cuDF frame."""
+
+    def factorize(self, values: Array) -> tuple[Array, np.ndarray]:
+        """Return a code for each integer, and the distinct integers that the codes index, in any order."""
+
+    def widen(self, values: Array) -> Array:
+        """Convert numbers to float64, subnormal ones included."""
+
+    def argsort(self, *keys: Array) -> Array:
+        """Return the stable order of rows by signed integer `keys`, the most significant first."""
+
+    def find_stops(self, times: Array, starts: Array, stops: Array, horizons: Array) -> Array:
+        """For each sorted slice `times[start:stop]`, find the end of the times at or before its horizon."""
+
+    def gather_tokens(self, store: TokenStore, placement: Placement, mask_key: np.uint64) -> Gather: ...
+
+    def gather_events(self, store: EventStore, placement: Placement) -> Gather: ...
+
+    def gather_samples(self, columns: Sequence[StoredColumn], entries: Entries) -> Gather: ...
+
+    def prefetch(self, steps: Iterator[Tensors], depth: int) -> Generator[Tensors, None, None]:
+        """Yield `steps`, making up to `depth` of them ahead of the caller."""

@@ -1,0 +1,25 @@
+"""Groups of varying size in one flat host array, described by their edges."""
+
+import numpy as np
+
+
+def running_totals(sizes: np.ndarray) -> np.ndarray:
+    """Return the edges of groups with these sizes.
+
+    >>> running_totals(np.array([2, 0, 3])).tolist()
+    [0, 2, 2, 5]
+    """
+    totals = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=totals[1:])
+    return totals
+
+
+def regroup(edges: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices that put the chosen groups end to end, and their new edges.
+
+    >>> [part.tolist() for part in regroup(np.array([0, 2, 5]), np.array([1, 0]))]
+    [[2, 3, 4, 0, 1], [0, 3, 5]]
+    """
+    sizes = np.diff(edges)[groups]
+    new_edges = running_totals(sizes)
+    return (edges[groups] - new_edges[:-1]).repeat(sizes) + np.arange(new_edges[-1]), new_edges

@@ -1,0 +1,66 @@
+"""Stateless randomness: every draw is a hash, and no generator is touched.
+
+`gpu/kernels/random.cuh` holds the same functions for kernels.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+
+class Purpose(IntEnum):
+    """Keeps apart the draws that one seed and epoch make."""
+
+    MASK = 1
+    SHUFFLE = 2
+    BUCKET = 3
+    BATCH_ORDER = 4
+    WEIGHTS = 5
+    ROW_ORDER = 6
+    MIX = 7
+    WORKERS = 8
+
+
+def mix64(words: Any) -> Any:
+    """Scramble a uint64 array of either backend, one to one (the SplitMix64 step).
+
+    >>> hex(mix64(np.zeros(1, np.uint64))[0])
+    '0xe220a8397b1dcdaf'
+    """
+    words = words + np.uint64(0x9E3779B97F4A7C15)
+    words = (words ^ (words >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    words = (words ^ (words >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return words ^ (words >> np.uint64(31))
+
+
+def epoch_key(seed: int, epoch: int, purpose: Purpose) -> np.uint64:
+    """Mix the three, so that seed 1 at epoch 0 has nothing in common with seed 0 at epoch 1."""
+    key = np.zeros(1, np.uint64)
+    for part in (seed, epoch, purpose):
+        key = mix64(key ^ np.uint64(part % 2**64))
+    return np.uint64(key[0])
+
+
+def random_words(key: np.uint64, count: int, *, first: int = 0) -> np.ndarray:
+    """Return `count` random uint64 values of the key's stream, from its `first` on."""
+    words: np.ndarray = mix64(mix64(np.arange(first, first + count, dtype=np.uint64)) ^ key)
+    return words
+
+
+def random_fractions(key: np.uint64, count: int, *, first: int = 0) -> np.ndarray:
+    """Return `count` random float64 values in [0, 1)."""
+    fractions: np.ndarray = (random_words(key, count, first=first) >> np.uint64(11)) * 2.0**-53
+    return fractions
+
+
+def order_of(words: np.ndarray) -> np.ndarray:
+    """Return the permutation that sorts random uint64 `words` by their high bits.
+
+    Each word's low bits carry its index, because sorting values is several times faster than argsort.
+    """
+    low = np.uint64(2 ** len(words).bit_length() - 1)
+    tagged = (words & ~low) | np.arange(len(words), dtype=np.uint64)
+    tagged.sort()
+    order: np.ndarray = (tagged & low).view(np.int64)
+    return order
