@@ -1,0 +1,71 @@
+"""Array primitives for the stages that run once."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from eventbatch.backend.protocol import Array
+from eventbatch.errors import EventbatchError
+from eventbatch.gpu.device import torch_dtype
+from eventbatch.gpu.runtime import Runtime
+
+
+@contextmanager
+def workspace(runtime: Runtime) -> Iterator[None]:
+    """Run on the default stream, which cuDF uses too, with a pool of our own that is emptied afterwards."""
+    cupy, device = runtime.cupy, runtime.device
+    device.refuse_other_processes()
+    cuda = device.torch.cuda
+    pool = cupy.cuda.MemoryPool()
+    stream = cuda.default_stream(device.index)
+    with (
+        cuda.device(device.index),
+        cuda.stream(stream),
+        cupy.cuda.Device(device.index),
+        cupy.cuda.Stream.from_external(stream),
+        cupy.cuda.using_allocator(pool.malloc),
+    ):
+        # The user's frames may still be in the making on another stream.
+        cuda.synchronize(device.index)
+        try:
+            yield
+        except (cupy.cuda.memory.OutOfMemoryError, torch.OutOfMemoryError) as error:
+            raise EventbatchError(f"the GPU ran out of memory. Free some, or use device='cpu'. {error}") from error
+        finally:
+            cuda.synchronize(device.index)
+            pool.free_all_blocks()
+
+
+def keep(runtime: Runtime, values: Array) -> torch.Tensor:
+    tensor = runtime.device.empty(values.shape, torch_dtype(values.dtype))
+    if values.size:
+        runtime.cupy.copyto(runtime.cupy.from_dlpack(tensor), values)
+    return tensor
+
+
+def factorize(runtime: Runtime, values: Array) -> tuple[Array, np.ndarray]:
+    cupy = runtime.cupy
+    if not values.size:
+        return cupy.zeros(0, np.int64), np.zeros(0, values.dtype)
+    distinct, codes = cupy.unique(values, return_inverse=True)
+    return codes, cupy.asnumpy(distinct)
+
+
+def widen(runtime: Runtime, values: Array) -> Array:
+    if values.dtype != np.float32:
+        return values.astype(np.float64, copy=False)
+    # CuPy flushes subnormal float32 values to zero, so those are rebuilt from their bits.
+    cupy, bits = runtime.cupy, values.view(np.int32)
+    magnitude = bits & 0x7FFFFFFF
+    tiny = magnitude.astype(np.float64) * 2.0**-149
+    return cupy.where(magnitude < 2**23, cupy.where(bits < 0, -tiny, tiny), values.astype(np.float64))
+
+
+def argsort(runtime: Runtime, *keys: Array) -> Array:
+    # CuPy's argsort is a stable radix sort.
+    order = runtime.cupy.argsort(keys[-1])
+    for key in reversed(keys[:-1]):
+        order = order[runtime.cupy.argsort(key[order])]
+    return order

@@ -1,0 +1,48 @@
+"""The GPU implementation of `eventbatch.backend.protocol.Backend`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import Column
+from eventbatch.backend.protocol import Array
+from eventbatch.gpu import arrays, columns, prefetch, tokens, windows
+from eventbatch.gpu.reading import CudfReader
+from eventbatch.gpu.runtime import Runtime
+
+
+class GpuBackend:
+    """Working arrays are CuPy's, and kept ones are torch tensors."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.name = runtime.name
+        self.xp = runtime.cupy
+        self.send = runtime.device.send
+        self.fetch = runtime.device.fetch
+        self.workspace = partial(arrays.workspace, runtime)
+        self.keep = partial(arrays.keep, runtime)
+        self.factorize = partial(arrays.factorize, runtime)
+        self.widen = partial(arrays.widen, runtime)
+        self.argsort = partial(arrays.argsort, runtime)
+        self.find_stops = partial(windows.find_stops, runtime)
+        self.gather_tokens = partial(tokens.gather_tokens, runtime)
+        self.gather_events = partial(columns.gather_events, runtime)
+        self.gather_samples = partial(columns.gather_samples, runtime)
+        self.prefetch = partial(prefetch.prefetch, runtime.device)
+        self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None
+
+    def upload(self, values: np.ndarray) -> Array:
+        return self.xp.asarray(values, blocking=True)
+
+    def download(self, values: Array) -> np.ndarray:
+        host: np.ndarray = self.xp.asnumpy(values)
+        return host
+
+    def read_parquet(self, path: Path, schema: pa.Schema) -> dict[str, Column]:
+        return self._reader.read_parquet(path, schema) if self._reader else {}
+
+    def read_cudf(self, frame: Any, schema: pa.Schema) -> dict[str, Column]:
+        return self._reader.read_frame(frame, schema) if self._reader else {}

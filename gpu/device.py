@@ -1,0 +1,61 @@
+"""One CUDA device, as torch sees it. torch owns all memory that outlives `prepare`."""
+
+import os
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from eventbatch.errors import EventbatchError
+
+
+@cache
+def torch_dtype(dtype: np.dtype) -> torch.dtype:
+    kind: torch.dtype = getattr(torch, dtype.name)
+    return kind
+
+
+class Device:
+    """`library` is torch, or the emulator's stand-in for its CUDA half."""
+
+    def __init__(self, library: Any, index: int) -> None:
+        self.torch = library
+        self.index = index
+        self._device = torch.device("cuda", index)
+        self._process = os.getpid()
+
+    def refuse_other_processes(self) -> None:
+        if os.getpid() != self._process:
+            raise EventbatchError(
+                "a GPU dataset cannot be used in a forked process, such as a DataLoader worker: CUDA does not survive "
+                "fork. Its batches need no workers, so loop over data.loader(...) itself, or use device='cpu'."
+            )
+
+    def current_stream(self) -> Any:
+        return self.torch.cuda.current_stream(self.index)
+
+    def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
+        tensor: torch.Tensor = self.torch.empty(shape, dtype=dtype, device=self._device)
+        return tensor
+
+    def send(self, values: np.ndarray) -> torch.Tensor:
+        """Upload and wait, so that any stream may read the result."""
+        self.refuse_other_processes()
+        host = torch.from_numpy(np.require(values, requirements=["C", "W"]))
+        tensor: torch.Tensor = self.torch.Tensor.to(host, self._device)
+        return tensor
+
+    def send_pinned(self, host: torch.Tensor) -> torch.Tensor:
+        """Queue an upload on the current stream, and do not wait for it."""
+        pinned = self.torch.Tensor.pin_memory(host)
+        tensor: torch.Tensor = self.torch.Tensor.to(pinned, self._device, non_blocking=True)
+        return tensor
+
+    def fetch(self, tensor: torch.Tensor) -> np.ndarray:
+        values: np.ndarray = self.torch.Tensor.cpu(tensor).numpy()
+        return values
+
+    def share(self, tensor: torch.Tensor, stream: Any) -> None:
+        """Keep torch from reusing the tensor's memory before `stream` is done with it."""
+        self.torch.Tensor.record_stream(tensor, stream)

@@ -1,0 +1,19 @@
+"""Stand-ins for CuPy, cuDF and torch's CUDA half, so that the real GPU backend runs on the host.
+
+This is a checking tool, stricter than a GPU. It shows nothing about speed.
+"""
+
+from functools import cache
+
+from eventbatch.gpu.device import Device
+from eventbatch.gpu.emulator import cudf, cupy, torch_cuda
+from eventbatch.gpu.runtime import Runtime
+
+
+def emulated_device() -> Device:
+    return Device(torch_cuda, 0)
+
+
+@cache
+def emulated_runtime() -> Runtime:
+    return Runtime("emulated", emulated_device(), cupy, cudf)

@@ -1,0 +1,143 @@
+"""The emulated `cupy.ndarray`. It never mixes with host arrays, and checks every index."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from eventbatch.gpu.emulator.machine import MACHINE, Buffer, EmulatorError
+
+
+def operand(value: Any) -> Any:
+    """Return the memory behind a device array, noting the read. Scalars pass; nothing else does."""
+    if isinstance(value, DeviceArray):
+        MACHINE.use(value.buffer, MACHINE.current.cupy, writing=False)
+        return value.memory
+    if isinstance(value, bool | int | float | np.number | np.bool_):
+        return value
+    raise EmulatorError(f"a host {type(value).__name__} was given where a device array is needed")
+
+
+def allocate(memory: np.ndarray) -> DeviceArray:
+    buffer = MACHINE.register(memory, MACHINE.current.cupy)
+    MACHINE.use(buffer, MACHINE.current.cupy, writing=True)
+    return DeviceArray(memory, buffer)
+
+
+def launch(function: Callable[..., Any], *operands: Any) -> DeviceArray:
+    """Compute a new array, as one of CuPy's own kernels would: with no warning on overflow."""
+    MACHINE.counts.launches += 1
+    with np.errstate(all="ignore"):
+        return allocate(np.array(function(*map(operand, operands)), order="C"))
+
+
+def wait() -> None:
+    MACHINE.synchronize(MACHINE.current.cupy)
+
+
+def flushed(value: Any) -> Any:
+    """CuPy's kernels read a subnormal float32 as zero."""
+    if getattr(value, "dtype", None) != np.float32:
+        return value
+    return np.where(np.abs(value) < np.finfo(np.float32).tiny, np.float32(0), value)
+
+
+def _arithmetic(function: Callable[..., Any], *, swapped: bool = False) -> Callable[..., DeviceArray]:
+    def method(*operands: Any) -> DeviceArray:
+        return launch(lambda *values: function(*map(flushed, values)), *(operands[::-1] if swapped else operands))
+
+    return method
+
+
+class DeviceArray:
+    __array_ufunc__ = None
+
+    def __init__(self, memory: np.ndarray, buffer: Buffer) -> None:
+        self.memory, self.buffer = memory, buffer
+        self.dtype, self.shape, self.size = memory.dtype, memory.shape, memory.size
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        raise EmulatorError("a device array was converted to NumPy implicitly")
+
+    def __iter__(self) -> NoReturn:
+        raise EmulatorError("a device array was looped over on the host")
+
+    def __len__(self) -> int:
+        return len(self.memory)
+
+    def _scalar(self) -> Any:
+        if self.shape:
+            raise EmulatorError("only an array with no axes converts to a scalar")
+        value = operand(self)
+        MACHINE.counts.copies += 1
+        wait()
+        return value
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __bool__(self) -> bool:
+        return bool(self._scalar())
+
+    def _rows(self, index: DeviceArray) -> np.ndarray:
+        rows: np.ndarray = operand(index)
+        if rows.dtype == bool:
+            wait()
+        elif rows.size and not 0 <= rows.min() <= rows.max() < len(self):
+            raise EmulatorError("an index is out of range, which CuPy would wrap around")
+        return rows
+
+    def __getitem__(self, index: Any) -> DeviceArray:
+        if isinstance(index, DeviceArray):
+            rows = self._rows(index)
+            return launch(lambda values: values[rows], self)
+        if not isinstance(index, int | slice):
+            raise EmulatorError(f"a device array was indexed by a host {type(index).__name__}")
+        return DeviceArray(self.memory[index, ...], self.buffer)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, DeviceArray):
+            index = self._rows(index)
+            if index.dtype != bool and len(np.unique(index)) < index.size:
+                raise EmulatorError("an index repeats in a scatter, so CuPy would pick any of its values")
+        elif not isinstance(index, int | slice):
+            raise EmulatorError(f"a device array was indexed by a host {type(index).__name__}")
+        value = operand(value)
+        MACHINE.counts.launches += 1
+        MACHINE.use(self.buffer, MACHINE.current.cupy, writing=True)
+        self.memory[index] = value
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> DeviceArray:
+        if self.dtype == dtype:
+            return launch(np.copy, self) if copy else self
+        return launch(lambda values: flushed(flushed(values).astype(dtype)), self)
+
+    def view(self, dtype: Any) -> DeviceArray:
+        if np.dtype(dtype).itemsize != self.dtype.itemsize:
+            raise EmulatorError("a view may not change the size of an element")
+        return DeviceArray(self.memory.view(dtype), self.buffer)
+
+    def ravel(self) -> DeviceArray:
+        return launch(np.ravel, self)
+
+    def any(self) -> DeviceArray:
+        return launch(np.any, self)
+
+    def sum(self) -> DeviceArray:
+        return launch(np.sum, self)
+
+    def min(self) -> DeviceArray:
+        return launch(np.min, self)
+
+    def max(self) -> DeviceArray:
+        return launch(np.max, self)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift"):
+    setattr(DeviceArray, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__")))
+    setattr(DeviceArray, f"__r{_name}__", _arithmetic(getattr(operator, f"__{_name}__"), swapped=True))
+for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "invert"):
+    setattr(DeviceArray, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__")))

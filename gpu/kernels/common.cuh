@@ -1,0 +1,17 @@
+// Shared by every kernel. The files of this folder are compiled as one unit, headers first, by NVRTC
+// for a GPU and by g++ for the emulator. So they include nothing, and never ask which compiler it is.
+//
+// A struct that a kernel takes by value has only 8-byte members, one a line: the host packs it as words.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef int i32;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;
+
+constexpr i32 kPad = 0;
+constexpr i32 kMask = 3;
+constexpr i64 kIgnore = -100;
+
+__device__ __forceinline__ i64 thread_number() { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }

@@ -1,0 +1,15 @@
+// The same bits as `eventbatch.randomness.mix64` and `cpu_fallback.masking.draw`.
+
+__device__ __forceinline__ u64 mix64(u64 word) {
+  word += 0x9E3779B97F4A7C15ULL;
+  word = (word ^ (word >> 30)) * 0xBF58476D1CE4E5B9ULL;
+  word = (word ^ (word >> 27)) * 0x94D049BB133111EBULL;
+  return word ^ (word >> 31);
+}
+
+__device__ __forceinline__ bool draw(u32 key, u32 counter, u64 threshold) {
+  u32 bits = (counter * 0x9E3779B9U) ^ key;
+  bits = (bits ^ (bits >> 16)) * 0x7FEB352DU;
+  bits = (bits ^ (bits >> 15)) * 0x846CA68BU;
+  return bits < threshold;
+}

@@ -1,0 +1,21 @@
+"""The CUDA source, and how to compile it."""
+
+from pathlib import Path
+
+OPTIONS = ("--std=c++17", "--fmad=false")
+
+KERNELS = (
+    "find_stops_kernel",
+    "seed_masks_kernel",
+    "gather_tokens_kernel<int>",
+    "gather_tokens_kernel<long long>",
+    "gather_events_kernel",
+    "gather_samples_kernel",
+)
+
+
+def source() -> str:
+    """Join the files, headers first. CuPy's cache is keyed on this text, and would miss a change to an include."""
+    folder = Path(__file__).with_name("kernels")
+    files = [*sorted(folder.glob("*.cuh")), *sorted(folder.glob("*.cu"))]
+    return "".join(f'#line 1 "{file.name}"\n{file.read_text(encoding="utf-8")}' for file in files)
