@@ -1,0 +1,59 @@
+"""What fitting learns: all that is needed to encode other data in the same way."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from eventbatch.encodings.base import Encoder
+from eventbatch.errors import EventbatchError
+from eventbatch.options import fingerprint
+from eventbatch.read.clock import Clock
+from eventbatch.spec import Spec
+from eventbatch.store.fields import Field
+
+
+def _outline(fields: list[Field]) -> list[tuple[list[str], dict[str, object]]]:
+    return [([origin.place for origin in field.origins], field.encoding.settings()) for field in fields]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The encoders, column types and clock of a dataset. It holds no rows, and is the same on every backend."""
+
+    spec: Spec = field(repr=False)
+    clock: Clock
+    _encoders: Mapping[str, Encoder] = field(repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of what was fitted."""
+        encoders = {place: [str(encoder.type), encoder.state()] for place, encoder in self._encoders.items()}
+        return fingerprint([self.clock, encoders])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Fitted) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+
+def encoders_for(spec: Spec, fitted: Fitted) -> Mapping[str, Encoder]:
+    """Return the state's encoders by place, if it gives every field of `spec` the ids that it was fitted with."""
+    if not isinstance(fitted, Fitted):
+        raise EventbatchError(f"fitted: expected the `.fitted` of a dataset, got {type(fitted).__name__}.")
+    known = fitted.spec.fields()
+    for name, fields in spec.fields().items():
+        now, then = _outline(fields), _outline(known.get(name, []))
+        same_kind = name not in spec.inputs or spec.inputs[name].kind == getattr(
+            fitted.spec.inputs.get(name), "kind", 0
+        )
+        if now != then or not same_kind:
+            changed = [entry for entry in now if entry not in then] + [entry for entry in then if entry not in now]
+            place = changed[0][0][0] if changed else f"inputs.{name}"
+            raise EventbatchError(
+                f"{place}: differs from the spec that the state was fitted with. An input must keep its kind, "
+                "and its fields their order and encodings. Restore them, or fit again."
+            )
+    if spec.counts_ticks != (fitted.clock == "ticks"):
+        raise EventbatchError(f"fitted: its clock counts {fitted.clock}, and this spec's does not. Fit again.")
+    return fitted._encoders

@@ -1,0 +1,11 @@
+"""Input kinds. Each owns its options, its fields and its store. Adding one adds a file, and a name below."""
+
+from typing import Annotated
+
+from eventbatch.inputs.columns import Columns
+from eventbatch.inputs.tokens import Tokens
+from eventbatch.options import by_kind
+
+__all__ = ["AnyInput", "Columns", "Tokens"]
+
+AnyInput = Annotated[Tokens | Columns, by_kind(Tokens, Columns)]

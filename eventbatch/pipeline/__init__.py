@@ -1,0 +1,1 @@
+"""`prepare`: the stages that run once, in order."""

@@ -1,0 +1,51 @@
+"""Open every source, and find what is wrong with the spec before any long work."""
+
+from collections.abc import Mapping
+
+from eventbatch.backend.protocol import Backend
+from eventbatch.encodings.base import Encoder
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.read.tables import TableReader
+from eventbatch.spec import Spec
+from eventbatch.store.database import SAMPLES
+
+Readers = dict[str | None, TableReader]
+
+
+def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None) -> Readers:
+    """Check that files and columns exist. Return a reader for the samples and for each table that an input uses."""
+    if not isinstance(frames, Mapping):
+        raise EventbatchError(f"tables: expected frames by table name, got {type(frames).__name__}.")
+    for name in frames:
+        if name not in spec.tables:
+            raise EventbatchError(f"tables: the spec has no table {name!r} {choices(name, spec.tables)}")
+    readers: Readers = {
+        name: TableReader(f"tables.{name}", table, frames.get(name)) for name, table in spec.tables.items()
+    }
+    if spec.samples:
+        readers[SAMPLES] = TableReader("samples", spec.samples, samples)
+        source = readers[SAMPLES].source
+        if spec.samples.split is not None:
+            source.want(spec.samples.split, "samples.split")
+        if spec.samples.id is not None:
+            source.check(spec.samples.id, "samples.id")
+        for column in spec.samples.passthrough:
+            source.check(column, "samples.passthrough")
+    elif samples is not None:
+        raise EventbatchError(
+            "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
+        )
+
+    origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
+    for origin in origins:
+        readers[origin.table].source.want(origin.column, origin.place)
+    used = {SAMPLES, *(origin.table for origin in origins)}
+    return {name: reader for name, reader in readers.items() if name in used}
+
+
+def check_types(spec: Spec, readers: Readers, encoders: Mapping[str, Encoder] | None, backend: Backend) -> None:
+    """Put the first rows of each table through the same conversions as the whole will get."""
+    heads = {name: reader.read(backend, head=True).columns for name, reader in readers.items()}
+    for fields in spec.fields().values():
+        for field in fields:
+            field.typed(heads, encoders[field.place].type if encoders else None, backend)

@@ -1,0 +1,1 @@
+"""The read stage: files and frames become typed columns on the device."""

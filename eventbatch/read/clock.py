@@ -1,0 +1,44 @@
+"""The one clock that all of a dataset's times are put on."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from eventbatch.backend.protocol import Array
+from eventbatch.errors import EventbatchError
+from eventbatch.read.times import Times
+
+Clock = Literal["us", "ns", "ticks"]
+
+_NANOSECOND_RANGE_US = 2**63 // 1000 - 2
+
+
+def _needs_nanoseconds(times: Times) -> bool:
+    return times.nanos is not None and bool(times.nanos.any())
+
+
+def choose_clock(columns: Iterable[Times], *, counts_ticks: bool) -> Clock:
+    return "ticks" if counts_ticks else "ns" if any(map(_needs_nanoseconds, columns)) else "us"
+
+
+def check_zones(columns: Mapping[str, Times]) -> None:
+    """Refuse to guess that times with no zone are UTC, where others say their zone. Keys are places in the spec."""
+    places = {times.zone: place for place, times in columns.items()}
+    if "none" in places and "written" in places:
+        raise EventbatchError(
+            f"{places['none']}: these times have no zone, but those of {places['written']} do. "
+            "Set this table's `timezone` (UTC, if that is what they are)."
+        )
+
+
+def on_clock(times: Times, clock: Clock) -> Array:
+    """Return int64 counts of the clock's unit, or refuse if that would lose anything."""
+    if clock != "ns":
+        if _needs_nanoseconds(times):
+            raise EventbatchError("has times finer than the fitted state's microseconds. Round them, or fit again.")
+        return times.whole
+    if len(times.whole) and max(-int(times.whole.min()), int(times.whole.max())) > _NANOSECOND_RANGE_US:
+        raise EventbatchError(
+            "has times outside the years 1677 to 2262, which a nanosecond clock cannot hold. "
+            "Round the columns that have nanoseconds to microseconds."
+        )
+    return times.whole * 1000 + (0 if times.nanos is None else times.nanos)

@@ -1,0 +1,80 @@
+"""Entity keys: compare them exactly across tables, and hash them by value."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.columns import Codes, Column
+from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
+from eventbatch.randomness import mix64
+from eventbatch.read import types
+from eventbatch.read.arrow import BYTES, TEXT
+
+_HASHED_AT_ONCE = 2**16
+
+
+def read_keys(column: Column, backend: Backend) -> Codes:
+    """Return a key column as codes into integers, text or bytes."""
+    keys = column.as_codes(backend)
+    values, kind = keys.dictionary, keys.type
+    if keys.untyped:
+        # Only plain digits become integers. `007` and `NA` are keys like any other.
+        whole = types.attempt(lambda text: text.cast(pa.int64()), values)
+        values = whole if whole is not None and whole.cast(TEXT).equals(values) else values
+    elif pa.types.is_floating(kind):
+        values = _whole_floats(values)
+    elif pa.types.is_integer(kind) or pa.types.is_null(kind):
+        whole = types.attempt(lambda values: values.cast(pa.int64()), values)
+        values = values.cast(TEXT) if whole is None else whole
+    elif kind not in (TEXT, BYTES):
+        raise EventbatchError(f"a key must be an integer or text, not {kind}. Convert the column.")
+    return Codes(keys.codes, values)
+
+
+def _whole_floats(values: pa.Array) -> pa.Array:
+    """Accept floats only where they cannot have been rounded. pandas makes them of integers with nulls."""
+    floats = values.to_numpy(zero_copy_only=False)
+    missing = np.isnan(floats)
+    exact = missing | ((np.floor(floats) == floats) & (np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1)))
+    if not exact.all():
+        raise EventbatchError(f"the float {floats[~exact][0]} is no exact key. Keep keys as integers or text.")
+    return pa.array(np.where(missing, 0, floats).astype(np.int64), mask=missing)
+
+
+def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    return values if values.type == kind else (values if values.type == BYTES else values.cast(TEXT)).cast(kind)
+
+
+def sorted_distinct(keys: Sequence[pa.Array]) -> pa.Array:
+    kind = types.common_type([values.type for values in keys])
+    return pa.concat_arrays([_as(values, kind) for values in keys]).unique().drop_null().sort()
+
+
+def positions_in(entities: pa.Array, keys: pa.Array) -> np.ndarray:
+    """Find each key among `entities`, or give -1. The integer 7 matches the text `7`, and not `07`.
+
+    >>> positions_in(pa.array([3, 7]), pa.array(["7", "07", None], TEXT)).tolist()
+    [1, -1, -1]
+    """
+    kind = types.common_type([entities.type, keys.type])
+    positions: np.ndarray = pc.index_in(_as(keys, kind), _as(entities, kind)).fill_null(-1).to_numpy()
+    return positions
+
+
+def hash_keys(keys: pa.Array) -> np.ndarray:
+    """Hash each key's spelling to 64 bits, so that 7 and `7` agree. Each byte is mixed with its position."""
+    hashes = np.empty(len(keys), np.uint64)
+    for first in range(0, len(keys), _HASHED_AT_ONCE):
+        spelled = _as(keys.slice(first, _HASHED_AT_ONCE), BYTES)
+        _, offset_buffer, data = spelled.buffers()
+        offsets = np.frombuffer(offset_buffer, np.int64, len(spelled) + 1, 8 * spelled.offset)
+        letters = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]
+        offsets = offsets - offsets[0]
+        positions = np.arange(len(letters)) - offsets[:-1].repeat(np.diff(offsets))
+        sums = np.zeros(len(letters) + 1, np.uint64)
+        np.cumsum(mix64((positions << 8 | letters).view(np.uint64)), out=sums[1:])
+        hashes[first : first + len(spelled)] = mix64(np.diff(sums[offsets]))
+    return hashes

@@ -1,0 +1,124 @@
+"""The parts of a spec that say where rows come from."""
+
+import re
+import zoneinfo
+from datetime import timedelta
+from fractions import Fraction
+from pathlib import Path
+from typing import Literal, Self
+
+import pydantic
+
+from eventbatch.options import Integer, Options, refusal
+
+TypeName = Literal["text", "integer", "float", "boolean"]
+
+_MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
+_MICROSECONDS |= {"d": 24 * _MICROSECONDS["h"], "w": 7 * 24 * _MICROSECONDS["h"]}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d|w)\s*"
+_LONGEST_OFFSET = 2**60
+
+
+def microseconds(duration: str) -> int:
+    """Read a duration.
+
+    >>> microseconds("-1h 0.5s")
+    -3600500000
+    """
+    if not re.fullmatch(f"[-+]?(?:{_DURATION_PART})+", duration):
+        raise ValueError(f"{duration!r} is not a duration. Write one like 24h or 1d12h, in {', '.join(_MICROSECONDS)}.")
+    total = sum(Fraction(count) * _MICROSECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration))
+    if total.denominator != 1:
+        raise ValueError(f"{duration!r} is not a whole number of microseconds.")
+    return int(-total if duration.startswith("-") else total)
+
+
+class Rows(Options):
+    """What a table and the samples have in common."""
+
+    path: Path | None = None
+    """A file, folder or glob. Left out where `prepare` is given a frame."""
+    types: dict[str, TypeName] = pydantic.Field(default_factory=dict)
+    """Column types, where the file's own or the inferred ones will not do."""
+    time: str | None = None
+    time_unit: Literal["s", "ms", "us", "ns", "ticks"] | None = None
+    time_format: str | None = None
+    timezone: str | None = None
+
+    @pydantic.field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, name: str | None) -> str | None:
+        try:
+            return name if name is None else zoneinfo.ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"unknown zone {name!r}. Use a name like UTC or Europe/Paris.") from None
+
+    @pydantic.model_validator(mode="after")
+    def _check_time(self) -> Self:
+        given = [key for key in ("time_unit", "time_format", "timezone") if getattr(self, key) is not None]
+        if given and self.time is None:
+            raise refusal(given[0], "there is no `time` column for it to describe. Add one, or remove this key.")
+        if self.time_unit and len(given) > 1:
+            raise refusal(given[1], "does not go with `time_unit`, which counts from 1970 in UTC. Remove one of them.")
+        return self
+
+
+class Table(Rows):
+    """Events (`entity` and `time`), or one row for each `key`."""
+
+    key: str | None = None
+    entity: str | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_role(self) -> Self:
+        is_keyed = self.key is not None and self.entity is None and self.time is None
+        is_timed = self.key is None and self.entity is not None and self.time is not None
+        if not (is_keyed or is_timed):
+            raise ValueError("give either `entity` and `time` (a table of events) or `key` (one row for each key).")
+        return self
+
+    @property
+    def key_column(self) -> str:
+        return self.entity or self.key or ""
+
+
+class Samples(Rows):
+    """One row for each sample. With no `time`, a sample sees its entity's whole history."""
+
+    entity: str
+    offset: Integer | str | None = None
+    """Added to every cut-off: a duration such as `24h`, or a number of ticks."""
+    split: str | None = None
+    id: str | None = None
+    passthrough: tuple[str, ...] = ()
+    """Columns that reach `batch.metadata` as they are."""
+
+    @pydantic.field_validator("offset", mode="plain")
+    @classmethod
+    def _check_offset(cls, offset: object) -> int | str | None:
+        if isinstance(offset, timedelta):
+            offset = f"{offset // timedelta(microseconds=1)}us"
+        if offset is None:
+            return None
+        if isinstance(offset, bool) or not isinstance(offset, int | str):
+            raise ValueError(f"expected a duration such as 24h, or a whole number of ticks, got {offset!r}.")
+        if abs(microseconds(offset) if isinstance(offset, str) else offset) > _LONGEST_OFFSET:
+            raise ValueError(f"{offset} is longer than any clock. Shorten it.")
+        return offset
+
+    @pydantic.model_validator(mode="after")
+    def _check_offset_fits_clock(self) -> Self:
+        if self.offset and self.time is None:
+            raise refusal("offset", "there is no `time` column to shift. Add one, or remove this key.")
+        if self.offset and isinstance(self.offset, int) != (self.time_unit == "ticks"):
+            raise refusal("offset", "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
+        return self
+
+    @property
+    def key_column(self) -> str:
+        return self.entity
+
+    @property
+    def shift(self) -> int:
+        """The offset, in microseconds or ticks."""
+        return microseconds(self.offset) if isinstance(self.offset, str) else self.offset or 0

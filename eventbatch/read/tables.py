@@ -1,0 +1,38 @@
+"""Read a table whole: its columns, its keys and its times."""
+
+from dataclasses import dataclass
+
+from eventbatch.backend.columns import Codes, Column
+from eventbatch.backend.protocol import Backend
+from eventbatch.errors import at
+from eventbatch.read.keys import read_keys
+from eventbatch.read.options import Samples, Table
+from eventbatch.read.source import Source
+from eventbatch.read.times import Times, read_times
+
+
+@dataclass(frozen=True)
+class RawTable:
+    place: str
+    columns: dict[str, Column]
+    keys: Codes
+    times: Times | None
+
+
+class TableReader:
+    def __init__(self, place: str, options: Table | Samples, frame: object | None) -> None:
+        self.source, self._options = Source(place, options, frame), options
+        self._key_place = f"{place}.entity" if options.entity is not None else f"{place}.key"
+        self._key = options.key_column
+        self.source.want(self._key, self._key_place)
+        if options.time is not None:
+            self.source.want(options.time, f"{place}.time")
+
+    def read(self, backend: Backend, *, head: bool = False) -> RawTable:
+        place, time = self.source.place, self._options.time
+        columns = self.source.head(backend) if head else self.source.read(backend)
+        with at(f"{self._key_place}: column {self._key!r}"):
+            keys = read_keys(columns[self._key], backend)
+        with at(f"{place}.time: column {time!r}"):
+            times = None if time is None else read_times(columns[time], self._options, backend)
+        return RawTable(place, columns, keys, times)

@@ -1,0 +1,76 @@
+"""Parse times written as text, on the host, once for each distinct string."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.columns import split_nulls
+from eventbatch.errors import EventbatchError
+from eventbatch.read.arrow import TEXT
+from eventbatch.read.types import attempt, first_refused
+
+_ZONE = r"[T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)$"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class ParsedTimes:
+    """Zeros stand where the text was null."""
+
+    micros: np.ndarray
+    nanos: np.ndarray
+    """What is left over from the microsecond, 0 to 999."""
+    zoned: np.ndarray
+
+
+def _cast(text: pa.Array, unit: str) -> tuple[np.ndarray, np.ndarray]:
+    zoned = pc.match_substring_regex(text, _ZONE).fill_null(False)
+    with_zone = pc.if_else(zoned, text, None).cast(pa.timestamp(unit, "UTC"))
+    without = pc.if_else(zoned, None, text).cast(pa.timestamp(unit))
+    return split_nulls(with_zone)[0] + split_nulls(without)[0], zoned.to_numpy(zero_copy_only=False)
+
+
+def _parse_iso(text: pa.Array) -> ParsedTimes:
+    if plain := attempt(lambda text: _cast(text, "us"), text):
+        return ParsedTimes(plain[0], np.zeros(len(text), np.int64), plain[1])
+    # The digits below a microsecond are read apart, so that they do not limit the years.
+    text = pc.replace_substring_regex(pc.replace_substring_regex(text, r" ?(UTC|GMT)$", "Z"), r" ([-+Z][\d:]*)$", r"\1")
+    below = pc.struct_field(pc.extract_regex(text, r"\.\d{6}(?P<digits>\d{1,3})(?:\D|$)"), "digits")
+    nanos = split_nulls(pc.utf8_rpad(below, 3, "0").cast(pa.int64()))[0]
+    micros, zoned = _cast(pc.replace_substring_regex(text, r"(\.\d{6})\d{1,3}(\D|$)", r"\1\2"), "us")
+    return ParsedTimes(micros, nanos, zoned)
+
+
+def parse_iso(text: pa.Array) -> ParsedTimes:
+    """Read ISO 8601 dates and times, with or without a zone."""
+    parsed: ParsedTimes | None = attempt(_parse_iso, text)
+    if parsed is None:
+        raise EventbatchError(
+            f"{first_refused(_parse_iso, text)!r:.60} is not an ISO 8601 time such as 2024-01-31 09:30:00. "
+            "Give `time_format` (such as '%d/%m/%Y %H:%M'), or `time_unit` if these are numbers."
+        )
+    return parsed
+
+
+def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
+    """Read times as `datetime.strptime` does."""
+    micros, done = np.zeros(len(text), np.int64), np.zeros(len(text), bool)
+    if not any(code in time_format for code in ("%f", "%z", "%Z")):
+        # Arrow is many times faster, but reads 30 February as March. Trust only what it writes back unchanged.
+        quick = pc.strptime(text, time_format, "s", error_is_null=True)
+        same = pc.equal(pc.strftime(quick, time_format).cast(TEXT), text).fill_null(False)
+        seconds, done = split_nulls(pc.if_else(same, quick, None))
+        micros = seconds * 10**6
+    zoned = np.zeros(len(text), bool)
+    rest = np.flatnonzero(~done & text.is_valid().to_numpy(zero_copy_only=False))
+    for index, value in zip(rest, text.take(rest).to_pylist(), strict=True):
+        try:
+            time = datetime.strptime(value, time_format)
+        except ValueError as error:
+            raise EventbatchError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.") from error
+        zoned[index] = time.tzinfo is not None
+        micros[index] = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+    return ParsedTimes(micros, np.zeros(len(text), np.int64), zoned)

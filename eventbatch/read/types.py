@@ -1,0 +1,159 @@
+"""Column types: infer them for CSV text, and convert between them exactly or not at all."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.columns import Codes, Column, Numbers, is_plain
+from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
+from eventbatch.read.arrow import BYTES, TEXT
+
+DECLARABLE = {"text": TEXT, "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
+
+ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
+
+_NULL_SPELLINGS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"], TEXT)
+_INTEGER = r"^[-+]?\d+$"
+_PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
+_PLAIN_FLOAT = r"^-?(0|[1-9]\d*)(\.\d+(e[-+]\d+)?|e[-+]\d+)?$"
+
+
+def type_name(kind: pa.DataType) -> str:
+    return {TEXT: "text", BYTES: "bytes"}.get(kind, str(kind))
+
+
+def without_null_spellings(text: pa.Array) -> pa.Array:
+    """Trim text that stands for numbers or times, and make `NA`, `NULL` and the like null."""
+    trimmed = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(trimmed), _NULL_SPELLINGS), None, trimmed)
+
+
+def all_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py())
+
+
+def attempt(convert: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Array | None:
+    try:
+        return convert(values)
+    except ARROW_REFUSALS:
+        return None
+
+
+def first_refused(convert: Callable[[pa.Array], pa.Array], values: pa.Array) -> object:
+    """Bisect for a value that `convert` refuses, since Arrow does not say which it was."""
+    values = values.drop_null()
+    while len(values) > 1:
+        half = len(values) // 2
+        values = values[:half] if attempt(convert, values[:half]) is None else values[half:]
+    try:
+        return values[0].as_py()
+    except (ValueError, OverflowError):
+        return str(values.cast(TEXT)[0])
+
+
+def _exactly(values: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_timestamp(kind) != pa.types.is_timestamp(values.type):
+        raise pa.ArrowInvalid("a time is not a number")
+    # Arrow refuses integers beyond a float's unbroken range, even those that it holds exactly.
+    converted = values.cast(kind, safe=not pa.types.is_floating(kind))
+    if pc.any(pc.not_equal(converted.cast(values.type), values)).as_py():
+        raise pa.ArrowInvalid("the conversion loses something")
+    return converted
+
+
+def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Read numbers from text, where `007`, `+7` and `7.0` are all seven."""
+    if pa.types.is_integer(kind):
+        direct = attempt(lambda text: text.cast(kind), text) if all_match(text, _INTEGER) else None
+        if direct is not None:
+            return direct
+        text = pc.replace_substring_regex(text, r"^\+?(-?\d+)(\.0*)?$", r"\1")
+        if not all_match(text, _INTEGER):
+            raise pa.ArrowInvalid("not whole numbers")
+    return text.cast(kind)
+
+
+def infer(text: pa.Array, *, category: bool) -> pa.DataType:
+    """Find the type of CSV text. A category stays text if reading it as numbers would change or merge any values."""
+    values = without_null_spellings(text).drop_null()
+    if not len(values):
+        return TEXT if category and text.null_count < len(text) else pa.null()
+    if all_match(values, "(?i)^(true|false)$"):
+        return pa.bool_()
+    if all_match(values, _PLAIN_INTEGER if category else _INTEGER):
+        for kind in (pa.int64(), pa.uint64()):
+            if attempt(partial(_parse, kind=kind), values) is not None:
+                return kind
+    elif category and all_match(values, _PLAIN_FLOAT):
+        distinct = values.unique()
+        if len(distinct.cast(pa.float64()).unique()) == len(distinct):
+            return pa.float64()
+    return TEXT if category else pa.float64()
+
+
+def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Array:
+    """Convert every value exactly, or refuse. With `parse`, text may spell a number in any usual way."""
+    parse = parse and values.type == TEXT and kind not in (TEXT, BYTES)
+    if parse:
+        values = without_null_spellings(values)
+    if values.null_count == len(values):
+        return pa.nulls(len(values), kind)
+
+    def cast(values: pa.Array) -> pa.Array:
+        return _parse(values, kind) if parse else _exactly(values, kind)
+
+    converted = attempt(cast, values)
+    if converted is None:
+        value = first_refused(cast, values)
+        raise EventbatchError(f"the value {value!r:.60} does not convert exactly to {type_name(kind)}.")
+    return converted
+
+
+def convert(column: Column, kind: pa.DataType, backend: Backend, *, parse: bool = False) -> Column:
+    """Convert a column as `convert_values` does."""
+    if column.type == kind:
+        return replace(column, untyped=False) if isinstance(column, Codes) else column
+    coded = column.as_codes(backend)
+    values = coded.dictionary
+    if coded.untyped and not parse and is_plain(kind):
+        # The category 007 is not the category 7. But 7.50 is 7.5, and True is true.
+        values, parse = without_null_spellings(values), not pa.types.is_integer(kind)
+    return Codes(coded.codes, convert_values(values, kind, parse=parse))
+
+
+def is_untyped(column: Column) -> bool:
+    return isinstance(column, Codes) and column.untyped
+
+
+def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
+    """Return the type that can hold all of `kinds`."""
+    distinct = [kind for kind in dict.fromkeys(kinds) if not pa.types.is_null(kind)] or [pa.null()]
+    if len(distinct) == 1:
+        return distinct[0]
+    if all(pa.types.is_integer(kind) or kind in (TEXT, BYTES) for kind in distinct):
+        return BYTES if BYTES in distinct else TEXT if TEXT in distinct else pa.int64()
+    if all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in distinct):
+        return pa.float64()
+    if all(pa.types.is_timestamp(kind) for kind in distinct) and len({kind.tz is None for kind in distinct}) == 1:
+        return min(distinct, key=lambda kind: ["ns", "us", "ms", "s"].index(kind.unit))
+    raise EventbatchError(f"mixes {' and '.join(map(type_name, distinct))}. Declare one type under `types`.")
+
+
+def concatenate(columns: Sequence[Column], backend: Backend) -> Column:
+    """Put columns of one type end to end."""
+    xp = backend.xp
+    if len(columns) == 1:
+        return columns[0]
+    if all(isinstance(column, Codes) for column in columns):
+        coded = [column.as_codes(backend) for column in columns]
+        firsts = np.cumsum([0, *(len(column.dictionary) for column in coded)]).tolist()
+        codes = xp.concatenate([c.codes.astype(np.int32) + first for c, first in zip(coded, firsts, strict=False)])
+        return Codes(codes, pa.concat_arrays([c.dictionary for c in coded]), all(c.untyped for c in coded))
+    numbers = [column.as_numbers(backend) for column in columns]
+    values, present = xp.concatenate([n.values for n in numbers]), xp.concatenate([n.present for n in numbers])
+    return Numbers(values, present, columns[0].type)

@@ -1,0 +1,98 @@
+"""The samples: who, when, in which split, and the key that their randomness comes from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.protocol import Array, Backend
+from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.randomness import mix64
+from eventbatch.read import types
+from eventbatch.read.arrow import TEXT
+from eventbatch.read.clock import Clock
+from eventbatch.read.keys import hash_keys, positions_in, sorted_distinct
+from eventbatch.read.options import Samples
+from eventbatch.read.tables import RawTable
+
+
+@dataclass(frozen=True)
+class SampleIndex:
+    """What the host knows of the samples. Arrays have one element for each, in the order of their table."""
+
+    entity_keys: pa.Array
+    """The distinct entities, sorted. `entities` indexes this."""
+    entities: np.ndarray
+    cutoffs: np.ndarray | None
+    clock: Clock
+    keys: np.ndarray
+    splits: dict[str, np.ndarray] | None
+    """The rows of each split."""
+    ids: pa.ChunkedArray | None
+    passthrough: dict[str, pa.ChunkedArray]
+
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    def rows(self, split: object) -> np.ndarray:
+        if self.splits is None:
+            if split is not None:
+                raise EventbatchError(f"split={split!r}: these samples have no splits. Leave the argument out.")
+            return np.arange(len(self))
+        if split is None:
+            raise EventbatchError(f"these samples have splits, so name one {choices('', self.splits)}")
+        if str(split) not in self.splits:
+            raise EventbatchError(f"there is no split {split!r} {choices(split, self.splits)}")
+        return self.splits[str(split)]
+
+    def describe(self, row: int) -> str:
+        known_as = "" if self.ids is None else f"id {self.ids[row].as_py()!r}, "
+        return f"sample {row} ({known_as}entity {self.entity_keys[self.entities[row]].as_py()!r})"
+
+
+def _refuse_gaps(present: Array, place: str, backend: Backend) -> None:
+    gaps = backend.xp.flatnonzero(~present)
+    if len(gaps):
+        raise EventbatchError(
+            f"{place}: is empty for {len(gaps):,} sample(s), first in row {int(gaps[0])} (counting from 0). "
+            "Fill or remove those rows."
+        )
+
+
+def check_complete(table: RawTable, backend: Backend) -> None:
+    """An event with no key or time can be left out. A sample cannot: each gives exactly one output."""
+    has_key = table.keys.dictionary.is_valid().to_numpy(zero_copy_only=False)
+    _refuse_gaps(table.keys.look_up(has_key, backend), "samples.entity", backend)
+    if table.times:
+        _refuse_gaps(table.times.present, "samples.time", backend)
+
+
+def read_splits(table: RawTable, options: Samples, backend: Backend) -> dict[str, np.ndarray] | None:
+    if options.split is None:
+        return None
+    with at("samples.split"):
+        column = types.convert(table.columns[options.split], TEXT, backend).as_codes(backend)
+    names = sorted_distinct([column.value_counts(backend)[0]])
+    splits = column.look_up(positions_in(names, column.dictionary), backend)
+    _refuse_gaps(splits >= 0, "samples.split", backend)
+    order = backend.download(backend.argsort(splits))
+    counts = backend.download(backend.xp.bincount(splits, minlength=len(names)))
+    return dict(zip(names.to_pylist(), np.split(order, counts.cumsum()), strict=False))
+
+
+def sample_keys(entity_keys: pa.Array, entities: Array, cutoffs: Array | None, clock: Clock, backend: Backend) -> Array:
+    """Hash each sample's entity, cut-off, and ordinal among the samples that share both."""
+    xp = backend.xp
+    cutoffs = xp.zeros(len(entities), np.int64) if cutoffs is None else cutoffs
+    order = backend.argsort(entities, cutoffs)
+    who, when = entities[order], cutoffs[order]
+    is_first = xp.full(len(order), True, np.bool_)
+    is_first[1:] = (who[1:] != who[:-1]) | (when[1:] != when[:-1])
+    ordinals = xp.empty(len(order), np.int64)
+    ordinals[order] = xp.arange(len(order)) - xp.flatnonzero(is_first)[xp.cumsum(is_first.astype(np.int64)) - 1]
+    # Splitting off the nanoseconds keeps a key the same when another sample's time makes the clock finer.
+    scale = 1000 if clock == "ns" else 1
+    keys = backend.upload(hash_keys(entity_keys))[entities]
+    for part in (cutoffs // scale, cutoffs % scale, ordinals):
+        keys = mix64(keys ^ part.view(np.uint64))
+    return keys
