@@ -1,0 +1,53 @@
+"""Event tables in, PyTorch batches out, already on the GPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from eventbatch.errors import EventbatchError
+
+if TYPE_CHECKING:
+    from eventbatch import loaders, spec
+    from eventbatch.dataset import Dataset
+    from eventbatch.fitted import Fitted
+    from eventbatch.hugging_face import to_hugging_face
+    from eventbatch.loading.batch import Batch
+    from eventbatch.loading.loader import Loader
+    from eventbatch.pipeline.stages import prepare
+    from eventbatch.spec import Spec
+
+__all__ = [
+    "Batch",
+    "Dataset",
+    "EventbatchError",
+    "Fitted",
+    "Loader",
+    "Spec",
+    "loaders",
+    "prepare",
+    "spec",
+    "to_hugging_face",
+]
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that importing the package does not import torch.
+_HOMES = {
+    "Batch": "loading.batch",
+    "Dataset": "dataset",
+    "Fitted": "fitted",
+    "Loader": "loading.loader",
+    "Spec": "spec",
+    "prepare": "pipeline.stages",
+    "to_hugging_face": "hugging_face",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'eventbatch' has no attribute {name!r}")
+    module = importlib.import_module(f"eventbatch.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

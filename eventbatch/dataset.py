@@ -1,0 +1,152 @@
+"""`Dataset`: prepared samples on a device, and the way to loaders."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import torch
+
+from eventbatch.devices import open_delivery
+from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.loading.loader import Loader
+from eventbatch.loading.options import Batching, Placing
+from eventbatch.loading.planner import Planner
+from eventbatch.targets.base import TokenTarget
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from eventbatch.encodings.id_space import IdSpace, Token
+    from eventbatch.fitted import Fitted
+    from eventbatch.loading.batch import Batch
+    from eventbatch.loading.contents import Contents
+    from eventbatch.spec import Spec
+
+
+class Dataset:
+    """Made by `prepare`."""
+
+    def __init__(
+        self,
+        contents: Contents,
+        id_spaces: Mapping[str, Mapping[str | None, IdSpace]],
+        left_out: dict[str, dict[str, int]],
+    ) -> None:
+        self._contents, self._id_spaces = contents, id_spaces
+        self.spec: Spec = contents.spec
+        self.fitted: Fitted = contents.fitted
+        self.device: str = contents.backend.name
+        self.left_out = left_out
+        """For each table, how many rows had `no_key` and how many `no_time`."""
+
+    def __len__(self) -> int:
+        return len(self._contents.samples)
+
+    def __repr__(self) -> str:
+        inputs, targets = list(self.spec.inputs), list(self.spec.targets)
+        return f"Dataset({len(self):,} samples on {self.device}, inputs={inputs}, targets={targets})"
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the dataset takes on its device."""
+        return sum(array.nbytes for array in self._contents.arrays())
+
+    def loader(
+        self,
+        split: str | None = None,
+        *,
+        batch_size: int | None = None,
+        max_tokens: int | None = None,
+        length_input: str | None = None,
+        shuffle: bool = False,
+        bucket: bool = False,
+        seed: int = 0,
+        drop_last: bool = False,
+        epoch: int | None = None,
+        weights: ArrayLike | str | None = None,
+        balance: str | None = None,
+        max_samples: int | None = None,
+        layouts: Mapping[str, Any] | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        prefetch: int = 0,
+        device: str | torch.device | None = None,
+        finalizer: Callable[[Batch], Any] | None = None,
+    ) -> Loader:
+        """Return an iterable of batches.
+
+        Args:
+            split: Required where the samples have splits.
+            batch_size: The most samples in a batch.
+            max_tokens: The most slots of `length_input` in a batch, padding included.
+            length_input: The input that `max_tokens` and `bucket` measure, where several have events.
+            shuffle: Take the samples in a new order in each epoch.
+            bucket: Put samples of similar length together.
+            seed: With the epoch, decides the order and the masks.
+            drop_last: Drop a last batch short of `batch_size`, and then a last step that not every rank has.
+            epoch: Make every pass this epoch, for validation masks that stay the same.
+            weights: Draw samples with replacement: one weight for each row of the samples table, or the name of
+                a pass-through column.
+            balance: Draw samples so that each class of this label is equally likely.
+            max_samples: The most samples in an epoch, over all ranks. With weights, the number to draw.
+            layouts: Layouts by input, in place of the spec's.
+            rank: By default torch.distributed's.
+            world_size: By default torch.distributed's.
+            prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.
+            device: A GPU to which a CPU dataset delivers, through pinned memory.
+            finalizer: Turns each batch into what the loader yields.
+        """
+        batching = Batching(
+            split=split,
+            batch_size=batch_size,
+            max_tokens=max_tokens,
+            length_input=length_input,
+            shuffle=shuffle,
+            bucket=bucket,
+            seed=seed,
+            drop_last=drop_last,
+            epoch=epoch,
+            max_samples=max_samples,
+            balance=balance,
+            layouts=dict(layouts or {}),
+        )
+        placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
+        delivery = None if device is None else open_delivery(self._contents.backend, device)
+        return Loader(self._contents, Planner(self._contents, batching, weights), placing, delivery, finalizer)
+
+    def vocab_size(self, name: str, field: str | None = None) -> int:
+        """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""
+        return self._id_space(name, field).size
+
+    def decode(self, name: str, ids: ArrayLike | torch.Tensor, field: str | None = None) -> list[Token]:
+        """Say what each id stands for. Ids of any shape come back as one flat list."""
+        numbers = np.ravel(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
+        space = self._id_space(name, field)
+        with at(name):
+            if numbers.size and numbers.dtype.kind not in "iu":
+                raise EventbatchError(f"ids are integers, and these are {numbers.dtype}.")
+            return [space.decode(number) for number in numbers.tolist()]
+
+    def _id_space(self, name: str, field: str | None) -> IdSpace:
+        if name not in self._id_spaces:
+            raise EventbatchError(f"there is no input or target {name!r} {choices(name, self._id_spaces)}")
+        target = self.spec.targets.get(name)
+        spaces = self._id_spaces[target.input if isinstance(target, TokenTarget) else name]
+        if field in spaces:
+            return spaces[field]
+        if None in spaces:
+            raise EventbatchError(f"{name}: has one id space for all of its fields. Leave `field` out.")
+        fields = choices(field, filter(None, spaces))
+        raise EventbatchError(f"{name}: `field` must name a field with ids, from `vocabulary` or `buckets` {fields}")
+
+    def close(self) -> None:
+        """Free the dataset's memory. Batches that were delivered stay valid."""
+        self._contents.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

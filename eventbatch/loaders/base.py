@@ -1,0 +1,76 @@
+"""What every kind of configured loader shares."""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import pydantic
+
+from eventbatch.options import Natural, Options, refusal
+
+
+class LoaderOptions(Options):
+    """The options of every kind. A kind adds its own in a subclass."""
+
+    kind: str
+    combine: Literal["zip", "chain", "mix"] = "zip"
+    """`zip` gives a tuple with an item of each dataset, until one ends. The others give every item once."""
+    mix_weights: tuple[Annotated[pydantic.FiniteFloat, pydantic.Field(gt=0)], ...] | None = None
+    max_samples: Annotated[Natural, pydantic.Field(ge=1)] | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _check_weights(self) -> Self:
+        if self.mix_weights is not None and self.combine != "mix":
+            raise refusal("mix_weights", "applies only to `combine: mix`. Set that, or remove this key.")
+        return self
+
+
+@dataclass(frozen=True)
+class Processing:
+    preprocessors: tuple[Callable[[Any], Any], ...]
+    finalizer: Callable[[Any], Any] | None
+
+    def __call__(self, item: Any) -> Any:
+        for preprocessor in self.preprocessors:
+            item = preprocessor(item)
+        return item if self.finalizer is None else self.finalizer(item)
+
+
+def _name(thing: object) -> str:
+    return str(getattr(thing, "__name__", type(thing).__name__))
+
+
+def _never_ends(dataset: object) -> bool:
+    """Nothing shows that an iterable is endless but its own word."""
+    says = getattr(dataset, "is_infinite", None)
+    return bool(says()) if callable(says) else isinstance(dataset, itertools.count | itertools.cycle)
+
+
+class ConfiguredLoader(ABC):
+    """A kind sets `options_type`, and implements `__iter__`, passing each item through `self.process`."""
+
+    options_type: ClassVar[type[LoaderOptions]] = LoaderOptions
+
+    def __init__(self, options: LoaderOptions, datasets: Sequence[Any], process: Processing, seed: int) -> None:
+        self.options, self.datasets, self.process, self.seed = options, list(datasets), process, seed
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Any]: ...
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The configuration, as JSON data."""
+        return {
+            "config": self.options.model_dump(mode="json"),
+            "datasets": [_name(dataset) for dataset in self.datasets],
+            "preprocessors": [_name(preprocessor) for preprocessor in self.process.preprocessors],
+            "finalizer": None if self.process.finalizer is None else _name(self.process.finalizer),
+            "seed": self.seed,
+        }
+
+    def is_infinite(self) -> bool:
+        """Say whether a pass would never end. A dataset says that it is endless with `is_infinite()`."""
+        endless = all if self.options.combine == "zip" else any
+        return self.options.max_samples is None and endless(map(_never_ends, self.datasets))

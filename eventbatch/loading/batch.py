@@ -1,0 +1,106 @@
+"""`Batch`: what a loader yields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from eventbatch.backend.stores import Address
+
+
+class Metadata(Mapping[str, Any]):
+    """A read-only mapping whose host values are looked up only when they are read."""
+
+    def __init__(self, values: Mapping[str, Any], lazy: Mapping[str, Any] | None = None) -> None:
+        self._values, self._lazy = dict(values), lazy if lazy is not None else {}
+
+    def __getitem__(self, key: str) -> Any:
+        if key in self._values:
+            return self._values[key]
+        if key == "is_filler":
+            return torch.full_like(self._values["sample_index"], self._lazy[key], dtype=torch.bool)
+        return self._lazy[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self._values, *self._lazy]))
+
+    def __len__(self) -> int:
+        return len({*self._values, *self._lazy})
+
+    def __repr__(self) -> str:
+        return f"Metadata({', '.join(self)})"
+
+    def __reduce__(self) -> tuple[Callable[..., Metadata], tuple[Any, ...]]:
+        """A copy carries this batch's values, and not the dataset that they are looked up in."""
+        return Metadata, (self._values, dict(self._lazy))
+
+
+@dataclass(eq=False)
+class Batch:
+    """`inputs` and `targets` hold a dict of tensors for each name in the spec."""
+
+    inputs: dict[str, dict[str, Any]]
+    targets: dict[str, dict[str, Any]]
+    metadata: Metadata
+
+    def to(self, device: str | int | torch.device, non_blocking: bool = False) -> Batch:
+        """Return a batch with every tensor on `device`."""
+        moved: Batch = pytree.tree_map(lambda tensor: tensor.to(device, non_blocking=non_blocking), self)
+        return moved
+
+    def pin_memory(self) -> Batch:
+        pinned: Batch = pytree.tree_map(torch.Tensor.pin_memory, self)
+        return pinned
+
+
+def nest(leaves: Mapping[Address, Any], lazy: Mapping[str, Any]) -> Batch:
+    """Put each leaf at its address."""
+    tree: dict[str, Any] = {"inputs": {}, "targets": {}, "metadata": {}}
+    for address, leaf in leaves.items():
+        branch = tree
+        for key in address[:-1]:
+            branch = branch.setdefault(key, {})
+        branch[address[-1]] = leaf
+    return Batch(tree["inputs"], tree["targets"], Metadata(tree["metadata"], lazy))
+
+
+def _leaves(address: Address, node: Any) -> Iterator[tuple[Address, Any]]:
+    if isinstance(node, dict):
+        for key, child in node.items():
+            yield from _leaves((*address, key), child)
+    else:
+        yield address, node
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """A batch without its tensors, so that `tree_map` meets nothing else."""
+
+    addresses: tuple[Address, ...]
+    others: dict[Address, Any] = field(hash=False)
+    lazy: Mapping[str, Any] = field(compare=False)
+
+
+def _flatten(batch: Batch) -> tuple[list[torch.Tensor], _Structure]:
+    metadata = batch.metadata
+    leaves = dict(_leaves((), {"inputs": batch.inputs, "targets": batch.targets, "metadata": metadata._values}))
+    tensors = {address: leaves.pop(address) for address, leaf in list(leaves.items()) if isinstance(leaf, torch.Tensor)}
+    return list(tensors.values()), _Structure(tuple(tensors), leaves, metadata._lazy)
+
+
+def _flatten_with_keys(batch: Batch) -> tuple[list[tuple[Any, torch.Tensor]], _Structure]:
+    tensors, structure = _flatten(batch)
+    return list(zip(map(pytree.MappingKey, structure.addresses), tensors, strict=True)), structure
+
+
+def _unflatten(tensors: Any, structure: _Structure) -> Batch:
+    return nest(dict(zip(structure.addresses, tensors, strict=True)) | structure.others, structure.lazy)
+
+
+pytree.register_pytree_node(
+    Batch, _flatten, _unflatten, serialized_type_name="eventbatch.Batch", flatten_with_keys_fn=_flatten_with_keys
+)

@@ -1,0 +1,133 @@
+"""`Loader`: passes over a dataset, and where in them the training run stands."""
+
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from eventbatch.backend.protocol import Tensors
+from eventbatch.devices import Delivery
+from eventbatch.errors import EventbatchError
+from eventbatch.loading.assembler import Assembler
+from eventbatch.loading.batch import Batch, nest
+from eventbatch.loading.contents import Contents
+from eventbatch.loading.metadata import HostMetadata
+from eventbatch.loading.options import Placing
+from eventbatch.loading.plan import deal, step_count
+from eventbatch.loading.planner import Planner
+from eventbatch.loading.position import Position
+from eventbatch.loading.state import State
+from eventbatch.randomness import Purpose, epoch_key
+
+
+@dataclass(frozen=True)
+class BatchProfile:
+    """Seconds on the host. On a GPU, that is the time to queue the work, not to do it."""
+
+    plan: float
+    """Planning and uploading the epoch, which only its first batch pays."""
+    assemble: dict[str, float]
+    """For each input of events with its labels, and under `samples` for all that has one value a sample."""
+    wait: float
+    """How long the training loop stood still. With prefetching it can be less than `assemble`."""
+
+
+class Loader:
+    """Made by `Dataset.loader`. A finished pass moves to the next epoch, and an abandoned one starts again."""
+
+    def __init__(
+        self,
+        contents: Contents,
+        planner: Planner,
+        placing: Placing,
+        delivery: Delivery | None,
+        finalizer: Callable[[Batch], Any] | None,
+    ) -> None:
+        self._contents, self._planner, self._placing = contents, planner, placing
+        self._delivery, self._finalizer = delivery, finalizer
+        self._position = Position.start(planner.options.epoch)
+        self.last_batch_profile: BatchProfile | None = None
+
+    @property
+    def epoch(self) -> int:
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> "Loader":
+        """The loader itself, for trainers that call `loader.sampler.set_epoch`."""
+        return self
+
+    def __len__(self) -> int:
+        """The steps in the whole of the current epoch, the same on every rank."""
+        _, world_size = self._placing.rank_and_world_size()
+        return step_count(len(self._planner.plan(self.epoch)), world_size, drop_last=self._planner.options.drop_last)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Make the next pass this epoch's. A state of that same epoch, if just loaded, is kept."""
+        self._position = self._position.at_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return JSON data from which any number of ranks can go on after the last step that was yielded."""
+        return self._state().model_dump(mode="json")
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from `state`."""
+        checked = State.read(state, like=self._state())
+        batches = len(self._planner.plan(checked.epoch))
+        if checked.cursor > batches:
+            raise EventbatchError(f"the state is damaged: its cursor is {checked.cursor}, of {batches} batches.")
+        self._position = self._position.resumed(checked.epoch, checked.cursor)
+
+    def _state(self) -> State:
+        fingerprints, batching = self._contents.fingerprints, self._planner.settings()
+        return State(epoch=self.epoch, cursor=self._position.cursor, fingerprints=fingerprints, batching=batching)
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        began = time.perf_counter()
+        self._refuse_workers()
+        self._contents.refuse_if_closed()
+        options, (rank, world_size) = self._planner.options, self._placing.rank_and_world_size()
+        # The pass moves its own position, so that one left half done cannot disturb a later one.
+        position = self._position = self._position.for_next_pass()
+        epoch, whole = position.epoch, self._planner.plan(position.epoch)
+        plan, fillers = deal(whole, position.cursor, rank, world_size, drop_last=options.drop_last)
+        if len(plan):
+            mask_key = epoch_key(options.seed, epoch, Purpose.MASK)
+            assembler = Assembler(self._contents, plan, self._planner.layouts, mask_key)
+            planning = time.perf_counter() - began
+            with closing(self._steps(assembler, len(plan))) as steps:
+                for step, tensors in enumerate(steps):
+                    rows = plan.rows[plan.edges[step] : plan.edges[step + 1]]
+                    metadata = HostMetadata(self._contents, rows, options.split, epoch, fillers[step])
+                    batch = nest(tensors | assembler.constants(step), metadata)
+                    item = self._finalizer(batch) if self._finalizer else batch
+                    position.advance(min(position.cursor + world_size, len(whole)), is_last=step == len(plan) - 1)
+                    waited = time.perf_counter() - began
+                    self.last_batch_profile = BatchProfile(planning, assembler.seconds.pop(step), waited)
+                    yield item
+                    began, planning = time.perf_counter(), 0.0
+                    if step < len(plan) - 1:
+                        self._contents.refuse_if_closed()
+        if position is self._position:
+            self._position = position.next_epoch()
+
+    def _steps(self, assembler: Assembler, count: int) -> Generator[Tensors, None, None]:
+        depth = self._placing.prefetch
+        steps: Iterator[Tensors] = map(assembler.tensors, range(count))
+        with ExitStack() as stack:
+            if depth:
+                steps = stack.enter_context(closing(self._contents.backend.prefetch(steps, depth)))
+            if self._delivery:
+                steps = stack.enter_context(closing(self._delivery(steps, min(depth, 1))))
+            yield from steps
+
+    @staticmethod
+    def _refuse_workers() -> None:
+        if torch.utils.data.get_worker_info() is not None:
+            raise EventbatchError(
+                "a loader cannot run inside a DataLoader worker: each worker would repeat every batch, and CUDA does "
+                "not survive fork. It needs no workers, so loop over it directly, with prefetch= if you like."
+            )

@@ -1,0 +1,86 @@
+"""Check a loader's options against its dataset once, then plan any epoch."""
+
+import hashlib
+from typing import Any
+
+import numpy as np
+
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.layouts.base import Layout
+from eventbatch.loading import sampling
+from eventbatch.loading.contents import Contents
+from eventbatch.loading.options import Batching
+from eventbatch.loading.plan import Plan, Sizing, plan_epoch
+
+
+class Planner:
+    def __init__(self, contents: Contents, options: Batching, weights: object | None) -> None:
+        self._contents, self.options = contents, options
+        self._rows = contents.samples.rows(options.split)
+        self.layouts = self._checked_layouts()
+        self._length_input = self._checked_length_input()
+        self._sizing = self._checked_sizing(self._length_input) if self._length_input else None
+        self._weights = self._checked_weights(weights)
+        self._latest: tuple[int, Plan] | None = None
+
+    def plan(self, epoch: int) -> Plan:
+        if self._latest is None or self._latest[0] != epoch:
+            rows = sampling.choose(self._rows, self._contents.samples.keys, self._weights, self.options, epoch)
+            self._latest = epoch, plan_epoch(rows, self._sizing, self.options, epoch, self._contents.backend)
+        return self._latest[1]
+
+    def settings(self) -> dict[str, Any]:
+        """Return, as JSON, all that decides the plans besides the dataset."""
+        weights = None if self._weights is None else hashlib.sha256(self._weights.tobytes()).hexdigest()
+        layouts = {name: layout.model_dump(mode="json") for name, layout in self.layouts.items()}
+        resolved = {"length_input": self._length_input, "layouts": layouts, "weights": weights}
+        return self.options.model_dump(mode="json") | resolved
+
+    def _refuse_longer(self, name: str, slots: np.ndarray, limit: int, advice: str) -> None:
+        over = np.flatnonzero(slots > limit)
+        if len(over):
+            sample = self._contents.samples.describe(int(self._rows[over[0]]))
+            raise EventbatchError(
+                f"{sample} takes {slots[over[0]]:,} slots of {name!r}, over the {advice} to {slots.max():,}, "
+                f"or lower inputs.{name}.max_events."
+            )
+
+    def _checked_layouts(self) -> dict[str, Layout]:
+        histories = self._contents.histories
+        for name in self.options.layouts:
+            if name not in histories:
+                raise EventbatchError(f"layouts: {name!r} is no input of events {choices(name, histories)}")
+        layouts: dict[str, Layout] = {name: self._contents.spec.inputs[name].layout for name in histories}
+        layouts |= self.options.layouts
+        for name, layout in layouts.items():
+            if layout.longest:
+                advice = f"layout's width of {layout.longest:,}. Raise `width`"
+                self._refuse_longer(name, histories[name].lengths[self._rows], layout.longest, advice)
+        return layouts
+
+    def _checked_length_input(self) -> str | None:
+        name, known = self.options.length_input, list(self.layouts)
+        if name is not None and name not in known:
+            raise EventbatchError(f"length_input: {name!r} is no input of events {choices(name, known)}")
+        if not (self.options.max_tokens or self.options.bucket):
+            return None
+        if name is None and len(known) != 1:
+            raise EventbatchError(f"length_input: name the input of events to size batches by {choices('', known)}")
+        return name or known[0]
+
+    def _checked_sizing(self, name: str) -> Sizing:
+        sizing = Sizing(self._contents.histories[name].lengths, self.layouts[name])
+        if budget := self.options.max_tokens:
+            slots = sizing.layout.slots_alone(sizing.lengths[self._rows])
+            self._refuse_longer(name, slots, budget, f"budget of {budget:,}. Raise `max_tokens`")
+        return sizing
+
+    def _checked_weights(self, given: object | None) -> np.ndarray | None:
+        weights = None if given is None else sampling.given_weights(given, self._contents, self._rows)
+        if self.options.balance is not None:
+            if weights is not None:
+                raise EventbatchError("give `weights` or `balance`, not both.")
+            weights = sampling.balancing_weights(self.options.balance, self._contents, self._rows)
+        if weights is not None and len(weights) and not weights.any():
+            raise EventbatchError("every sample of this split has the weight 0, so none can be drawn.")
+        return weights

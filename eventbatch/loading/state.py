@@ -1,0 +1,43 @@
+"""A loader's saved state: small JSON that is the same on every rank."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from eventbatch.errors import EventbatchError, at
+from eventbatch.options import Natural, Options, plain_errors
+
+_VERSION = 1
+
+_MEANINGS = {"spec": "another spec", "fitted": "another fitted state", "data": "other data"}
+
+
+class State(Options):
+    version: Natural = _VERSION
+    epoch: Natural
+    cursor: Natural
+    """How many batches of the epoch's global sequence are done."""
+    fingerprints: dict[str, str]
+    batching: dict[str, Any]
+
+    @classmethod
+    def read(cls, saved: Mapping[str, Any], *, like: "State") -> "State":
+        """Check that `saved` comes from a loader with the same batches as the one that `like` comes from."""
+        with at("not a loader's state"), plain_errors():
+            version = saved.get("version") if isinstance(saved, Mapping) else None
+            state = None if isinstance(version, int) and version > _VERSION else cls.model_validate(saved)
+        if state is None:
+            raise EventbatchError(f"the state has format {version}, newer than {_VERSION}. Upgrade eventbatch.")
+        differences = [
+            meaning for key, meaning in _MEANINGS.items() if state.fingerprints.get(key) != like.fingerprints[key]
+        ]
+        differences += [
+            f"{key}={state.batching.get(key)!r} (now {value!r})"
+            for key, value in like.batching.items()
+            if state.batching.get(key) != value
+        ]
+        if differences:
+            raise EventbatchError(
+                f"the state was saved with {', '.join(differences)}, so it stands for other batches. "
+                "Restore that, or start at an epoch's beginning with set_epoch()."
+            )
+        return state
