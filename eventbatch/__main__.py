@@ -1,0 +1,3 @@
+from eventbatch.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""`eventbatch demo`: from made-up tables to a trained model."""
