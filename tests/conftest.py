@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+DEVICES = ("cpu", "emulated", "cuda")
+REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=DEVICES, help="Run only the tests that take a device, and only on this one.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if chosen := config.getoption("--device"):
+        items[:] = [item for item in items if chosen in devices_of(item)]
+
+
+def devices_of(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return {parameters.get("device"), parameters.get("gpu")}
+
+
+def pytest_configure():
+    torch.set_num_threads(1)
+
+
+def available(name):
+    if name == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return name
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return available(request.param)
+
+
+@pytest.fixture(params=DEVICES[1:])
+def gpu(request):
+    """The GPU backend only: emulated, and real where there is one."""
+    return available(request.param)
+
+
+@pytest.fixture
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("the real data is not beside this checkout")
+    return REAL_DATA
