@@ -18,28 +18,50 @@ def workspace(runtime: Runtime) -> Iterator[None]:
     cupy, device = runtime.cupy, runtime.device
     device.refuse_other_processes()
     cuda = device.torch.cuda
-    pool = cupy.cuda.MemoryPool()
     stream = cuda.default_stream(device.index)
+
+    def allocate(size: int) -> object:
+        try:
+            return runtime.pool.malloc(size)
+        except MemoryError:
+            # Neither library can take the memory that the other has cached.
+            cuda.empty_cache()
+            return runtime.pool.malloc(size)
+
     with (
         cuda.device(device.index),
         cuda.stream(stream),
         cupy.cuda.Device(device.index),
         cupy.cuda.Stream.from_external(stream),
-        cupy.cuda.using_allocator(pool.malloc),
+        cupy.cuda.using_allocator(allocate),
     ):
         # The user's frames may still be in the making on another stream.
         cuda.synchronize(device.index)
         try:
             yield
-        except (cupy.cuda.memory.OutOfMemoryError, torch.OutOfMemoryError) as error:
-            raise EventbatchError(f"the GPU ran out of memory. Free some, or use device='cpu'. {error}") from error
+        except (MemoryError, torch.OutOfMemoryError) as error:
+            raise EventbatchError(
+                f"memory ran out on GPU {device.index} or its host. Free some, or use device='cpu'. {error}"
+            ) from error
         finally:
             cuda.synchronize(device.index)
-            pool.free_all_blocks()
+            runtime.pool.free_all_blocks()
+
+
+def upload(runtime: Runtime, values: np.ndarray) -> Array:
+    # `cupy.asarray` would stage the copy in page-locked memory, and keep that for the life of the process.
+    array = runtime.cupy.empty(values.shape, values.dtype)
+    if values.size:
+        array.set(np.ascontiguousarray(values))
+    return array
 
 
 def keep(runtime: Runtime, values: Array) -> torch.Tensor:
-    tensor = runtime.device.empty(values.shape, torch_dtype(values.dtype))
+    try:
+        tensor = runtime.device.empty(values.shape, torch_dtype(values.dtype))
+    except torch.OutOfMemoryError:
+        runtime.pool.free_all_blocks()
+        tensor = runtime.device.empty(values.shape, torch_dtype(values.dtype))
     if values.size:
         runtime.cupy.copyto(runtime.cupy.from_dlpack(tensor), values)
     return tensor

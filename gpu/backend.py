@@ -23,6 +23,7 @@ class GpuBackend:
         self.send = runtime.device.send
         self.fetch = runtime.device.fetch
         self.workspace = partial(arrays.workspace, runtime)
+        self.upload = partial(arrays.upload, runtime)
         self.keep = partial(arrays.keep, runtime)
         self.factorize = partial(arrays.factorize, runtime)
         self.widen = partial(arrays.widen, runtime)
@@ -33,9 +34,6 @@ class GpuBackend:
         self.gather_samples = partial(columns.gather_samples, runtime)
         self.prefetch = partial(prefetch.prefetch, runtime.device)
         self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None
-
-    def upload(self, values: np.ndarray) -> Array:
-        return self.xp.asarray(values, blocking=True)
 
     def download(self, values: Array) -> np.ndarray:
         host: np.ndarray = self.xp.asnumpy(values)

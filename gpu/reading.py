@@ -1,8 +1,11 @@
 """Read Parquet files and cuDF frames on the device, with cuDF. Only distinct text goes to the host."""
 
+import glob
+import logging
 import tempfile
 import warnings
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ import pyarrow.parquet as pq
 
 from eventbatch.backend.columns import Codes, Column, Numbers, is_plain, split_nulls
 from eventbatch.backend.protocol import Backend
+
+_log = logging.getLogger("eventbatch")
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -28,17 +33,34 @@ class CudfReader:
 
     def read_parquet(self, path: Path, schema: pa.Schema) -> dict[str, Column]:
         fields = [field for field in schema if _is_supported(field.type)]
-        return self._read_parquet(path, fields) if fields and self._agrees_with_arrow else {}
+        return self._or_nothing(path.name, partial(self._read_parquet, path, fields)) if fields else {}
 
     def read_frame(self, frame: Any, schema: pa.Schema) -> dict[str, Column]:
-        if not self._agrees_with_arrow:
-            return {}
         fields = [field for field in schema if _is_supported(field.type) or pa.types.is_dictionary(field.type)]
-        return {field.name: self._column(frame[field.name], field.type) for field in fields}
+        return self._or_nothing("a frame", partial(self._columns, frame, fields))
+
+    def _or_nothing(self, label: str, read: Callable[[], dict[str, Column]]) -> dict[str, Column]:
+        """cuDF trips over sound files, such as those with a stale pandas index. Arrow then has the last word."""
+        try:
+            return read() if self._agrees_with_arrow else {}
+        except MemoryError:
+            raise
+        except Exception as error:
+            _log.warning("cuDF could not read %s, so Arrow will: %s", label, error)
+            return {}
 
     def _read_parquet(self, path: Path, fields: list[pa.Field]) -> dict[str, Column]:
-        names = [field.name for field in fields]
-        frame = self._cudf.read_parquet(str(path), columns=names, use_pandas_metadata=False)
+        # cuDF takes a path for a glob, and its folders for Hive partitions.
+        frame = self._cudf.read_parquet(
+            glob.escape(str(path)),
+            columns=[field.name for field in fields],
+            use_pandas_metadata=False,
+            dataset_kwargs={"partitioning": None},
+        )
+        # A column that was a pandas index comes back as one, and is left to Arrow.
+        return self._columns(frame, [field for field in fields if field.name in frame.columns])
+
+    def _columns(self, frame: Any, fields: Iterable[pa.Field]) -> dict[str, Column]:
         return {field.name: self._column(frame[field.name], field.type) for field in fields}
 
     def _column(self, series: Any, kind: pa.DataType) -> Column:
@@ -50,18 +72,19 @@ class CudfReader:
             values = distinct.to_arrow()
             values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
             return Codes.of(codes, codes >= 0, values, backend)
-        present = series.notna().to_cupy()
+        present = series.notna().astype("bool").to_cupy()
         if pa.types.is_timestamp(kind):
             # cuDF drops a file's zone, and picks the unit itself.
             kind = pa.timestamp(series.head(0).to_arrow().type.unit, kind.tz)
             series = series.astype("int64")
-        # With nulls left in, `to_cupy` would turn integers into floats.
-        values = series.fillna(False if pa.types.is_boolean(kind) else 0).to_cupy()
+        # `to_cupy` turns integers with nulls into floats, and refuses pandas's nullable dtypes.
+        dtype = split_nulls(pa.nulls(0, kind))[0].dtype
+        values = series.fillna(dtype.type(0).item()).astype(dtype.name).to_cupy()
         return Numbers.of(values, present, kind, backend)
 
     @cached_property
     def _agrees_with_arrow(self) -> bool:
-        """Try this route on a small table, since no GPU has run it under our tests."""
+        """Try this route on a small table, before trusting it with the user's."""
         try:
             problem = self._compare_routes()
         except Exception as error:
@@ -88,8 +111,7 @@ class CudfReader:
             from_file = self._read_parquet(path, list(table.schema))
         table = table.append_column("category", table["text"].dictionary_encode())
         frame = self._cudf.DataFrame.from_arrow(table)
-        from_frame = {field.name: self._column(frame[field.name], field.type) for field in table.schema}
-        for name, column in (*from_file.items(), *from_frame.items()):
+        for name, column in (*from_file.items(), *self._columns(frame, table.schema).items()):
             if not self._holds(column, table[name]):
                 return f"it misread a column of {table[name].type}"
         return None

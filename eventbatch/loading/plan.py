@@ -9,7 +9,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.layouts.base import Layout
 from eventbatch.loading.options import Batching
 from eventbatch.ragged import regroup
-from eventbatch.randomness import Purpose, epoch_key, order_of, random_fractions, random_words
+from eventbatch.randomness import Purpose, epoch_key, order_of, random_words
 
 
 @dataclass(frozen=True)
@@ -67,20 +67,18 @@ def plan_epoch(rows: np.ndarray, sizing: Sizing | None, options: Batching, epoch
 
 def _by_length(lengths: np.ndarray, options: Batching, key: np.uint64 | None, backend: Backend) -> np.ndarray:
     """Sort longest first. With a `key`, each sample then drifts by up to half a batch, to meet new neighbours."""
-
-    def argsort(values: np.ndarray) -> np.ndarray:
-        with backend.workspace():
-            return backend.download(backend.argsort(backend.upload(values)))
-
-    order = argsort(-lengths)
-    if key is None:
-        return order
-    reach = np.full(len(order), min(options.batch_size or len(order), len(order)))
-    if options.max_tokens:
-        np.minimum(reach, options.max_tokens // np.maximum(lengths[order], 1), out=reach)
-    drift = (random_fractions(key, len(order)) - 0.5) * (reach + 1)
-    drifted: np.ndarray = order[argsort(((np.arange(len(order)) + drift) * 16).astype(np.int64))]
-    return drifted
+    count = len(lengths)
+    with backend.workspace():
+        shortness = backend.upload(-lengths)
+        order = backend.argsort(shortness)
+        if key is not None:
+            reach = backend.xp.full(count, min(options.batch_size or count, count), np.int64)
+            if options.max_tokens:
+                reach = backend.xp.minimum(reach, options.max_tokens // backend.xp.maximum(-shortness[order], 1))
+            # Places count in 256ths, so that a drift of less than one place still matters.
+            drift = backend.upload(random_words(key, count).view(np.int64) >> 56) * (reach + 1)
+            order = order[backend.argsort(backend.xp.arange(count) * 256 + drift)]
+        return backend.download(order)
 
 
 def _cut(count: int, batch_end: Callable[[int], int], size: int) -> np.ndarray:

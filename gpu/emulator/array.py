@@ -52,6 +52,10 @@ def _arithmetic(function: Callable[..., Any], *, swapped: bool = False) -> Calla
     return method
 
 
+def _in_place(*_: object) -> NoReturn:
+    raise EmulatorError("an array was changed in place, and it may be a view of the user's frame")
+
+
 class DeviceArray:
     __array_ufunc__ = None
 
@@ -110,6 +114,13 @@ class DeviceArray:
         MACHINE.use(self.buffer, MACHINE.current.cupy, writing=True)
         self.memory[index] = value
 
+    def set(self, arr: np.ndarray) -> None:
+        if (arr.dtype, arr.shape) != (self.dtype, self.shape) or arr.dtype.kind not in "biuf":
+            raise EmulatorError(f"cannot upload {arr.dtype} {arr.shape} into {self.dtype} {self.shape}")
+        MACHINE.counts.copies += 1
+        MACHINE.use(self.buffer, MACHINE.current.cupy, writing=True)
+        self.memory[...] = arr
+
     def astype(self, dtype: Any, *, copy: bool = True) -> DeviceArray:
         if self.dtype == dtype:
             return launch(np.copy, self) if copy else self
@@ -139,5 +150,6 @@ class DeviceArray:
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor", "lshift", "rshift"):
     setattr(DeviceArray, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__")))
     setattr(DeviceArray, f"__r{_name}__", _arithmetic(getattr(operator, f"__{_name}__"), swapped=True))
+    setattr(DeviceArray, f"__i{_name}__", _in_place)
 for _name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "invert"):
     setattr(DeviceArray, f"__{_name}__", _arithmetic(getattr(operator, f"__{_name}__")))

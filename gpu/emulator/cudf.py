@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ class Index:
 
 
 class Series(Index):
+    """Until `astype` says otherwise, its dtype may be one of pandas's nullable ones."""
+
+    _has_numpy_dtype = False
+
     def __len__(self) -> int:
         return len(self._values)
 
@@ -43,12 +48,14 @@ class Series(Index):
         return Series(self._values.fill_null(value))
 
     def astype(self, dtype: str) -> Series:
-        return Series(self._values.cast(dtype))
+        series = Series(self._values.cast(dtype))
+        series._has_numpy_dtype = True
+        return series
 
     def to_cupy(self) -> DeviceArray:
         """Integers with nulls come out as floats."""
-        if not pa.types.is_primitive(self._values.type) or pa.types.is_temporal(self._values.type):
-            raise EmulatorError(f"a column of {self._values.type} has no CuPy form")
+        if not self._has_numpy_dtype:
+            raise EmulatorError("to_cupy fails on a nullable dtype")
         return _on_device(self._values)
 
     def factorize(self) -> tuple[DeviceArray, Index]:
@@ -83,9 +90,20 @@ class DataFrame:
         return self._table
 
 
-def read_parquet(filepath_or_buffer: str, *, columns: list[str], use_pandas_metadata: bool) -> DataFrame:
-    """Missing columns are ignored, and zones are dropped."""
-    file = pq.ParquetFile(filepath_or_buffer)
-    table = file.read(sorted(set(columns) & set(file.schema_arrow.names)))
+def read_parquet(
+    filepath_or_buffer: str, *, columns: list[str], use_pandas_metadata: bool, dataset_kwargs: dict[str, Any]
+) -> DataFrame:
+    """The path is a glob. Missing columns are ignored, zones are dropped, and a pandas index applies regardless."""
+    (path,) = glob.glob(filepath_or_buffer)  # noqa: PTH207
+    if dataset_kwargs.get("partitioning", "hive") is not None:
+        raise EmulatorError("cuDF would take columns from the names of folders")
+    file = pq.ParquetFile(path)
+    names = set(columns) & set(file.schema_arrow.names)
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, str):
+            names.discard(index)
+        elif len(range(index["start"], index["stop"], index["step"])) != file.metadata.num_rows:
+            raise ValueError("Length mismatch")
+    table = file.read(sorted(names))
     plain = [f.with_type(pa.timestamp(f.type.unit)) if pa.types.is_timestamp(f.type) else f for f in table.schema]
     return DataFrame(table.cast(pa.schema(plain)))

@@ -16,16 +16,6 @@ ndarray = DeviceArray
 __all__ = ["RawModule", "cuda"]
 
 
-def asarray(a: np.ndarray, *, blocking: bool = False) -> DeviceArray:
-    if not isinstance(a, np.ndarray) or a.dtype.kind not in "biuf":
-        raise EmulatorError(f"only a numeric NumPy array can be uploaded, not {a!r:.60}")
-    MACHINE.counts.copies += 1
-    array = allocate(a.copy())
-    if blocking:
-        wait()
-    return array
-
-
 def asnumpy(a: DeviceArray) -> np.ndarray:
     values = np.array(operand(a))
     MACHINE.counts.copies += 1

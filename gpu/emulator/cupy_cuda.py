@@ -4,13 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 from eventbatch.gpu.emulator import machine
 from eventbatch.gpu.emulator.machine import MACHINE, EmulatorError
-
-memory = SimpleNamespace(OutOfMemoryError=MemoryError)
 
 
 class Device:
@@ -55,5 +52,5 @@ class MemoryPool:
 
 
 @contextmanager
-def using_allocator(allocator: Callable[[int], None]) -> Iterator[None]:
+def using_allocator(allocator: Callable[[int], object]) -> Iterator[None]:
     yield

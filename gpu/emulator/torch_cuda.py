@@ -49,6 +49,7 @@ cuda = SimpleNamespace(
     device=lambda device: nullcontext(),
     current_stream=lambda device: Stream(_wrapped=MACHINE.current.torch),
     default_stream=lambda device: Stream(_wrapped=MACHINE.default_stream),
+    empty_cache=lambda: None,
     synchronize=lambda device: MACHINE.synchronize(),
 )
 
