@@ -1,5 +1,7 @@
 """Assemble batches ahead of the training loop, in a background thread."""
 
+from __future__ import annotations
+
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor

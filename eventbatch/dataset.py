@@ -122,9 +122,12 @@ class Dataset:
 
     def decode(self, name: str, ids: ArrayLike | torch.Tensor, field: str | None = None) -> list[Token]:
         """Say what each id stands for. Ids of any shape come back as one flat list."""
-        numbers = np.ravel(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
         space = self._id_space(name, field)
         with at(name):
+            try:
+                numbers = np.ravel(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
+            except ValueError as error:
+                raise EventbatchError("these ids are lists of unequal length. Decode each list by itself.") from error
             if numbers.size and numbers.dtype.kind not in "iu":
                 raise EventbatchError(f"ids are integers, and these are {numbers.dtype}.")
             return [space.decode(number) for number in numbers.tolist()]

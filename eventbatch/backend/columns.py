@@ -50,6 +50,9 @@ class Numbers:
     def select(self, rows: Array) -> Numbers:
         return Numbers(self.values[rows], self.present[rows], self.type)
 
+    def has_values(self, backend: Backend) -> bool:
+        return bool(self.present.any())
+
     def as_numbers(self, backend: Backend) -> Numbers:
         return self
 
@@ -70,7 +73,7 @@ class Codes:
     codes: Array
     dictionary: pa.Array
     untyped: bool = False
-    """True for CSV text, which may stand for numbers."""
+    """True for text that may stand for numbers: a CSV file's, or a decimal's digits."""
 
     @classmethod
     def of(cls, codes: Array, present: Array, dictionary: pa.Array, backend: Backend) -> Codes:
@@ -96,9 +99,22 @@ class Codes:
         """Give each row the element of `table` that stands beside its dictionary value."""
         return backend.upload(table)[self.codes]
 
+    def is_present(self, backend: Backend) -> Array:
+        return self.look_up(self.dictionary.is_valid().to_numpy(zero_copy_only=False), backend)
+
+    def has_values(self, backend: Backend) -> bool:
+        return bool(self.is_present(backend).any())
+
+    def _uses(self, backend: Backend) -> np.ndarray:
+        return backend.download(backend.xp.bincount(self.codes, minlength=len(self.dictionary)))
+
+    def pruned(self, backend: Backend) -> Codes:
+        """Make null the values that no row has, so that nothing is refused on their account."""
+        return replace(self, dictionary=pc.if_else(self._uses(backend) > 0, self.dictionary, None))
+
     def value_counts(self, backend: Backend) -> tuple[pa.Array, np.ndarray]:
         """Return the distinct values that rows have, nulls apart, and the number of rows with each."""
-        uses = backend.download(backend.xp.bincount(self.codes, minlength=len(self.dictionary)))
+        uses = self._uses(backend)
         used = (uses > 0) & self.dictionary.is_valid().to_numpy(zero_copy_only=False)
         distinct = self.dictionary.filter(used).dictionary_encode()
         counts = np.zeros(len(distinct.dictionary), np.int64)

@@ -9,13 +9,18 @@ import pyarrow as pa
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.options import Options
+from eventbatch.read import types
 from eventbatch.special_ids import FIRST_ID, MISSING
 
 
 @dataclass(frozen=True)
 class Encoder(ABC):
     type: pa.DataType
-    """The column's type at fitting. Later data is converted to it."""
+    """The column's type at fitting."""
+
+    def convert(self, column: Column, backend: Backend) -> Column:
+        """Return the column as `encode` takes it: exactly converted to the fitted type, or else refused."""
+        return types.convert(column, self.type, backend, parse=True)
 
     @abstractmethod
     def encode(self, column: Column, backend: Backend) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
+import pyarrow as pa
 import pydantic
 
 from eventbatch.backend.columns import Column
@@ -55,7 +56,7 @@ class BucketEncoder(IdEncoder):
             limits = np.iinfo(values.dtype)
             cuts = [max(math.ceil(cut), limits.min) for cut in cuts if cut <= limits.max]
         ids = xp.searchsorted(backend.upload(np.array(cuts, values.dtype)), values, "right").astype(np.int32)
-        ids += first + self.separate_zero
+        ids = ids + (first + self.separate_zero)
         if self.separate_zero:
             ids = xp.where(values == 0, np.int32(first), ids)
         return xp.where(numbers.present, ids, np.int32(MISSING))
@@ -93,7 +94,11 @@ class Buckets(Encoding):
 
     def fit(self, column: Column, backend: Backend) -> BucketEncoder:
         if self.boundaries is not None:
-            return BucketEncoder(column.type, self.boundaries, self.separate_zero)
+            cuts = list(self.boundaries)
+            if pa.types.is_floating(column.type):
+                # The float32 nearest to 0.7 is below 0.7, yet it is the value on that boundary.
+                cuts = pa.array(map(float, cuts), pa.float64()).cast(column.type).to_pylist()
+            return BucketEncoder(column.type, tuple(cuts), self.separate_zero)
         numbers = column.as_numbers(backend)
         values = _wide(numbers.values, backend)
         values = values[values != 0 if self.separate_zero else numbers.present]

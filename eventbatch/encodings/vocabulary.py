@@ -7,10 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.columns import Codes, Column
+from eventbatch.backend.columns import Codes, Column, is_plain
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoding, IdEncoder
+from eventbatch.errors import EventbatchError
 from eventbatch.options import Count
+from eventbatch.read import types
+from eventbatch.read.arrow import TEXT
 from eventbatch.special_ids import MISSING, UNKNOWN
 
 
@@ -25,17 +28,36 @@ def _comparable(values: pa.Array) -> pa.Array:
 @dataclass(frozen=True)
 class VocabularyEncoder(IdEncoder):
     values: pa.Array
+    is_inferred: bool
+    """The type was read from the fitted rows' text. So other text is no error, only a value that was not seen."""
 
     @property
     def size(self) -> int:
         return len(self.values)
 
+    def convert(self, column: Column, backend: Backend) -> Column:
+        if (self.is_inferred and types.is_untyped(column)) or not self.size:
+            return column
+        if self.type == TEXT and is_plain(column.type) and column.has_values(backend):
+            # The number 1 may have been 01, and a float or a boolean has many spellings.
+            is_odd = pc.match_substring_regex(self.values, r"^\s*(\+\d+|-?0\d+|-?\d+\.0*)\s*$")
+            if not pa.types.is_integer(column.type) or pc.any(is_odd).as_py():
+                raise EventbatchError(f"holds {column.type}, whose spelling as text is not known.")
+        return types.convert(column, self.type, backend)
+
     def ids(self, column: Column, first: int, backend: Backend) -> Array:
         coded = column.as_codes(backend)
-        distinct = _comparable(coded.dictionary)
-        known = pc.index_in(distinct, self.values).fill_null(UNKNOWN - first).to_numpy() + first
-        missing = distinct.is_null().to_numpy(zero_copy_only=False)
-        return coded.look_up(np.where(missing, MISSING, known).astype(np.int32), backend)
+        found, known = _comparable(coded.dictionary), self.values
+        if coded.untyped and is_plain(self.type):
+            found = types.plain_spellings(found, self.type)
+        missing = found.is_null().to_numpy(zero_copy_only=False)
+        if not self.size:
+            found = pa.nulls(len(found), known.type)
+        elif found.type == TEXT and pa.types.is_floating(known.type):
+            is_float = pc.match_substring_regex(found, types.PLAIN_FLOAT)
+            found = _comparable(pc.if_else(is_float, found, None).cast(known.type))
+        places = pc.index_in(found, known.cast(found.type)).fill_null(UNKNOWN - first).to_numpy()
+        return coded.look_up(np.where(missing, MISSING, places + first).astype(np.int32), backend)
 
     def value(self, index: int) -> object:
         return self.values[index].as_py()
@@ -57,8 +79,13 @@ class Vocabulary(Encoding):
 
     def fit(self, column: Column, backend: Backend) -> VocabularyEncoder:
         coded = column.as_codes(backend)
+        if coded.untyped:
+            # Only the rows that fitting may see decide whether the text is numbers, and so the order of ids.
+            coded = coded.pruned(backend)
+            kind = types.infer(coded.dictionary, category=True)
+            coded = types.convert(coded, kind if is_plain(kind) else TEXT, backend).as_codes(backend)
         values, counts = Codes(coded.codes, _comparable(coded.dictionary)).value_counts(backend)
         order = pc.sort_indices(values).to_numpy()
         order = order[np.argsort(-counts[order], kind="stable")]
         kept = order[counts[order] >= self.min_count][: self.max_size]
-        return VocabularyEncoder(column.type, values.take(kept))
+        return VocabularyEncoder(coded.type, values.take(kept), is_inferred=types.is_untyped(column))

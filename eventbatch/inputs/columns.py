@@ -7,13 +7,11 @@ from typing import Literal, Self
 import numpy as np
 import pydantic
 
-from eventbatch.backend.columns import Column
 from eventbatch.backend.stores import EventStore, Objective, StoredColumn
 from eventbatch.encodings.base import IdEncoder
 from eventbatch.encodings.id_space import IdSpace
 from eventbatch.inputs.base import Encodings, EncodingsByTable, Input
 from eventbatch.options import refusal
-from eventbatch.read.types import concatenate
 from eventbatch.store.built import Built, store_field
 from eventbatch.store.database import SAMPLES, Database
 from eventbatch.store.fields import Field, FittedField
@@ -72,7 +70,10 @@ class Columns(Input):
         stored = []
         if not self.events:
             for fitted in fields:
-                stored += store_field(address, fitted, _for_each_sample(fitted, database), self.id_dtype, backend)
+                ((table, column),) = fitted.columns.items()
+                rows = None if table is None else database.rows_of_samples(table)
+                parts = [column] if table is None else [column, fitted.missing(1, backend)]
+                stored += store_field(address, fitted, parts, rows, self.id_dtype, backend)
             return Built(sample_columns=stored, id_spaces=spaces)
 
         timeline = self._timeline(database)
@@ -81,18 +82,9 @@ class Columns(Input):
             parts = [
                 fitted.columns[t] if t in fitted.columns else fitted.missing(n, backend) for t, n in counts.items()
             ]
-            column = concatenate(parts, backend).select(timeline.rows)
-            stored += store_field(address, fitted, column, self.id_dtype, backend)
+            stored += store_field(address, fitted, parts, timeline.rows, self.id_dtype, backend)
         narrow = np.min_scalar_type(len(counts))
         tables = backend.xp.concatenate([backend.xp.full(n, index, narrow) for index, n in enumerate(counts.values())])
         stored.append(StoredColumn((*address, "table"), backend.keep(tables[timeline.rows]), np.dtype(self.id_dtype)))
         lengths = backend.download(timeline.stops - timeline.starts)
         return Built(EventStore(address, backend.keep(timeline.starts), lengths, tuple(stored)), id_spaces=spaces)
-
-
-def _for_each_sample(fitted: FittedField, database: Database) -> Column:
-    ((table, column),) = fitted.columns.items()
-    if table is None:
-        return column
-    with_gap = concatenate([column, fitted.missing(1, database.backend)], database.backend)
-    return with_gap.select(database.rows_of_samples(table))

@@ -48,4 +48,4 @@ def check_types(spec: Spec, readers: Readers, encoders: Mapping[str, Encoder] | 
     heads = {name: reader.read(backend, head=True).columns for name, reader in readers.items()}
     for fields in spec.fields().values():
         for field in fields:
-            field.typed(heads, encoders[field.place].type if encoders else None, backend)
+            field.typed(heads, encoders[field.place] if encoders else None, backend)

@@ -79,6 +79,6 @@ def _fit(spec: Spec, joined: Joined, encoders: Mapping[str, Encoder] | None) -> 
         fitted[name] = []
         for field in fields:
             known = encoders[field.place] if encoders else None
-            typed = field.typed(columns, known.type if known else None, backend)
+            typed = field.typed(columns, known, backend)
             fitted[name].append(FittedField(field, known or field.fit(typed, visible, backend), typed))
     return fitted

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes, Column, Numbers, is_plain, split_nulls
 from eventbatch.backend.protocol import Backend
@@ -18,7 +19,7 @@ _BYTES_TYPES = (pa.binary(), pa.binary_view(), BYTES)
 def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Convert to one of the types that later stages know: plain, `TEXT`, `BYTES` or null."""
     kind = values.type
-    if isinstance(kind, pa.BaseExtensionType):
+    if kind == pa.uuid():
         return standard(values.cast(kind.storage_type))
     if is_plain(kind) or pa.types.is_null(kind):
         return values
@@ -29,16 +30,13 @@ def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_date(kind):
         return values.cast(pa.timestamp("s"))
     if pa.types.is_decimal(kind):
-        # Parsing the digits rounds once. Whole decimals are often keys, which must stay exact.
-        digits = values.cast(TEXT)
-        try:
-            return digits.cast(pa.float64() if kind.scale else pa.int64())
-        except pa.ArrowInvalid:
-            return digits
+        # The digits are typed by their use, as CSV text is, so that keys and times stay exact.
+        return pc.replace_substring_regex(pc.ascii_lower(values.cast(TEXT)), r"(\.\d+?)0+$", r"\1")
     raise EventbatchError(f"a column of {kind} cannot be used. Convert it to numbers, text or timestamps.")
 
 
 def to_device(values: pa.ChunkedArray, backend: Backend, *, untyped: bool = False) -> Column:
+    untyped |= pa.types.is_decimal(getattr(values.type, "value_type", values.type))
     if not pa.types.is_dictionary(values.type):
         values = standard(values)
         if is_plain(values.type):

@@ -36,6 +36,7 @@ class CsvPart(Part):
         self._separator = max(splits, key=lambda separator: len(splits[separator]))
         self.names = splits[self._separator]
         self._is_bare_header = header == text
+        self._quotes_are_sound = False
 
     def head(self, names: Sequence[str]) -> pa.Table:
         if not self._is_bare_header:
@@ -45,7 +46,37 @@ class CsvPart(Part):
         return pa.table({name: pa.nulls(0, pa.string()) for name in names})
 
     def read(self, names: Sequence[str]) -> pa.Table:
-        return self.head(names) if self._is_bare_header else pyarrow.csv.read_csv(self._path, *self._options(names))
+        if self._is_bare_header:
+            return self.head(names)
+        table = pyarrow.csv.read_csv(self._path, *self._options(names))
+        if not self._quotes_are_sound and self._count_lines() != len(table) + 1:
+            self._check_quotes()
+        self._quotes_are_sound = True
+        return table
+
+    def _count_lines(self) -> int:
+        count, last = 0, b""
+        with pa.input_stream(self._path) as stream:
+            while block := stream.read(_BLOCK_BYTES):
+                count, last = count + block.count(b"\n"), block[-1:]
+        return count + (last != b"\n")
+
+    def _check_quotes(self) -> None:
+        """Arrow lets a stray quote swallow the rows after it. Python's slower reader notices."""
+        limit = csv.field_size_limit(_BLOCK_BYTES)
+        encoding = "utf-8-sig" if self._encoding == "utf8" else self._encoding
+        with io.TextIOWrapper(pa.input_stream(self._path), encoding, errors="replace", newline="") as text:
+            rows, line = csv.reader(text, delimiter=self._separator, strict=True), 1
+            try:
+                for _ in rows:
+                    line = rows.line_num + 1
+            except csv.Error as error:
+                raise EventbatchError(
+                    f"a quote in the row at line {line} does not close where a value ends ({error}). "
+                    "Put such values in quotes, with their own quotes doubled."
+                ) from error
+            finally:
+                csv.field_size_limit(limit)
 
     def _options(self, names: Sequence[str]) -> tuple[object, object, object]:
         return (

@@ -45,6 +45,13 @@ def _in_folder(folder: Path) -> list[Path]:
 
 def find_files(path: Path) -> list[Path]:
     """Return a file, a folder's files or a glob's matches, in the order of their paths."""
+    try:
+        return _find_files(path.expanduser())
+    except (OSError, RuntimeError, ValueError) as error:
+        raise EventbatchError(f"cannot look for {path} ({error}). Correct the path.") from error
+
+
+def _find_files(path: Path) -> list[Path]:
     # A folder that exists is taken literally, even if its name has brackets.
     root = next(folder for folder in (path, *path.parents) if folder.exists())
     pattern = str(path.relative_to(root))

@@ -1,6 +1,7 @@
 """Tables that are in memory already: Arrow, pandas, Polars and cuDF."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import pyarrow as pa
@@ -54,6 +55,28 @@ class _CudfFrame(Part):
         return backend.read_cudf(self._frame, self.head(names).schema)
 
 
+def _from_objects(values: Any) -> Any:
+    """Convert a list or a pandas column.
+
+    Arrow forces Python times into the form of the first, dropping hours, zones or nanoseconds. Where the forms
+    differ, the times are written as text, which is read exactly.
+    """
+    array = pa.array(values, from_pandas=True)
+    if getattr(values, "dtype", object) != object or not pa.types.is_temporal(array.type):  # noqa: E721
+        return array
+    times = [value if valid else None for value, valid in zip(values, array.is_valid().to_pylist(), strict=True)]
+    forms = {(type(t), getattr(t, "tzinfo", None) is None, getattr(t, "nanosecond", 0)) for t in times if t is not None}
+    if len(forms) == 1 and not forms.pop()[2]:
+        return array
+    return pa.array([t if t is None else t.isoformat() if isinstance(t, date) else str(t) for t in times])
+
+
+def _from_polars(series: Any) -> Any:
+    if series.dtype.is_object():
+        raise pa.ArrowTypeError("it holds Python objects")
+    return series.to_arrow()
+
+
 def open_frame(frame: Any) -> Part:
     # Matching on names avoids importing libraries that the user may not have.
     libraries = {
@@ -62,12 +85,16 @@ def open_frame(frame: Any) -> Part:
     if "cudf" in libraries:
         return _CudfFrame(frame)
     if "pandas" in libraries:
-        return _Frame(frame.columns, lambda name, rows: pa.array(frame[name].iloc[:rows], from_pandas=True))
+        levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+        flat = frame.reset_index(levels) if levels else frame
+        return _Frame(flat.columns, lambda name, rows: _from_objects(flat[name].iloc[:rows]))
     if "polars" in libraries:
-        return _Frame(frame.columns, lambda name, rows: frame[name][:rows].to_arrow())
+        return _Frame(frame.columns, lambda name, rows: _from_polars(frame[name][:rows]))
     if not (isinstance(frame, Mapping) or hasattr(frame, "__arrow_c_stream__")):
         raise EventbatchError(f"expected an Arrow, pandas, Polars or cuDF frame, got {type(frame).__name__}.")
     try:
+        if isinstance(frame, Mapping):
+            frame = {key: _from_objects(v) if isinstance(v, list | tuple) else v for key, v in frame.items()}
         table = frame if isinstance(frame, pa.Table) else pa.table(frame)
     except (*ARROW_REFUSALS, TypeError, OverflowError) as error:
         raise EventbatchError(f"this {type(frame).__name__} does not make an Arrow table: {error}") from error

@@ -14,6 +14,8 @@ from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
 
 _HASHED_AT_ONCE = 2**16
+_WHOLE_FLOAT = r"^-?\d{1,15}\.0$"
+"""How pandas writes every integer of a column that has a null."""
 
 
 def read_keys(column: Column, backend: Backend) -> Codes:
@@ -22,8 +24,9 @@ def read_keys(column: Column, backend: Backend) -> Codes:
     values, kind = keys.dictionary, keys.type
     if keys.untyped:
         # Only plain digits become integers. `007` and `NA` are keys like any other.
-        whole = types.attempt(lambda text: text.cast(pa.int64()), values)
-        values = whole if whole is not None and whole.cast(TEXT).equals(values) else values
+        digits = pc.utf8_slice_codeunits(values, 0, -2) if types.all_match(values, _WHOLE_FLOAT) else values
+        whole = types.attempt(lambda text: text.cast(pa.int64()), digits)
+        values = whole if whole is not None and whole.cast(TEXT).equals(digits) else values
     elif pa.types.is_floating(kind):
         values = _whole_floats(values)
     elif pa.types.is_integer(kind) or pa.types.is_null(kind):

@@ -44,6 +44,8 @@ class Rows(Options):
     time_unit: Literal["s", "ms", "us", "ns", "ticks"] | None = None
     time_format: str | None = None
     timezone: str | None = None
+    ambiguous: Literal["earlier", "later"] | None = None
+    """Which reading to take of a time that a clock change repeats or skips. With none, it is refused."""
 
     @pydantic.field_validator("timezone")
     @classmethod
@@ -58,6 +60,8 @@ class Rows(Options):
         given = [key for key in ("time_unit", "time_format", "timezone") if getattr(self, key) is not None]
         if given and self.time is None:
             raise refusal(given[0], "there is no `time` column for it to describe. Add one, or remove this key.")
+        if self.ambiguous and self.timezone is None:
+            raise refusal("ambiguous", "applies only with a `timezone`. Add one, or remove this key.")
         if self.time_unit and len(given) > 1:
             raise refusal(given[1], "does not go with `time_unit`, which counts from 1970 in UTC. Remove one of them.")
         return self

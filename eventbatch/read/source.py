@@ -27,6 +27,15 @@ def _reading(label: str) -> Iterator[None]:
             raise EventbatchError(f"cannot be read ({error}). Repair it, or export it again as UTF-8.") from error
 
 
+def _common_type(pieces: list[Column], backend: Backend) -> pa.DataType:
+    """A file with no values has whatever type its writer guessed, and a CSV file follows the others where it can."""
+    filled = [piece for piece in pieces if piece.has_values(backend)] or pieces[:1]
+    kinds = [piece.type for piece in filled if not types.is_untyped(piece)]
+    if kinds and all(map(pa.types.is_integer, kinds)):
+        kinds += [types.infer(p.dictionary, category=True) for p in filled if isinstance(p, Codes) and p.untyped]
+    return types.common_type(kinds or [TEXT])
+
+
 class Source:
     """Opening reads headers only. `want` names the columns to read, each with the place that asks for it."""
 
@@ -39,7 +48,7 @@ class Source:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
         if isinstance(rows, str | os.PathLike):
             with at(f"{place}.path"):
-                for path in find_files(Path(rows).expanduser()):
+                for path in find_files(Path(rows)):
                     with _reading(path.name):
                         self._parts.append(open_file(path))
         else:
@@ -73,8 +82,8 @@ class Source:
             pieces = [part.pop(name) for part in parts]
             with at(f"{place}: column {name!r}"):
                 if len({piece.type for piece in pieces}) > 1:
-                    kind = types.common_type([piece.type for piece in pieces if not types.is_untyped(piece)])
-                    pieces = [types.convert(piece, kind, backend) for piece in pieces]
+                    kind = _common_type(pieces, backend)
+                    pieces = [piece if piece.type == kind else types.convert(piece, kind, backend) for piece in pieces]
             columns[name] = types.concatenate(pieces, backend)
         return columns
 
@@ -83,10 +92,11 @@ class Source:
         with at(f"{self.place}: column {name!r}"), _reading("the table"):
             tables = [part.read([name]) for part in self._parts]
             values = pa.concat_tables(tables, promote_options="permissive")[name]
-        if name in self._types or self._parts[0].untyped:
+        if name in self._types or self._parts[0].untyped or values.type in (pa.string_view(), pa.binary_view()):
             values = standard(values.cast(getattr(values.type, "value_type", values.type))).combine_chunks()
-            kind = types.DECLARABLE[self._types[name]] if name in self._types else types.infer(values, category=True)
+            kind = types.infer(values, category=True) if self._parts[0].untyped else values.type
             with at(f"{self.place}.types.{name}"):
+                kind = types.DECLARABLE[self._types[name]] if name in self._types else kind
                 values = pa.chunked_array([types.convert_values(values, kind, parse=True)])
         return values
 

@@ -1,7 +1,10 @@
 """Parse times written as text, on the host, once for each distinct string."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +58,26 @@ def parse_iso(text: pa.Array) -> ParsedTimes:
     return parsed
 
 
+def _parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
+    def floor(values: pa.Array) -> pa.Array:
+        return pc.floor(values).cast(pa.decimal256(30, 0))
+
+    nanos = floor(pc.multiply(text.cast(pa.decimal256(50, 25)), Decimal(nanos_in_unit)))
+    micros = floor(pc.multiply(nanos, Decimal("0.001")))
+    rest = pc.subtract(nanos, pc.multiply(micros, Decimal(1000)))
+    micros, rest = (split_nulls(part.cast(pa.int64()))[0] for part in (micros, rest))
+    return ParsedTimes(micros, rest, np.zeros(len(text), bool))
+
+
+def parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
+    """Read numbers such as `1700000000.123456789` to the nanosecond, without the rounding of a float."""
+    parse = partial(_parse_counts, nanos_in_unit=nanos_in_unit)
+    parsed: ParsedTimes | None = attempt(parse, text)
+    if parsed is None:
+        raise EventbatchError(f"{first_refused(parse, text)!r:.60} is no time in this `time_unit`. Correct either.")
+    return parsed
+
+
 def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
     """Read times as `datetime.strptime` does."""
     micros, done = np.zeros(len(text), np.int64), np.zeros(len(text), bool)
@@ -69,7 +92,12 @@ def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
     for index, value in zip(rest, text.take(rest).to_pylist(), strict=True):
         try:
             time = datetime.strptime(value, time_format)
-        except ValueError as error:
+            if "%Z" in time_format and time.tzinfo is None:
+                # Python accepts the machine's own zone names too, and then drops the name.
+                if not re.search("(?i)UTC|GMT", value):
+                    raise ValueError("%Z reads only UTC and GMT")
+                time = time.replace(tzinfo=UTC)
+        except (ValueError, re.error) as error:
             raise EventbatchError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.") from error
         zoned[index] = time.tzinfo is not None
         micros[index] = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)

@@ -1,24 +1,23 @@
 """Read a time column of any type exactly, before the clock is chosen."""
 
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes, Column, Numbers
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
-from eventbatch.read.arrow import TEXT
+from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.options import Rows
-from eventbatch.read.time_text import parse_format, parse_iso
+from eventbatch.read.time_text import parse_counts, parse_format, parse_iso
 from eventbatch.read.zones import to_utc
 
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _YEARS_1_TO_9999 = (-62_135_596_800 * 10**9, 253_402_300_800 * 10**9 - 1)
+_OUTSIDE = "is outside the years 1 to 9999. Correct the value or its unit."
 _MOST_TICKS = 2**62
 
 
@@ -35,64 +34,61 @@ class Times:
 
 
 def read_times(column: Column, options: Rows, backend: Backend) -> Times:
-    xp = backend.xp
-    if pa.types.is_null(column.type) or not len(column):
-        _refuse_bare_numbers(column, options)
+    xp, unit = backend.xp, options.time_unit
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    # A column with no values has whatever type its writer guessed, which is never an integer.
+    is_empty = not column.has_values(backend)
+    if is_number and not (unit or options.time_format) and (pa.types.is_integer(column.type) or not is_empty):
+        raise EventbatchError("holds numbers. Say what they count with `time_unit` (s, ms, us, ns or ticks).")
+    if is_empty:
         return Times(xp.zeros(len(column), np.int64), xp.zeros(len(column), np.bool_))
-    if pa.types.is_timestamp(column.type) and options.time_unit != "ticks":
+    if pa.types.is_timestamp(column.type) and unit != "ticks":
         times = _from_counts(column.as_numbers(backend), column.type.unit, backend)
         return _in_zone(times, xp.full(len(column), column.type.tz is not None, np.bool_), options, backend)
+    if not (is_number or column.type in (TEXT, BYTES)):
+        raise EventbatchError(f"holds {column.type}, and `time_unit` is for numbers. Convert it, or remove that key.")
+    if unit == "ticks":
+        return _from_ticks(column if is_number else types.convert(column, pa.int64(), backend, parse=True), backend)
+    if unit and is_number:
+        return _from_counts(column.as_numbers(backend), unit, backend)
+    return _from_text(types.convert(column, pa.int64(), backend) if is_number else column, options, backend)
+
+
+def _from_text(column: Column, options: Rows, backend: Backend) -> Times:
+    text = types.convert(column, TEXT, backend).as_codes(backend).pruned(backend)
+    text = Codes(text.codes, types.without_null_spellings(text.dictionary))
     if options.time_unit:
-        return _from_numbers(column, options.time_unit, backend)
-    _refuse_bare_numbers(column, options)
-    text = types.convert(column, TEXT, backend).as_codes(backend)
-    values = types.without_null_spellings(text.dictionary)
-    parsed = parse_format(values, options.time_format) if options.time_format else parse_iso(values)
-    present = text.look_up(values.is_valid().to_numpy(zero_copy_only=False), backend)
+        parsed = parse_counts(text.dictionary, _NANOS[options.time_unit])
+    elif options.time_format:
+        parsed = parse_format(text.dictionary, options.time_format)
+    else:
+        parsed = parse_iso(text.dictionary)
+    low, high = (limit // 1000 for limit in _YEARS_1_TO_9999)
+    outside = np.flatnonzero((parsed.micros < low) | (parsed.micros > high))
+    if len(outside):
+        raise EventbatchError(f"{text.dictionary[outside[0]]} {_OUTSIDE}")
     nanos = text.look_up(parsed.nanos, backend) if parsed.nanos.any() else None
-    times = Times(text.look_up(parsed.micros, backend), present, nanos)
-    return _in_zone(times, text.look_up(parsed.zoned, backend), options, backend)
-
-
-def _refuse_bare_numbers(column: Column, options: Rows) -> None:
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    if is_number and not (options.time_unit or options.time_format):
-        raise EventbatchError("holds numbers. Say what they count with `time_unit` (s, ms, us, ns or ticks).")
+    times = Times(text.look_up(parsed.micros, backend), text.is_present(backend), nanos)
+    return times if options.time_unit else _in_zone(times, text.look_up(parsed.zoned, backend), options, backend)
 
 
 def _in_zone(times: Times, zoned: Array, options: Rows, backend: Backend) -> Times:
     is_local = times.present & ~zoned
     if options.timezone:
-        return replace(times, whole=to_utc(times.whole, is_local, options.timezone, backend))
+        return replace(times, whole=to_utc(times.whole, is_local, options.timezone, options.ambiguous, backend))
     some_local, some_zoned = bool(is_local.any()), bool((times.present & zoned).any())
     if some_local and some_zoned:
         raise EventbatchError("mixes times with and without a zone. Set `timezone` for those without.")
     return replace(times, zone="none" if some_local else "written" if some_zoned else None)
 
 
-def _from_numbers(column: Column, unit: str, backend: Backend) -> Times:
-    if isinstance(column, Codes) and column.type == TEXT:
-        text = types.without_null_spellings(column.dictionary)
-        kind = pa.int64() if unit == "ticks" else types.infer(text, category=False)
-        exact = types.attempt(lambda text: _decimal_nanos(text, unit), text) if kind == pa.float64() else None
-        if exact is not None:
-            return _from_counts(Codes(column.codes, exact).as_numbers(backend), "ns", backend)
-        column = types.convert(column, pa.int64() if pa.types.is_null(kind) else kind, backend, parse=True)
-    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
-        raise EventbatchError(f"holds {types.type_name(column.type)}, but `time_unit` is for numbers. Remove that key.")
+def _from_ticks(column: Column, backend: Backend) -> Times:
     numbers = column.as_numbers(backend)
-    if unit != "ticks":
-        return _from_counts(numbers, unit, backend)
     _check_range(numbers, -_MOST_TICKS, _MOST_TICKS, backend, "ticks is beyond ±2^62. Use a coarser clock.")
     ticks = numbers.values.astype(np.int64, copy=False)
     if numbers.values.dtype.kind == "f" and bool((ticks.astype(np.float64) != backend.widen(numbers.values)).any()):
         raise EventbatchError("ticks must be whole numbers. Scale the column, or use another `time_unit`.")
     return Times(ticks, numbers.present)
-
-
-def _decimal_nanos(text: pa.Array, unit: str) -> pa.Array:
-    """Read `1700000000.123456789` without the rounding of a float."""
-    return pc.multiply(text.cast(pa.decimal256(40, 9)), Decimal(_NANOS[unit])).cast(pa.int64())
 
 
 def _check_range(numbers: Numbers, low: int, high: int, backend: Backend, complaint: str) -> None:
@@ -105,8 +101,7 @@ def _check_range(numbers: Numbers, low: int, high: int, backend: Backend, compla
 def _from_counts(numbers: Numbers, unit: str, backend: Backend) -> Times:
     xp, step = backend.xp, _NANOS[unit]
     low, high = (limit // step for limit in _YEARS_1_TO_9999)
-    complaint = f"{unit} since 1970 is outside the years 1 to 9999. Correct the value or its unit."
-    _check_range(numbers, low, min(high, 2**63 - 1024), backend, complaint)
+    _check_range(numbers, low, min(high, 2**63 - 1024), backend, f"{unit} since 1970 {_OUTSIDE}")
     is_float = numbers.values.dtype.kind == "f"
     values = backend.widen(numbers.values) if is_float else numbers.values
     counts = (xp.floor(values) if is_float else values).astype(np.int64, copy=False)

@@ -20,7 +20,8 @@ ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeErro
 _NULL_SPELLINGS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"], TEXT)
 _INTEGER = r"^[-+]?\d+$"
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
-_PLAIN_FLOAT = r"^-?(0|[1-9]\d*)(\.\d+(e[-+]\d+)?|e[-+]\d+)?$"
+PLAIN_FLOAT = r"^-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]?\d+)?$"
+"""A float as programs write one. `250.10` and `038.9` are codes."""
 
 
 def type_name(kind: pa.DataType) -> str:
@@ -75,7 +76,10 @@ def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array:
         text = pc.replace_substring_regex(text, r"^\+?(-?\d+)(\.0*)?$", r"\1")
         if not all_match(text, _INTEGER):
             raise pa.ArrowInvalid("not whole numbers")
-    return text.cast(kind)
+    numbers = text.cast(kind)
+    if pa.types.is_floating(kind) and not all_match(text.filter(pc.is_inf(numbers.cast(pa.float64()))), "(?i)inf"):
+        raise pa.ArrowInvalid("too large")
+    return numbers
 
 
 def infer(text: pa.Array, *, category: bool) -> pa.DataType:
@@ -89,11 +93,19 @@ def infer(text: pa.Array, *, category: bool) -> pa.DataType:
         for kind in (pa.int64(), pa.uint64()):
             if attempt(partial(_parse, kind=kind), values) is not None:
                 return kind
-    elif category and all_match(values, _PLAIN_FLOAT):
+    elif category and all_match(values, PLAIN_FLOAT):
         distinct = values.unique()
         if len(distinct.cast(pa.float64()).unique()) == len(distinct):
             return pa.float64()
     return TEXT if category else pa.float64()
+
+
+def plain_spellings(text: pa.Array, kind: pa.DataType) -> pa.Array:
+    """Respell categories that stand for values of `kind`. The category `7.0` is 7, but `007` is not."""
+    text = without_null_spellings(text)
+    if pa.types.is_integer(kind):
+        return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
+    return pc.ascii_lower(text) if pa.types.is_boolean(kind) else text
 
 
 def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Array:
@@ -118,11 +130,10 @@ def convert(column: Column, kind: pa.DataType, backend: Backend, *, parse: bool 
     """Convert a column as `convert_values` does."""
     if column.type == kind:
         return replace(column, untyped=False) if isinstance(column, Codes) else column
-    coded = column.as_codes(backend)
+    coded = column.as_codes(backend).pruned(backend)
     values = coded.dictionary
     if coded.untyped and not parse and is_plain(kind):
-        # The category 007 is not the category 7. But 7.50 is 7.5, and True is true.
-        values, parse = without_null_spellings(values), not pa.types.is_integer(kind)
+        values, parse = plain_spellings(values, kind), not pa.types.is_integer(kind)
     return Codes(coded.codes, convert_values(values, kind, parse=parse))
 
 

@@ -31,8 +31,8 @@ def _offset_steps(zone: ZoneInfo, days: list[int], fold: int) -> tuple[np.ndarra
     return np.array(edges) * _MICROS, np.array([offset(edge) for edge in edges]) * _MICROS
 
 
-def to_utc(micros: Array, is_local: Array, zone_name: str, backend: Backend) -> Array:
-    """Convert the times that `is_local` marks. One that a clock change repeats or skips is refused."""
+def to_utc(micros: Array, is_local: Array, zone_name: str, ambiguous: str | None, backend: Backend) -> Array:
+    """Convert the times that `is_local` marks. One that a clock change repeats or skips has two readings."""
     xp, wall = backend.xp, micros[is_local]
     if not len(wall):
         return micros
@@ -42,11 +42,11 @@ def to_utc(micros: Array, is_local: Array, zone_name: str, backend: Backend) -> 
         edges, offsets = map(backend.upload, _offset_steps(ZoneInfo(zone_name), days, fold))
         readings.append(wall - offsets[xp.searchsorted(edges, wall, "right") - 1])
     unsure = wall[readings[0] != readings[1]]
-    if len(unsure):
+    if len(unsure) and ambiguous is None:
         raise EventbatchError(
             f"a clock change in {zone_name} repeats or skips {_EPOCH + timedelta(microseconds=int(unsure[0]))}. "
-            "Write such times with their UTC offset."
+            "Set `ambiguous`: `later` for events and `earlier` for cut-offs cannot leak."
         )
     converted = micros.astype(np.int64, copy=True)
-    converted[is_local] = readings[0]
+    converted[is_local] = (xp.maximum if ambiguous == "later" else xp.minimum)(*readings)
     return converted

@@ -18,6 +18,11 @@ from eventbatch.targets import AnyTarget
 from eventbatch.targets.base import TokenTarget
 
 
+def _at_home(path: str | os.PathLike[str]) -> Path:
+    """Expand `~`. An unknown user's is left as it is, to be reported as a missing file."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 class Spec(Options):
     """Which tables there are, what a sample is, and which tensors each batch holds."""
 
@@ -37,13 +42,13 @@ class Spec(Options):
                 raise EventbatchError(f"a spec is a mapping with `tables` and `inputs`, not {source!r:.60}.")
             with plain_errors():
                 return cls.model_validate(source)
-        path = Path(source).expanduser()
+        path = _at_home(source)
         with at(str(path)):
             content = files.read(path)
             if not isinstance(content, Mapping):
                 raise EventbatchError("a spec is a mapping with `tables` and `inputs`, and this file holds none.")
         spec, folder = cls.load(content), path.absolute().parent
-        return spec._with_paths(lambda path: folder / path.expanduser())
+        return spec._with_paths(lambda path: folder / _at_home(path))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write YAML, or JSON if the name ends in `.json`. Paths are written relative to the file."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from eventbatch.backend.columns import Column
-from eventbatch.backend.protocol import Backend
+from eventbatch.backend.protocol import Array, Backend
 from eventbatch.backend.stores import Address, Histories, StoredColumn
 from eventbatch.encodings.base import IdEncoder
 from eventbatch.encodings.id_space import IdSpace
@@ -21,10 +21,13 @@ class Built:
 
 
 def store_field(
-    address: Address, fitted: FittedField, column: Column, id_dtype: str, backend: Backend
+    address: Address, fitted: FittedField, columns: list[Column], rows: Array | None, id_dtype: str, backend: Backend
 ) -> list[StoredColumn]:
-    """Encode `column` as the field's `values` and `present`."""
-    values, present = fitted.encoder.encode(column, backend)
+    """Encode `columns`, put them end to end, and store `rows` of that as the field's `values` and `present`."""
+    encoded = [fitted.encoder.encode(column, backend) for column in columns]
+    values, present = (backend.xp.concatenate(parts) for parts in zip(*encoded, strict=True))
+    if rows is not None:
+        values, present = values[rows], present[rows]
     dtype = np.dtype(id_dtype) if isinstance(fitted.encoder, IdEncoder) else values.dtype
     return [
         StoredColumn((*address, "values", fitted.field.name), backend.keep(values), dtype),

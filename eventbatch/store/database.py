@@ -97,7 +97,7 @@ def join(table: RawTable, entity_keys: pa.Array, clock: Clock, backend: Backend)
 
 def count_left_out(table: RawTable, backend: Backend) -> dict[str, int]:
     """Count the rows with no key and, of the others, those with no time."""
-    no_key = table.keys.look_up(table.keys.dictionary.is_null().to_numpy(zero_copy_only=False), backend)
+    no_key = ~table.keys.is_present(backend)
     no_time = int((~no_key & ~table.times.present).sum()) if table.times else 0
     counts = {"no_key": int(no_key.sum()), "no_time": no_time}
     if any(counts.values()):

@@ -12,6 +12,8 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
 
+Tables = Mapping[str | None, Mapping[str, Column]]
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -39,38 +41,42 @@ class Field:
         """The field's table, if it has just one."""
         return self.origins[0].table if len(self.origins) == 1 else None
 
-    def typed(
-        self, tables: Mapping[str | None, Mapping[str, Column]], fitted: pa.DataType | None, backend: Backend
-    ) -> dict[str | None, Column]:
-        """Return the field's column of each table, all of one type: the `fitted` one, if that is given."""
-        columns = [tables[origin.table][origin.column] for origin in self.origins]
-        own_types = [self._own_type(origin, column) for origin, column in zip(self.origins, columns, strict=True)]
-        if TEXT in own_types:
-            own_types = [TEXT if types.is_untyped(c) else own for c, own in zip(columns, own_types, strict=True)]
-        with at(self.place):
-            kind = fitted or types.common_type(own_types)
-        if pa.types.is_null(kind):
-            kind = pa.float64() if self.encoding.needs_numbers else TEXT
+    def typed(self, tables: Tables, fitted: Encoder | None, backend: Backend) -> dict[str | None, Column]:
+        """Return the field's column of each table: ready for the `fitted` encoder, or else ready to be fitted on."""
+        columns = {origin: tables[origin.table][origin.column] for origin in self.origins}
+        for origin, column in columns.items():
+            is_text = column.type in (TEXT, BYTES) and not types.is_untyped(column)
+            if is_text and self.encoding.needs_numbers and (fitted is None or column.has_values(backend)):
+                raise EventbatchError(
+                    f"{origin.place}: `{self.encoding.kind}` needs numbers, but column {origin.column!r} holds "
+                    f"{types.type_name(column.type)}. Use `vocabulary`, or declare a number type under `types`."
+                )
+        if fitted:
+            convert, remedy = fitted.convert, f"The state was fitted on {types.type_name(fitted.type)}; give it that."
+        elif not self.encoding.needs_numbers and all(map(types.is_untyped, columns.values())):
+            return {origin.table: column for origin, column in columns.items()}
+        else:
+            with at(self.place):
+                kind = self._common_type(list(columns.values()))
+            remedy = "Correct the value, or use `vocabulary` for text."
+
+            def convert(column: Column, backend: Backend) -> Column:
+                return types.convert(column, kind, backend, parse=self.encoding.needs_numbers)
+
         typed = {}
-        for origin, column in zip(self.origins, columns, strict=True):
+        for origin, column in columns.items():
             try:
-                typed[origin.table] = types.convert(column, kind, backend, parse=self.encoding.needs_numbers)
+                typed[origin.table] = convert(column, backend)
             except EventbatchError as error:
-                remedy = "Correct the value, or use `vocabulary` for text."
-                if fitted:
-                    remedy = "That is the fitted type: correct the value, or declare a wider type and fit again."
                 raise EventbatchError(f"{origin.place}: column {origin.column!r}: {error} {remedy}") from error
         return typed
 
-    def _own_type(self, origin: Origin, column: Column) -> pa.DataType:
-        if isinstance(column, Codes) and column.untyped:
-            return types.infer(column.dictionary, category=not self.encoding.needs_numbers)
-        if self.encoding.needs_numbers and column.type in (TEXT, BYTES):
-            raise EventbatchError(
-                f"{origin.place}: `{self.encoding.kind}` needs numbers, but column {origin.column!r} holds "
-                f"{types.type_name(column.type)}. Use `vocabulary`, or declare a number type under the table's `types`."
-            )
-        return column.type
+    def _common_type(self, columns: list[Column]) -> pa.DataType:
+        category = not self.encoding.needs_numbers
+        typed = [column.type for column in columns if not types.is_untyped(column)]
+        inferred = [types.infer(c.dictionary, category=category) for c in columns if isinstance(c, Codes) and c.untyped]
+        kind = types.common_type(typed if TEXT in typed else typed + inferred)
+        return kind if not pa.types.is_null(kind) else TEXT if category else pa.float64()
 
     def fit(
         self, columns: Mapping[str | None, Column], visible: Mapping[str | None, Array], backend: Backend

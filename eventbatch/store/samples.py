@@ -61,8 +61,7 @@ def _refuse_gaps(present: Array, place: str, backend: Backend) -> None:
 
 def check_complete(table: RawTable, backend: Backend) -> None:
     """An event with no key or time can be left out. A sample cannot: each gives exactly one output."""
-    has_key = table.keys.dictionary.is_valid().to_numpy(zero_copy_only=False)
-    _refuse_gaps(table.keys.look_up(has_key, backend), "samples.entity", backend)
+    _refuse_gaps(table.keys.is_present(backend), "samples.entity", backend)
     if table.times:
         _refuse_gaps(table.times.present, "samples.time", backend)
 
