@@ -10,6 +10,7 @@ demo: .venv/installed
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile tests eventbatch --doctest-modules
+	$(BIN)/python -m benches.gpu_check
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

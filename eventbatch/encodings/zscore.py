@@ -10,7 +10,7 @@ from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoder, Encoding
 from eventbatch.encodings.moments import exact_sums, rounded_sqrt
 
-_LARGEST = float(np.finfo(np.float32).max)
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class ZScoreEncoder(Encoder):
         values = backend.widen(numbers.values)
         present = numbers.present & xp.isfinite(values)
         with np.errstate(over="ignore"):
-            scores = xp.where(present, (values - self.mean) / self.scale, 0.0)
+            scores = (values - self.mean) / self.scale
+        # A GPU flushes a subnormal float32 to zero. Doing so here keeps the backends' bits equal.
+        scores = xp.where(present & ((scores >= _SMALLEST) | (scores <= -_SMALLEST)), scores, 0.0)
         return xp.minimum(xp.maximum(scores, -_LARGEST), _LARGEST).astype(np.float32), present
 
     def state(self) -> object:

@@ -42,7 +42,7 @@ def flushed(value: Any) -> Any:
     """CuPy's kernels read a subnormal float32 as zero."""
     if getattr(value, "dtype", None) != np.float32:
         return value
-    return np.where(np.abs(value) < np.finfo(np.float32).tiny, np.float32(0), value)
+    return np.where(np.abs(value) < np.finfo(np.float32).tiny, np.copysign(np.float32(0), value), value)
 
 
 def _arithmetic(function: Callable[..., Any], *, swapped: bool = False) -> Callable[..., DeviceArray]:

@@ -1,0 +1,148 @@
+"""The NumPy backend on the `bank` workload, beside hand-written baselines.
+
+python -m benches.bank [--scale 1]
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet as pq
+import torch
+from rich.console import Console
+from rich.table import Table
+
+import eventbatch as eb
+from benches import baselines
+from benches.timing import drain, median_seconds
+from benches.workload import TABLE_SHARES, write_workload
+from eventbatch.demo.model import SmallTransformer
+from eventbatch.loading.options import Batching
+from eventbatch.loading.plan import Sizing, plan_epoch
+from eventbatch.loading.sampling import choose
+
+Figure = tuple[str, str, str]
+"""What was measured, the result, and the goal."""
+
+BUDGET = 65_536
+ROWS = {"history": eb.spec.Rows(width=1024)}
+
+
+def preparing(folder: Path, data: eb.Dataset) -> Iterator[Figure]:
+    seconds = median_seconds(
+        {
+            "ours": lambda: eb.prepare(folder / "bank.yaml", device="cpu"),
+            "polars": lambda: baselines.prepare_with_polars(folder),
+        },
+        rounds=3,
+    )
+    ratio = seconds["ours"] / seconds["polars"]
+    yield "prepare, time over prepare_with_polars", f"{ratio:.2f}x ({seconds['ours']:.2f} s)", "at most 1.0x"
+    # The store leaves out users who have no sample, so it is measured against the events that it holds.
+    sampled = pq.read_table(folder / "samples.parquet")["user_id"]
+    events = sum(np.isin(pq.read_table(folder / f"{name}.parquet")["user_id"], sampled).sum() for name in TABLE_SHARES)
+    yield "store, bytes an event", f"{data.nbytes / events:.1f}", "at most 32"
+
+
+def loading(folder: Path, data: eb.Dataset) -> Iterator[Figure]:
+    windows = baselines.prepare_with_polars(folder)
+    tokens = int((windows.stop - windows.start).sum())
+    loaders = {
+        name: data.loader(batch_size=256, shuffle=True, layouts={"history": name}) for name in ("padded", "packed")
+    }
+    if sum(int(batch.inputs["history"]["lengths"].sum()) for batch in loaders["packed"]) != tokens:
+        raise SystemExit("eventbatch and the baselines disagree on the number of tokens")
+    theirs = (baselines.per_sample, baselines.whole_batch, baselines.fused_numba)
+    contenders = {make.__name__: lambda make=make: drain(make(windows)) for make in theirs}
+    seconds = median_seconds(contenders | {name: lambda it=it: drain(it) for name, it in loaders.items()}, rounds=9)
+    goals = {"padded": "at least 1.0x", "packed": "at least 2.0x"}
+    for name, took in seconds.items():
+        result = f"{seconds['whole_batch'] / took:.2f}x ({tokens / took / 1e6:.0f}M tokens/s)"
+        yield f"{name}, speed over whole_batch", result, goals.get(name, "")
+
+
+def padding(data: eb.Dataset) -> Iterator[Figure]:
+    for name, options, goal in [
+        ("batch_size=256", {"batch_size": 256}, ""),
+        (f"max_tokens={BUDGET}, bucket=True", {"max_tokens": BUDGET, "bucket": True}, "at most 3%"),
+        ("rows of 1,024 slots", {"max_tokens": BUDGET, "layouts": ROWS}, "at most 2%"),
+    ]:
+        flags = [batch.inputs["history"]["valid"] for batch in data.loader(shuffle=True, **options)]
+        share = 1 - sum(int(valid.sum()) for valid in flags) / sum(valid.numel() for valid in flags)
+        yield f"padding, {name}", f"{share:.2%}", goal
+
+
+def planning(data: eb.Dataset, count: int) -> Iterator[Figure]:
+    """Shuffle, order and cut `count` samples whose lengths are drawn from the workload's."""
+    rng, contents = np.random.default_rng(0), data._contents
+    lengths, rows = rng.choice(contents.histories["history"].lengths, count), np.arange(count)
+    keys, numbers = rng.integers(2**64, size=count, dtype=np.uint64), rng.random(count)
+
+    def plan(layout: eb.spec.Padded | eb.spec.Rows, *, bucket: bool) -> None:
+        options = Batching(max_tokens=BUDGET, shuffle=True, bucket=bucket)
+        plan_epoch(choose(rows, keys, None, options, 0), Sizing(lengths, layout), options, 0, contents.backend)
+
+    seconds = median_seconds(
+        {
+            "argsort": lambda: np.argsort(numbers),
+            "bucketed": lambda: plan(eb.spec.Padded(), bucket=True),
+            "unbucketed": lambda: plan(eb.spec.Padded(), bucket=False),
+            "rows": lambda: plan(ROWS["history"], bucket=False),
+        },
+        rounds=3,
+    )
+    for name, took in list(seconds.items())[1:]:
+        result = f"{took / seconds['argsort']:.2f}x ({took:.2f} s)"
+        yield f"planning {count:,} samples, {name}, time over np.argsort", result, "at most 5x"
+
+
+def training(data: eb.Dataset, steps: int) -> Iterator[Figure]:
+    """Train one model on each loader in turn, with the same most slots in a batch."""
+    torch.manual_seed(0)
+    model = SmallTransformer(data.vocab_size("history"), positions=1024, width=32, layers=1)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def tokens_a_second(loader: eb.Loader) -> float:
+        tokens, began = 0, time.process_time()
+        for batch in islice(loader, steps):
+            optimizer.zero_grad()
+            model(batch).backward()
+            optimizer.step()
+            tokens += int(batch.inputs["history"]["lengths"].sum())
+        return tokens / (time.process_time() - began)
+
+    padded = tokens_a_second(data.loader(batch_size=BUDGET // 1024, shuffle=True))
+    bucketed = tokens_a_second(data.loader(max_tokens=BUDGET, bucket=True, shuffle=True))
+    result = f"{bucketed / padded:.1f}x ({bucketed:,.0f} tokens/s)"
+    yield "training, bucketed over shuffled and padded", result, "at least 3x"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1)
+    scale = parser.parse_args().scale
+    torch.set_num_threads(1)
+    console, table = Console(width=120), Table("bank, in CPU time", "result", "goal")
+    with tempfile.TemporaryDirectory() as scratch, console.status("Writing the workload") as status:
+        folder = Path(scratch)
+        write_workload(folder, scale=scale)
+        data = eb.prepare(folder / "bank.yaml", device="cpu")
+        for figures in (
+            preparing(folder, data),
+            loading(folder, data),
+            padding(data),
+            planning(data, round(10_000_000 * scale)),
+            training(data, steps=max(1, round(20 * scale))),
+        ):
+            status.update(f"Measuring {figures.__name__}")
+            for figure in figures:
+                table.add_row(*figure)
+    console.print(table)
+
+
+if __name__ == "__main__":
+    main()

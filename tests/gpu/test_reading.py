@@ -1,0 +1,55 @@
+"""The cuDF route and the Arrow route give the same store."""
+
+import copy
+
+import pytest
+
+import eventbatch as eb
+from eventbatch import devices
+from eventbatch.gpu.emulator import cudf as emulated_cudf
+from eventbatch.gpu.emulator import emulated_runtime
+from eventbatch.gpu.runtime import cuda_runtime
+from tests.helpers import plain, whole
+from tests.random_cases import random_case
+from tests.test_sources import EVENTS, EXPECTED, SPEC, values, write
+
+
+@pytest.fixture
+def runtime(gpu, monkeypatch):
+    """A runtime of the test's own, which `prepare` then uses."""
+    own = copy.copy(cuda_runtime(None) if gpu == "cuda" else emulated_runtime())
+    monkeypatch.setattr(devices, "_gpu_backend", lambda _: devices.GpuBackend(own))
+    return own
+
+
+@pytest.fixture
+def cudf(runtime):
+    return runtime.cudf or pytest.skip("no cuDF")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_cupy_alone_gives_the_same_store_and_batches(gpu, runtime, tmp_path, seed):
+    runtime.cudf = None
+    case = random_case(seed)
+    datasets = case.prepare("cpu"), case.prepare(gpu, form="parquet", folder=tmp_path)
+    ours, theirs = (whole(data, case.spec.get("fit_split")) for data in datasets)
+    assert ours.metadata["fingerprints"] == theirs.metadata["fingerprints"]
+    assert plain(ours) == plain(theirs)
+
+
+@pytest.mark.filterwarnings("error")
+def test_cudf_reads_parquet_and_frames_without_arrow(gpu, cudf, tmp_path, monkeypatch):
+    frame = cudf.DataFrame.from_arrow(EVENTS.set_column(2, "shop", EVENTS["shop"].dictionary_encode()))
+    assert values(frame, "cpu") == EXPECTED
+    monkeypatch.delattr("eventbatch.read.parquet.ParquetPart.read")
+    monkeypatch.setattr("eventbatch.read.frames._CudfFrame.read", None)
+    monkeypatch.setattr("eventbatch.read.parts.Part.read", None)
+    assert values(frame, gpu) == values(write(EVENTS, tmp_path / "[e].parquet"), gpu) == EXPECTED
+
+
+def test_a_cudf_that_fails_its_check_is_not_used(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "_gpu_backend", devices.GpuBackend)
+    monkeypatch.setattr(emulated_cudf.Series, "fillna", lambda series, value: series.astype("float64"))
+    with pytest.warns(UserWarning, match="cuDF failed its check"):
+        data = eb.prepare(SPEC, tables={"events": write(EVENTS, tmp_path / "e.parquet")}, device="emulated")
+    assert plain(whole(data).inputs["history"]["values"]) == EXPECTED

@@ -1,0 +1,158 @@
+"""Whatever the emulator offers exists in the real library, and takes the same arguments there.
+
+The backend can call only what the emulator offers, so this binds each of its calls.
+"""
+
+import ast
+import inspect
+import operator
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from eventbatch.gpu import runtime
+from eventbatch.gpu.emulator import array, cudf, cupy, cupy_cuda, kernels, torch_cuda
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="CuPy and cuDF are installed on Linux only")
+
+CUDF_SOURCE = Path(sys.prefix, "cudf-source", "cudf")
+PROTOCOLS = ("__init__", "__call__", "__enter__", "__exit__", "__len__", "__getitem__", "__cuda_stream__")
+
+
+def offered(owner):
+    """List the public functions and methods that a stand-in module or class defines."""
+    module = getattr(owner, "__module__", owner.__name__)
+    return {
+        name: member
+        for name, member in inspect.getmembers(owner, inspect.isroutine)
+        if (name in PROTOCOLS or not name.startswith("_")) and getattr(member, "__module__", None) == module
+    }
+
+
+def parse(arguments):
+    """Make a signature from text, such as the first line of a Cython docstring, where C types precede names."""
+    parameters = []
+    for argument in filter(None, (part.strip() for part in re.sub(r"\([^()]*\)", "0", arguments).split(","))):
+        head, has_default, _ = argument.partition("=")
+        parameters.append(head.partition(":")[0].split()[-1] + ("=None" if has_default else ""))
+    return inspect.signature(eval(f"lambda {', '.join(parameters)}: None"))
+
+
+def real_signature(function):
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return parse(re.search(r"^[\w.]+\((.*)\)", function.__doc__.strip())[1].replace("\\*", "*"))
+
+
+def assert_binds(fake, real):
+    """Bind the stand-in's arguments by position and by name. A keyword that only `**kwargs` would take is refused."""
+    ours = [p for p in inspect.signature(fake).parameters.values() if p.name != "self" and not p.name.startswith("_")]
+    real = real.replace(parameters=[p for p in real.parameters.values() if p.name not in ("self", "cls")])
+    positional = [p.name for p in ours if p.kind is not p.KEYWORD_ONLY]
+    keywords = {p.name: p.name for p in ours if p.kind is p.KEYWORD_ONLY}
+    bound = real.bind(*positional, **keywords).arguments
+    assert bound == {name: name for name in (*positional, *keywords)}
+
+
+@pytest.fixture(scope="module")
+def real_cupy():
+    import cupy
+
+    return cupy
+
+
+@pytest.mark.parametrize("name", offered(cupy))
+def test_cupy_functions(real_cupy, name):
+    assert_binds(getattr(cupy, name), real_signature(getattr(real_cupy, name)))
+
+
+CUPY_CLASSES = {
+    "ndarray": array.DeviceArray,
+    "RawModule": kernels.RawModule,
+    "RawKernel": kernels.RawKernel,
+    **{f"cuda.{name}": getattr(cupy_cuda, name) for name in ("Device", "Stream", "MemoryPool")},
+}
+
+
+@pytest.mark.parametrize("path", CUPY_CLASSES)
+def test_cupy_classes(real_cupy, path):
+    fake, real = CUPY_CLASSES[path], operator.attrgetter(path)(real_cupy)
+    for name, method in offered(fake).items():
+        assert hasattr(real, name)
+        if name == "__init__" and path not in ("ndarray", "RawKernel"):
+            assert_binds(method, real_signature(real))
+        elif name == "__call__":
+            assert_binds(method, parse(re.search(r"\((.*)\)", real.__call__.__doc__)[1]))
+        elif not name.startswith("_"):
+            assert_binds(method, real_signature(getattr(real, name)))
+    for name, member in vars(fake).items():
+        if name.startswith("__") and inspect.isfunction(member):
+            assert hasattr(real, name)
+
+
+def test_cupy_calls_outside_the_emulator(real_cupy):
+    assert_binds(cupy_cuda.using_allocator, real_signature(real_cupy.cuda.using_allocator))
+    calls = re.findall(r"\bcupy\.([\w.]+)\(", inspect.getsource(runtime))
+    assert {"cuda.get_allocator", "cuda.set_allocator"} < set(calls)
+    assert all(callable(operator.attrgetter(call)(real_cupy)) for call in calls)
+
+
+def test_torch_calls():
+    for name, fake in vars(torch_cuda.cuda).items():
+        assert_binds(fake, inspect.signature(getattr(torch.cuda, name)) if name != "Stream" else parse("device"))
+    assert list(inspect.signature(torch.cuda.Stream.__new__).parameters)[1] == "device"
+    for name, fake in offered(torch_cuda.Stream).items():
+        if name != "__init__":
+            assert_binds(fake, inspect.signature(getattr(torch.cuda.Stream, name)))
+    assert all(hasattr(torch.Tensor, name) for name in offered(torch_cuda.Tensor))
+
+
+CUDF_CLASSES = {
+    cudf.Series: [
+        "series.Series",
+        "single_column_frame.SingleColumnFrame",
+        "indexed_frame.IndexedFrame",
+        "frame.Frame",
+    ],
+    cudf.Index: ["index.Index", "single_column_frame.SingleColumnFrame"],
+    cudf.DataFrame: ["dataframe.DataFrame", "indexed_frame.IndexedFrame", "frame.Frame"],
+}
+
+
+def definitions(path, inside=None):
+    body = ast.parse((CUDF_SOURCE / path).read_text()).body
+    if inside:
+        (body,) = [node.body for node in body if isinstance(node, ast.ClassDef) and node.name == inside]
+    return {node.name: node for node in body if isinstance(node, ast.FunctionDef)}
+
+
+def source_signature(definition):
+    for argument in ast.walk(definition.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return parse(ast.unparse(definition.args))
+
+
+@pytest.mark.parametrize("fake", CUDF_CLASSES)
+def test_cudf_methods(fake):
+    real = {}
+    for module, name in (base.split(".") for base in reversed(CUDF_CLASSES[fake])):
+        real |= definitions(f"core/{module}.py", name)
+    for name, method in offered(fake).items():
+        if name != "__init__":
+            assert_binds(method, source_signature(real[name]))
+
+
+def test_cudf_functions():
+    assert list(offered(cudf)) == ["read_parquet"]
+    assert_binds(cudf.read_parquet, source_signature(definitions("io/parquet.py")["read_parquet"]))
+
+
+@pytest.mark.parametrize("fake", [lambda a, *, sides: 0, lambda v, a: 0, lambda: 0])
+def test_a_wrong_call_does_not_bind(fake):
+    with pytest.raises((AssertionError, TypeError)):
+        assert_binds(fake, parse("a, v=None, str side='left', **kwargs"))

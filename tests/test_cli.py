@@ -1,0 +1,43 @@
+"""The commands, run as a user runs them."""
+
+import re
+import subprocess
+import sys
+
+import eventbatch as eb
+
+
+def run(*arguments, module="eventbatch"):
+    return subprocess.run([sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True)
+
+
+def assert_learned(output):
+    before, after = map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)\.", output).groups())
+    assert after < before / 3
+
+
+def test_the_demo_shows_a_sample_and_learns_on_the_gpu_code(tmp_path):
+    finished = run("demo", "--device", "emulated", "--keep", tmp_path / "bank")
+    assert finished.returncode == 0, finished.stderr
+    assert "samples on emulated" in finished.stdout
+    assert "masked; the label is" in finished.stdout
+    assert_learned(finished.stdout)
+    assert len(eb.prepare(tmp_path / "bank" / "bank.yaml")) == 2000
+
+
+def test_doctor_names_the_backend_and_the_reason():
+    assert re.search(r"Backend +(cpu|cuda:\d) +\n +Why +(torch|CuPy) ", run("doctor").stdout)
+
+
+def test_a_refusal_has_no_traceback_and_overwrites_nothing(tmp_path):
+    (tmp_path / "users.csv").write_text("mine")
+    finished = run("demo", "--keep", tmp_path)
+    assert finished.returncode == 1
+    assert finished.stderr == f"eventbatch: --keep: {tmp_path} is not an empty folder. Name a new one.\n"
+    assert (tmp_path / "users.csv").read_text() == "mine"
+
+
+def test_the_benchmark_runs():
+    finished = run("--scale", "0.005", module="benches.bank")
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stdout.count("at least") + finished.stdout.count("at most") == 10
