@@ -21,6 +21,7 @@ from benches import baselines
 from benches.timing import drain, median_seconds
 from benches.workload import TABLE_SHARES, write_workload
 from eventbatch.demo.model import SmallTransformer
+from eventbatch.loading.even_epochs import EvenEpochs
 from eventbatch.loading.options import Batching
 from eventbatch.loading.plan import Sizing, plan_epoch
 from eventbatch.loading.sampling import choose
@@ -84,7 +85,8 @@ def planning(data: eb.Dataset, count: int) -> Iterator[Figure]:
 
     def plan(layout: eb.spec.Padded | eb.spec.Rows, *, bucket: bool) -> None:
         options = Batching(max_tokens=BUDGET, shuffle=True, bucket=bucket)
-        plan_epoch(choose(rows, keys, None, options, 0), Sizing(lengths, layout), options, 0, contents.backend)
+        sizing, backend = Sizing(lengths, layout), contents.backend
+        EvenEpochs(lambda n: plan_epoch(choose(rows, keys, None, options, n), sizing, options, n, backend)).plan(0)
 
     seconds = median_seconds(
         {
@@ -100,8 +102,16 @@ def planning(data: eb.Dataset, count: int) -> Iterator[Figure]:
         yield f"planning {count:,} samples, {name}, time over np.argsort", result, "at most 5x"
 
 
-def training(data: eb.Dataset, steps: int) -> Iterator[Figure]:
-    """Train one model on each loader in turn, with the same most slots in a batch."""
+def training(folder: Path, steps: int) -> Iterator[Figure]:
+    """Train one model on each loader in turn, with the same most slots in a batch.
+
+    Vocabularies are capped, which changes no length. A softmax over all 61,000 ids would be most of so small a
+    model's work, and that work is the same for each real token however a batch is padded.
+    """
+    spec = eb.Spec.load(folder / "bank.yaml").to_dict()
+    for fields in spec["inputs"]["history"]["events"].values():
+        fields["c20k"]["max_size"] = 300
+    data = eb.prepare(spec, device="cpu")
     torch.manual_seed(0)
     model = SmallTransformer(data.vocab_size("history"), positions=1024, width=32, layers=1)
     optimizer = torch.optim.AdamW(model.parameters())
@@ -136,7 +146,7 @@ def main() -> None:
             loading(folder, data),
             padding(data),
             planning(data, round(10_000_000 * scale)),
-            training(data, steps=max(1, round(20 * scale))),
+            training(folder, steps=max(1, round(20 * scale))),
         ):
             status.update(f"Measuring {figures.__name__}")
             for figure in figures:

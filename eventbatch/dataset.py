@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
@@ -110,9 +110,11 @@ class Dataset:
             epoch=epoch,
             max_samples=max_samples,
             balance=balance,
-            layouts=dict(layouts or {}),
+            layouts=cast(Any, layouts or {}),
         )
         placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
+        if not (finalizer is None or callable(finalizer)):
+            raise EventbatchError(f"finalizer: expected a function of a batch, got {finalizer!r:.60}.")
         delivery = None if device is None else open_delivery(self._contents.backend, device)
         return Loader(self._contents, Planner(self._contents, batching, weights), placing, delivery, finalizer)
 

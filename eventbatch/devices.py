@@ -60,6 +60,8 @@ def choose_backend() -> tuple[Backend, str]:
 def open_delivery(source: Backend, device: str | torch.device) -> Delivery | None:
     """Return what brings a backend's batches to `device`, or None if they are there already."""
     name = str(device)
+    if name == "auto":
+        name = "cuda" if source.name == "cpu" and torch.cuda.is_available() else source.name
     if name == source.name or (name == "cuda" and source.name.startswith("cuda:")):
         return None
     with at(f"device={name!r}"):

@@ -6,6 +6,7 @@ from itertools import chain, pairwise
 import numpy as np
 import pytest
 
+from eventbatch.loading import even_epochs
 from tests.helpers import IGNORE, masked, plain, prepare_lengths, refused, rows_of, varied_lengths, whole
 from tests.oracle import lay_out
 
@@ -47,6 +48,28 @@ def test_any_plan_keeps_the_budget_and_has_every_sample_once(device, layout, shu
         assert rows_of(batches) == rows_of(reference)
 
 
+@pytest.mark.parametrize("options", [{"shuffle": True}, {"shuffle": True, "bucket": True}, {"weights": range(101)}])
+@pytest.mark.parametrize("trials", [True, False])
+def test_every_epoch_has_the_same_number_of_new_batches(options, trials, monkeypatch):
+    monkeypatch.setattr(even_epochs, "_MOST_SAMPLES_FOR_TRIALS", 1000 * trials)
+    lengths = varied_lengths(101) + 2
+    loader = prepare_lengths(lengths, "cpu").loader(max_tokens=90, **options)
+    steps, epochs = len(loader), [rows_of(loader) for _ in range(60)]
+    assert {len(epoch) for epoch in epochs} == {steps}
+    assert len({str(epoch) for epoch in epochs}) == 60
+    assert all(0 < len(rows) * max(lengths[rows]) <= 90 for rows in chain(*epochs))
+    assert "weights" in options or all(sorted(chain(*epoch)) == list(range(101)) for epoch in epochs)
+
+
+def test_equal_lengths_need_no_spare_batches():
+    assert len(prepare_lengths([10] * 9, "cpu").loader(max_tokens=20, shuffle=True)) == 5
+
+
+def test_bucketing_empty_histories_is_worth_a_warning(caplog):
+    prepare_lengths([0, 0, 3], "cpu", target=masked()).loader(batch_size=2, bucket=True)
+    assert "2 samples have no tokens" in caplog.text
+
+
 def filled(loader):
     valid = [batch.inputs["history"]["valid"] for batch in loader]
     return sum(int(v.sum()) for v in valid) / sum(v.numel() for v in valid)
@@ -72,9 +95,11 @@ def test_bucketing_without_shuffling_goes_longest_first(device):
     assert rows_of(prepare_lengths([1, 5, 2, 5, 0], device).loader(batch_size=2, bucket=True)) == [[1, 3], [2, 0], [4]]
 
 
-def test_dropping_under_bucketing_does_not_single_out_short_samples():
-    loader = prepare_lengths(range(1, 12), "cpu").loader(batch_size=5, shuffle=True, bucket=True, drop_last=True)
-    assert len({(set(range(11)) - set(chain(*rows_of(loader)))).pop() for _ in range(40)}) > 7
+@pytest.mark.parametrize(("budget", "ever_dropped"), [(None, 11), (1000, 11), (30, 0)])
+def test_dropping_under_bucketing_does_not_single_out_short_samples(budget, ever_dropped):
+    data = prepare_lengths(range(1, 12), "cpu")
+    loader = data.loader(batch_size=5, max_tokens=budget, shuffle=True, bucket=True, drop_last=True)
+    assert len({row for _ in range(100) for row in set(range(11)) - set(chain(*rows_of(loader)))}) == ever_dropped
 
 
 def test_dropping_spares_batches_that_the_budget_cut_short():

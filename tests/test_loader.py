@@ -184,6 +184,8 @@ def test_the_profile_says_where_the_last_batch_spent_its_time(device):
         ({"layouts": {"own": "packed"}}, "layouts: 'own' is no input of events"),
         ({"rank": 2, "world_size": 2}, "rank: must be below"),
         ({"world_size": 2}, "Give both, or neither"),
+        ({"layouts": "packed"}, "layouts: .*dictionary"),
+        ({"finalizer": 3}, "finalizer: expected a function"),
         ({"epoch": -1}, "epoch: "),
     ],
 )

@@ -3,6 +3,7 @@
 import itertools
 import json
 
+import pyarrow as pa
 import pytest
 import torch
 
@@ -121,6 +122,9 @@ def test_a_failing_row_raises(workers, raised, seen):
         ([[1]], {"workers": 2}, "pytorch loader: workers: unknown key.*Did you mean 'num_workers'"),
         ([[1]], {"combine": "mix", "mix_weights": [1, 2]}, "there are 2, for 1 datasets"),
         ([[1]], {"kind": "device", "batch_size": 1}, "takes datasets from prepare"),
+        ([[1]], {"seed": None}, "seed: expected a whole number"),
+        ([[1]], {"preprocessors": abs}, "preprocessors: "),
+        ([pa.table({"x": [1]})], {}, "indexed by column"),
         ([5], {}, "has no rows"),
         ([], {}, "at least one dataset"),
     ],
@@ -181,3 +185,20 @@ def test_an_abandoned_resumed_pass_starts_again_in_every_dataset():
     resumed.load_state_dict(loader.state_dict())
     next(iter(resumed))
     assert rows_of(resumed) == rows_of(loader)
+
+
+@pytest.mark.parametrize(("taken", "next_epoch"), [(2, 0), (4, 1)])
+def test_the_end_of_an_epoch_is_known_after_the_world_size_changes(taken, next_epoch):
+    datasets = [prepare_lengths([1] * 13, "cpu")]
+    alone, paired = (create(datasets, kind="device", batch_size=1, rank=0, world_size=size) for size in (1, 2))
+    list(itertools.islice(alone, 5))
+    paired.load_state_dict(alone.state_dict())
+    list(itertools.islice(paired, taken))
+    assert next(iter(paired)).metadata["epoch"] == next_epoch
+
+
+def test_a_second_pass_over_a_used_up_iterator_is_refused():
+    loader = create([iter([1, 2])])
+    assert list(loader) == [1, 2]
+    with refused("an earlier pass used it up"):
+        list(loader)

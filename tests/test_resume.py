@@ -82,6 +82,15 @@ def test_saving_and_restoring_twice_while_prefetching_and_changing_device(device
     assert len(json.dumps(state)) < 1000
 
 
+def test_skipping_holds_for_the_epoch_that_is_set_next_and_for_one_pass(device):
+    plain_run, skipping = (prepare(device).loader(**BUDGETED, rank=1, world_size=2) for _ in range(2))
+    plain_run.set_epoch(4)
+    skipping.skip(2).set_epoch(4)
+    assert skipping.steps_left == len(skipping) - 2
+    assert list(map(plain, skipping)) == list(map(plain, plain_run))[2:]
+    assert list(map(plain, skipping)) == list(map(plain, plain_run))
+
+
 def test_skipped_batches_are_not_assembled():
     data, made = prepare("cpu"), []
     loader = data.loader(batch_size=10)

@@ -10,7 +10,7 @@ from eventbatch.loaders.base import ConfiguredLoader, LoaderOptions, Processing
 from eventbatch.loaders.combining import combine, combined_length
 from eventbatch.loading.loader import Loader
 from eventbatch.loading.options import Batching, Placing
-from eventbatch.loading.position import Position
+from eventbatch.loading.position import Position, Positioned
 from eventbatch.options import Natural, Options, plain_errors
 
 
@@ -29,7 +29,7 @@ class _State(Options):
     loaders: tuple[dict[str, Any], ...]
 
 
-class DeviceLoader(ConfiguredLoader):
+class DeviceLoader(ConfiguredLoader, Positioned):
     """An item is a `Batch`, or with `zip` a tuple of them."""
 
     options_type: ClassVar[type[LoaderOptions]] = DeviceOptions
@@ -47,15 +47,6 @@ class DeviceLoader(ConfiguredLoader):
         arguments = {key: value for key, value in self.options if key not in ("kind", "combine", "mix_weights")}
         self._loaders: list[Loader] = [dataset.loader(**arguments) for dataset in self.datasets]
         self._holds_loaded_states = False
-
-    @property
-    def epoch(self) -> int:
-        return self._position.epoch
-
-    @property
-    def sampler(self) -> "DeviceLoader":
-        """The loader itself, for trainers that call `loader.sampler.set_epoch`."""
-        return self
 
     def __len__(self) -> int:
         return combined_length([len(loader) for loader in self._loaders], self.options)
@@ -76,7 +67,6 @@ class DeviceLoader(ConfiguredLoader):
     def __iter__(self) -> Iterator[Any]:
         self._move(position := self._position.for_next_pass())
         ended = self._ended
-        steps = len(self)
 
         def batches(index: int) -> Generator[Any, None, None]:
             yield from self._loaders[index]
@@ -86,7 +76,8 @@ class DeviceLoader(ConfiguredLoader):
             streams = [None if over else stack.enter_context(closing(batches(i))) for i, over in enumerate(ended)]
             for item in combine(streams, self.options, self.seed, position.epoch, position.cursor):
                 processed = self.process(item)
-                position.advance(position.cursor + 1, is_last=position.cursor + 1 == steps)
+                left = [0 if over else loader.steps_left for loader, over in zip(self._loaders, ended, strict=True)]
+                position.advance(position.cursor + 1, is_last=not combined_length(left, self.options))
                 yield processed
         if position is self._position:
             self._move(position.next_epoch())

@@ -80,6 +80,7 @@ class _Orders:
     def __init__(self, options: TorchOptions, datasets: Sequence[Any], seed: int) -> None:
         self._options, self._datasets, self._seed = options, datasets, seed
         self.position = Position.start(None)
+        self._used_up: set[int] = set()
 
     def set_epoch(self, epoch: int) -> None:
         self.position = self.position.at_epoch(epoch)
@@ -101,11 +102,20 @@ class _Orders:
         return itertools.islice(orders, options.max_samples)
 
     def _stream(self, index: int) -> Iterator[Any]:
-        dataset, travels = self._datasets[index], self._options.num_workers > 0
+        dataset = self._datasets[index]
         if _has_random_access(dataset):
             return (_Lookup(index, row) for row in range(len(dataset)))
-        # A row that fails to pickle inside the DataLoader's queue would hang the pass, and not raise.
-        return (_Read(pickle.dumps(row) if travels else row, travels) for row in dataset)
+        if index in self._used_up:
+            raise EventbatchError(f"dataset {index} is an iterator, and an earlier pass used it up. Give an iterable.")
+        return self._read(index)
+
+    def _read(self, index: int) -> Iterator[_Read]:
+        dataset, travels = self._datasets[index], self._options.num_workers > 0
+        for row in dataset:
+            # A row that fails to pickle inside the DataLoader's queue would hang the pass, and not raise.
+            yield _Read(pickle.dumps(row) if travels else row, travels)
+        if isinstance(dataset, Iterator):
+            self._used_up.add(index)
 
     def _shuffled(self, orders: Iterator[Any], datasets: Sequence[Any], key: np.uint64) -> Iterator[Any]:
         whole = all(map(_has_random_access, datasets))
@@ -124,10 +134,11 @@ class TorchLoader(ConfiguredLoader, DataLoader[Any]):
 
     def __init__(self, options: TorchOptions, datasets: Sequence[Any], process: Processing, seed: int) -> None:
         for dataset in datasets:
+            name = type(dataset).__name__
+            if hasattr(dataset, "columns"):
+                raise EventbatchError(f"a {name} is indexed by column. Give its rows, as a list of dicts.")
             if not (_has_random_access(dataset) or isinstance(dataset, Iterable)):
-                raise EventbatchError(
-                    f"a {type(dataset).__name__} has no rows. For prepared data use the kind `device`."
-                )
+                raise EventbatchError(f"a {name} has no rows. For prepared data use the kind `device`.")
         ConfiguredLoader.__init__(self, options, datasets, process, seed)
         self._orders, self._generator = _Orders(options, self.datasets, seed), torch.Generator()
         DataLoader.__init__(

@@ -5,11 +5,17 @@ from typing import Any, TypeVar
 
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.loaders.base import ConfiguredLoader, Processing
-from eventbatch.options import plain_errors
+from eventbatch.options import Integer, Options, plain_errors
 
 _Kind = TypeVar("_Kind", bound=type[ConfiguredLoader])
 
 _KINDS: dict[str, type[ConfiguredLoader]] = {}
+
+
+class _Arguments(Options):
+    preprocessors: Sequence[Callable[[Any], Any]]
+    finalizer: Callable[[Any], Any] | None
+    seed: Integer
 
 
 def register(kind: str) -> Callable[[_Kind], _Kind]:
@@ -46,11 +52,12 @@ def create(
     with at(f"{kind} loader"):
         if not isinstance(datasets, list | tuple) or not datasets:
             raise EventbatchError("`datasets` is a list of at least one dataset. Write [dataset] for just one.")
+        checked = _Arguments(preprocessors=preprocessors, finalizer=finalizer, seed=seed)
         with plain_errors():
             options = _KINDS[kind].options_type.model_validate(config)
         if options.mix_weights and len(options.mix_weights) != len(datasets):
             raise EventbatchError(f"mix_weights: there are {len(options.mix_weights)}, for {len(datasets)} datasets.")
-        loader = _KINDS[kind](options, datasets, Processing(tuple(preprocessors), finalizer), seed)
+        loader = _KINDS[kind](options, datasets, Processing(tuple(checked.preprocessors), finalizer), checked.seed)
     for preprocessor in preprocessors:
         if setup := getattr(preprocessor, "setup", None):
             setup(datasets)

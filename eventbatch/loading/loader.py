@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -18,7 +18,7 @@ from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Placing
 from eventbatch.loading.plan import deal, step_count
 from eventbatch.loading.planner import Planner
-from eventbatch.loading.position import Position
+from eventbatch.loading.position import Position, Positioned
 from eventbatch.loading.state import State
 from eventbatch.randomness import Purpose, epoch_key
 
@@ -35,7 +35,7 @@ class BatchProfile:
     """How long the training loop stood still. With prefetching it can be less than `assemble`."""
 
 
-class Loader:
+class Loader(Positioned):
     """Made by `Dataset.loader`. A finished pass moves to the next epoch, and an abandoned one starts again."""
 
     def __init__(
@@ -51,19 +51,25 @@ class Loader:
         self._position = Position.start(planner.options.epoch)
         self.last_batch_profile: BatchProfile | None = None
 
-    @property
-    def epoch(self) -> int:
-        return self._position.epoch
-
-    @property
-    def sampler(self) -> "Loader":
-        """The loader itself, for trainers that call `loader.sampler.set_epoch`."""
-        return self
-
     def __len__(self) -> int:
-        """The steps in the whole of the current epoch, the same on every rank."""
+        """The steps in a whole epoch, the same in every epoch and on every rank."""
+        return self._steps_from(0)
+
+    @property
+    def steps_left(self) -> int:
+        """The steps of the current epoch that have not been yielded."""
+        return self._steps_from(self._position.cursor)
+
+    def _steps_from(self, cursor: int) -> int:
         _, world_size = self._placing.rank_and_world_size()
-        return step_count(len(self._planner.plan(self.epoch)), world_size, drop_last=self._planner.options.drop_last)
+        batches = len(self._planner.plan(self.epoch)) - cursor
+        return step_count(batches, world_size, drop_last=self._planner.options.drop_last)
+
+    def skip(self, steps: int) -> Self:
+        """Make the next pass, of whichever epoch, start after `steps` steps. For trainers that save only a count."""
+        self._position = self._position.skipping(steps, self._placing.rank_and_world_size()[1])
+        self._position.cursor = min(self._position.cursor, len(self._planner.plan(self.epoch)))
+        return self
 
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch's. A state of that same epoch, if just loaded, is kept."""

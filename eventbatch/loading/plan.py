@@ -57,7 +57,8 @@ def plan_epoch(rows: np.ndarray, sizing: Sizing | None, options: Batching, epoch
         edges = _cut(len(rows), sizing.layout.batch_end(sizing.lengths[rows], budget), size or len(rows))
     else:
         edges = np.append(np.arange(0, len(rows), size), len(rows))
-    if options.drop_last and size and len(rows) and edges[-1] - edges[-2] < size:
+    # Once sorted, the last batch holds the shortest samples, and dropping it would starve them.
+    if options.drop_last and size and order is None and len(rows) and edges[-1] - edges[-2] < size:
         edges = edges[:-1]
     plan = Plan(rows, edges)
     if options.bucket and (batch_key := key(Purpose.BATCH_ORDER)) is not None:

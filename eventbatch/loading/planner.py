@@ -1,6 +1,9 @@
 """Check a loader's options against its dataset once, then plan any epoch."""
 
 import hashlib
+import logging
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,8 +12,12 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.layouts.base import Layout
 from eventbatch.loading import sampling
 from eventbatch.loading.contents import Contents
+from eventbatch.loading.even_epochs import EvenEpochs
 from eventbatch.loading.options import Batching
 from eventbatch.loading.plan import Plan, Sizing, plan_epoch
+from eventbatch.targets.base import TokenTarget
+
+_log = logging.getLogger("eventbatch")
 
 
 class Planner:
@@ -22,12 +29,26 @@ class Planner:
         self._sizing = self._checked_sizing(self._length_input) if self._length_input else None
         self._weights = self._checked_weights(weights)
         self._latest: tuple[int, Plan] | None = None
+        self._warn_of_empty_batches()
 
     def plan(self, epoch: int) -> Plan:
         if self._latest is None or self._latest[0] != epoch:
-            rows = sampling.choose(self._rows, self._contents.samples.keys, self._weights, self.options, epoch)
-            self._latest = epoch, plan_epoch(rows, self._sizing, self.options, epoch, self._contents.backend)
+            self._latest = epoch, self._plan(epoch)
         return self._latest[1]
+
+    @cached_property
+    def _plan(self) -> Callable[[int], Plan]:
+        options, sizing, weights, rows = self.options, self._sizing, self._weights, self._rows
+        keys, backend = self._contents.samples.keys, self._contents.backend
+        if sizing and options.max_tokens and options.batch_size:
+            widest = int(sizing.layout.slots_alone(sizing.lengths[rows].max(initial=0, keepdims=True))[0])
+            if widest * options.batch_size <= options.max_tokens:
+                options = options.model_copy(update={"max_tokens": None})
+
+        def draw(epoch: int) -> Plan:
+            return plan_epoch(sampling.choose(rows, keys, weights, options, epoch), sizing, options, epoch, backend)
+
+        return EvenEpochs(draw).plan if options.max_tokens and (options.shuffle or weights is not None) else draw
 
     def settings(self) -> dict[str, Any]:
         """Return, as JSON, all that decides the plans besides the dataset."""
@@ -44,6 +65,16 @@ class Planner:
                 f"{sample} takes {slots[over[0]]:,} slots of {name!r}, over the {advice} to {slots.max():,}, "
                 f"or lower inputs.{name}.max_events."
             )
+
+    def _warn_of_empty_batches(self) -> None:
+        targets = self._contents.spec.targets.values()
+        has_labels = any(isinstance(t, TokenTarget) and t.input == self._length_input for t in targets)
+        if self._sizing and self.options.bucket and has_labels:
+            empty = np.count_nonzero(self._sizing.lengths[self._rows] == 0)
+            if empty:
+                _log.warning(
+                    "%d samples have no tokens. Bucketing can make a batch of only those, whose loss is NaN", empty
+                )
 
     def _checked_layouts(self) -> dict[str, Layout]:
         histories = self._contents.histories

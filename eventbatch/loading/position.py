@@ -2,8 +2,15 @@
 
 import numbers
 from dataclasses import dataclass, replace
+from typing import Self
 
 from eventbatch.errors import EventbatchError
+
+
+def _natural(name: str, value: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < 0:
+        raise EventbatchError(f"{name}: expected a whole number from 0, got {value!r}.")
+    return int(value)
 
 
 @dataclass
@@ -13,6 +20,8 @@ class Position:
     cursor: int = 0
     is_resuming: bool = False
     """A state was loaded, and nothing has been yielded since."""
+    is_skipping: bool = False
+    """The cursor holds for whichever epoch is set next."""
     is_finished: bool = False
     """The last step was yielded. Trainers that count steps never ask for the one after it."""
 
@@ -23,12 +32,15 @@ class Position:
     def resumed(self, epoch: int, cursor: int) -> "Position":
         return Position(epoch, self.is_pinned, cursor, is_resuming=True)
 
+    def skipping(self, steps: int, world_size: int) -> "Position":
+        cursor = _natural("steps", steps) * world_size
+        return Position(self.for_next_pass().epoch, self.is_pinned, cursor, is_resuming=True, is_skipping=True)
+
     def at_epoch(self, epoch: int) -> "Position":
-        if isinstance(epoch, bool) or not isinstance(epoch, numbers.Integral) or epoch < 0:
-            raise EventbatchError(f"an epoch is a whole number from 0, got {epoch!r}.")
+        epoch = _natural("epoch", epoch)
         if self.is_pinned or (self.is_resuming and epoch == self.epoch):
             return self
-        return Position(int(epoch), is_pinned=False)
+        return replace(self, epoch=epoch) if self.is_skipping else Position(epoch, is_pinned=False)
 
     def next_epoch(self) -> "Position":
         return Position(self.epoch + (not self.is_pinned), self.is_pinned)
@@ -39,4 +51,20 @@ class Position:
         return replace(self, cursor=self.cursor if self.is_resuming else 0)
 
     def advance(self, cursor: int, *, is_last: bool) -> None:
-        self.cursor, self.is_resuming, self.is_finished = cursor, False, is_last
+        self.cursor, self.is_resuming, self.is_skipping, self.is_finished = cursor, False, False, is_last
+
+
+class Positioned:
+    """A loader that has a position, and the attributes through which trainers set its epoch."""
+
+    _position: Position
+    batch_sampler = None
+
+    @property
+    def epoch(self) -> int:
+        return self._position.epoch
+
+    @property
+    def sampler(self) -> Self:
+        """The loader itself: Lightning calls `loader.sampler.set_epoch`."""
+        return self

@@ -18,7 +18,9 @@ def given_weights(weights: object, contents: Contents, rows: np.ndarray) -> np.n
             raise EventbatchError(f"weights: {weights!r} is not under `samples.passthrough` {known}")
         weights = samples.passthrough[weights].to_numpy()
     try:
-        values = np.asarray(weights.cpu() if isinstance(weights, torch.Tensor) else weights, np.float64)
+        values = np.asarray(
+            weights.detach().cpu().double() if isinstance(weights, torch.Tensor) else weights, np.float64
+        )
     except (TypeError, ValueError) as error:
         raise EventbatchError(f"weights: expected numbers ({error}).") from error
     if values.shape != (len(samples),):
