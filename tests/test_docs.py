@@ -1,0 +1,41 @@
+"""The manual's examples run, on the demo's tables, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import eventbatch as eb
+from eventbatch.demo.bank import write_bank
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    write_bank(tmp_path, users=400)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(eb.loaders.registry, "_KINDS", dict(eb.loaders.registry._KINDS))
+    for block in blocks(page, "yaml"):
+        Path(re.match(r"# (\S+)", block)[1]).write_text(block)
+    names = {"__name__": "example"}
+    for block in blocks(page, "python"):
+        exec(compile(block, page.name, "exec"), names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
+        target = (page.parent / file).read_text().lower()
+        assert not heading or f"# {heading.replace('-', ' ')}\n" in target
+
+
+def test_every_key_of_the_spec_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES)
+    keys = {key for name in eb.spec.__all__ for key in getattr(eb.spec, name).model_fields}
+    assert {key for key in keys if f"`{key}`" not in manual} == set()
