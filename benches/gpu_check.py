@@ -6,7 +6,8 @@ It runs the backend tests, the stream tests, compute-sanitizer and the timings, 
 the same steps run on the emulator, under ASan and UBSan in place of compute-sanitizer. That keeps the command
 working and checks the kernels' memory accesses, but its timings mean nothing and are not recorded.
 
-It needs torch, CuPy, pyarrow, pydantic, PyYAML and pytest, and neither an installed eventbatch nor a network.
+It needs torch, CuPy, pyarrow, pydantic, PyYAML, safetensors and pytest, with typer and rich for the CLI's tests.
+It needs neither an installed eventbatch nor a network.
 """
 
 import argparse

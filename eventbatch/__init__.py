@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from eventbatch.errors import EventbatchError
 
 if TYPE_CHECKING:
-    from eventbatch import loaders, spec
+    from eventbatch import dumps, loaders, spec
+    from eventbatch.batch import Batch
     from eventbatch.dataset import Dataset
     from eventbatch.fitted import Fitted
     from eventbatch.hugging_face import to_hugging_face
-    from eventbatch.loading.batch import Batch
     from eventbatch.loading.loader import Loader
     from eventbatch.pipeline.stages import prepare
     from eventbatch.spec import Spec
@@ -22,6 +22,7 @@ __all__ = [
     "Fitted",
     "Loader",
     "Spec",
+    "dumps",
     "loaders",
     "prepare",
     "spec",
@@ -32,7 +33,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package does not import torch.
 _HOMES = {
-    "Batch": "loading.batch",
+    "Batch": "batch",
     "Dataset": "dataset",
     "Fitted": "fitted",
     "Loader": "loading.loader",

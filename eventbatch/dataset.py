@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from eventbatch.devices import open_delivery
+from eventbatch.dumps import Dumper, default_dumper
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.loading.loader import Loader
 from eventbatch.loading.options import Batching, Placing
@@ -18,9 +19,9 @@ from eventbatch.targets.base import TokenTarget
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from eventbatch.batch import Batch
     from eventbatch.encodings.id_space import IdSpace, Token
     from eventbatch.fitted import Fitted
-    from eventbatch.loading.batch import Batch
     from eventbatch.loading.contents import Contents
     from eventbatch.spec import Spec
 
@@ -49,6 +50,11 @@ class Dataset:
         return f"Dataset({len(self):,} samples on {self.device}, inputs={inputs}, targets={targets})"
 
     @property
+    def splits(self) -> dict[str, int]:
+        """The number of samples in each split. Empty where the samples have none."""
+        return {name: len(rows) for name, rows in (self._contents.samples.splits or {}).items()}
+
+    @property
     def nbytes(self) -> int:
         """The memory that the dataset takes on its device."""
         return sum(array.nbytes for array in self._contents.arrays())
@@ -74,6 +80,7 @@ class Dataset:
         prefetch: int = 0,
         device: str | torch.device | None = None,
         finalizer: Callable[[Batch], Any] | None = None,
+        dumper: Dumper | None = None,
     ) -> Loader:
         """Return an iterable of batches.
 
@@ -97,6 +104,7 @@ class Dataset:
             prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.
             device: A GPU to which a CPU dataset delivers, through pinned memory.
             finalizer: Turns each batch into what the loader yields.
+            dumper: Dumps each batch, and is told the step. By default the one that the environment asks for.
         """
         batching = Batching(
             split=split,
@@ -115,8 +123,11 @@ class Dataset:
         placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
         if not (finalizer is None or callable(finalizer)):
             raise EventbatchError(f"finalizer: expected a function of a batch, got {finalizer!r:.60}.")
+        if not isinstance(dumper, Dumper | None):
+            raise EventbatchError(f"dumper: expected an eb.dumps.Dumper, got {dumper!r:.60}.")
         delivery = None if device is None else open_delivery(self._contents.backend, device)
-        return Loader(self._contents, Planner(self._contents, batching, weights), placing, delivery, finalizer)
+        planner = Planner(self._contents, batching, weights)
+        return Loader(self._contents, planner, placing, delivery, finalizer, dumper or default_dumper())
 
     def vocab_size(self, name: str, field: str | None = None) -> int:
         """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch.nn.functional import pad
 
+from eventbatch.batch import Batch
 from eventbatch.dataset import Dataset
 from eventbatch.errors import EventbatchError, choices
-from eventbatch.loading.batch import Batch
 from eventbatch.special_ids import IGNORE, PAD
 from eventbatch.targets.base import TokenTarget
 

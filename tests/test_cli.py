@@ -32,7 +32,7 @@ def test_doctor_names_the_backend_and_the_reason():
 def test_a_refusal_has_no_traceback_and_overwrites_nothing(tmp_path):
     (tmp_path / "users.csv").write_text("mine")
     finished = run("demo", "--keep", tmp_path)
-    assert finished.returncode == 1
+    assert finished.returncode == 2
     assert finished.stderr == f"eventbatch: --keep: {tmp_path} is not an empty folder. Name a new one.\n"
     assert (tmp_path / "users.csv").read_text() == "mine"
 

@@ -125,6 +125,7 @@ def test_metadata(device):
         "time_unit": "ticks",
         "split": "test",
         "epoch": 0,
+        "step": 0,
         "passthrough": {"tags": [[1], None]},
     }
 

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
 
-from eventbatch.loading.batch import Batch
+from eventbatch.batch import Batch
 from eventbatch.special_ids import IGNORE
 
 

@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
+from eventbatch.batch import Batch
 from eventbatch.dataset import Dataset
 from eventbatch.demo.bank import write_bank
 from eventbatch.demo.model import SmallTransformer
 from eventbatch.encodings.id_space import Token
-from eventbatch.loading.batch import Batch
 from eventbatch.pipeline.stages import prepare
 
 _EPOCHS = 8

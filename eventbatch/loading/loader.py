@@ -9,10 +9,11 @@ from typing import Any, Self
 import torch
 
 from eventbatch.backend.protocol import Tensors
+from eventbatch.batch import Batch, nest
 from eventbatch.devices import Delivery
+from eventbatch.dumps import Dumper
 from eventbatch.errors import EventbatchError
 from eventbatch.loading.assembler import Assembler
-from eventbatch.loading.batch import Batch, nest
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Placing
@@ -45,9 +46,10 @@ class Loader(Positioned):
         placing: Placing,
         delivery: Delivery | None,
         finalizer: Callable[[Batch], Any] | None,
+        dumper: Dumper,
     ) -> None:
         self._contents, self._planner, self._placing = contents, planner, placing
-        self._delivery, self._finalizer = delivery, finalizer
+        self._delivery, self._finalizer, self._dumper = delivery, finalizer, dumper
         self._position = Position.start(planner.options.epoch)
         self.last_batch_profile: BatchProfile | None = None
 
@@ -103,12 +105,17 @@ class Loader(Positioned):
         if len(plan):
             mask_key = epoch_key(options.seed, epoch, Purpose.MASK)
             assembler = Assembler(self._contents, plan, self._planner.layouts, mask_key)
+            first_step = epoch * len(self) + position.cursor // world_size
             planning = time.perf_counter() - began
             with closing(self._steps(assembler, len(plan))) as steps:
                 for step, tensors in enumerate(steps):
                     rows = plan.rows[plan.edges[step] : plan.edges[step + 1]]
-                    metadata = HostMetadata(self._contents, rows, options.split, epoch, fillers[step])
+                    metadata = HostMetadata(
+                        self._contents, rows, options.split, epoch, first_step + step, fillers[step]
+                    )
                     batch = nest(tensors | assembler.constants(step), metadata)
+                    self._dumper.step = metadata.step
+                    self._dumper.dump("batch", batch, rank=rank, split=options.split)
                     item = self._finalizer(batch) if self._finalizer else batch
                     position.advance(min(position.cursor + world_size, len(whole)), is_last=step == len(plan) - 1)
                     waited = time.perf_counter() - began

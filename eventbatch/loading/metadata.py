@@ -17,6 +17,7 @@ class HostMetadata(Mapping[str, Any]):
     rows: np.ndarray
     split: str | None
     epoch: int
+    step: int
     is_filler: bool
 
     def _readers(self) -> dict[str, Callable[[], Any]]:
@@ -29,6 +30,7 @@ class HostMetadata(Mapping[str, Any]):
             "time_unit": lambda: samples.clock,
             "split": lambda: self.split,
             "epoch": lambda: self.epoch,
+            "step": lambda: self.step,
             "passthrough": lambda: {
                 name: column.take(rows).to_pylist() for name, column in samples.passthrough.items()
             },

@@ -76,6 +76,12 @@ def _leaves(address: Address, node: Any) -> Iterator[tuple[Address, Any]]:
         yield address, node
 
 
+def leaves_of(batch: Batch) -> tuple[dict[Address, Any], Mapping[str, Any]]:
+    """Return the arguments from which `nest` makes this batch."""
+    tree = {"inputs": batch.inputs, "targets": batch.targets, "metadata": batch.metadata._values}
+    return dict(_leaves((), tree)), batch.metadata._lazy
+
+
 @dataclass(frozen=True)
 class _Structure:
     """A batch without its tensors, so that `tree_map` meets nothing else."""
@@ -86,10 +92,9 @@ class _Structure:
 
 
 def _flatten(batch: Batch) -> tuple[list[torch.Tensor], _Structure]:
-    metadata = batch.metadata
-    leaves = dict(_leaves((), {"inputs": batch.inputs, "targets": batch.targets, "metadata": metadata._values}))
+    leaves, lazy = leaves_of(batch)
     tensors = {address: leaves.pop(address) for address, leaf in list(leaves.items()) if isinstance(leaf, torch.Tensor)}
-    return list(tensors.values()), _Structure(tuple(tensors), leaves, metadata._lazy)
+    return list(tensors.values()), _Structure(tuple(tensors), leaves, lazy)
 
 
 def _flatten_with_keys(batch: Batch) -> tuple[list[tuple[Any, torch.Tensor]], _Structure]:

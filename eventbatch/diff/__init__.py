@@ -1,0 +1,1 @@
+"""`eventbatch diff`: find the first place where two runs, or two backends, part."""
