@@ -97,6 +97,8 @@ def main() -> None:
     device = "cuda" if is_real else "emulated"
     print(f"Checking on {torch.cuda.get_device_name() if is_real else 'the emulator: these are no GPU results'}.")
 
+    # The tests need no plugin, and a GPU image may carry many.
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", f"--device={device}"]
     ignored = [f"--ignore={tests}" for tests in (STREAM_TESTS, *HOST_TESTS)]
     steps = {
