@@ -78,8 +78,9 @@ def _leaves(address: Address, node: Any) -> Iterator[tuple[Address, Any]]:
 
 def leaves_of(batch: Batch) -> tuple[dict[Address, Any], Mapping[str, Any]]:
     """Return the arguments from which `nest` makes this batch."""
-    tree = {"inputs": batch.inputs, "targets": batch.targets, "metadata": batch.metadata._values}
-    return dict(_leaves((), tree)), batch.metadata._lazy
+    metadata = batch.metadata if isinstance(batch.metadata, Metadata) else Metadata(batch.metadata)
+    tree = {"inputs": batch.inputs, "targets": batch.targets, "metadata": metadata._values}
+    return dict(_leaves((), tree)), metadata._lazy
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,25 @@ def test_the_first_divergence_is_the_first_made_and_a_lone_dump_is_one(diff, tmp
     assert diff(a.folder, b.folder)[1].startswith("First divergence: 'extra' (step=10, rank=0)\n  only in B\n")
 
 
+def test_dumps_of_one_rank_alone_do_not_upset_the_order_of_the_rest(diff, tmp_path):
+    for folder in "ab":
+        dumper = eb.dumps.Dumper(tmp_path / folder)
+        dumper.dump("sanity check", torch.ones(1), step=9)
+        for rank, bad_from in ((1, 3), (0, 2)):
+            for step in range(5):
+                dumper.dump("loss", torch.tensor(folder == "b" and step >= bad_from), step=step, rank=rank)
+    assert diff(tmp_path / "a", tmp_path / "b")[1].startswith("First divergence: 'loss' (step=2, rank=0)")
+
+
+def test_a_batchs_ids_and_the_users_own_additions_are_compared(diff, tmp_path):
+    for folder in "ab":
+        (batch,) = prepare_lengths([1], "cpu", columns={"id": [folder]}, sample={"id": "id"}).loader(batch_size=1)
+        batch.inputs["own"] = torch.tensor([ord(folder)])
+        eb.dumps.Dumper(tmp_path / folder).dump("batch", batch)
+    _, report = diff(tmp_path / "a", tmp_path / "b", "--json")
+    assert [t["address"] for t in report["tensors"] if t["problem"]] == [["inputs", "own"], ["metadata", "sample_id"]]
+
+
 def test_sglang_dumps_pair_with_ours_and_may_hold_plain_data(diff, tmp_path):
     eb.dumps.Dumper(tmp_path / "a").dump("x", torch.ones(2), step=1, layer=3)
     (tmp_path / "b").mkdir()
@@ -105,7 +124,7 @@ def test_sglang_dumps_pair_with_ours_and_may_hold_plain_data(diff, tmp_path):
         torch.save({"ids": [1, 2], "mode": mode}, tmp_path / folder / "step=2___rank=0___name=y___dump_index=10.pt")
     status, printed = diff(tmp_path / "a", tmp_path / "b", "--only-differences")
     assert status == 1
-    assert printed.endswith("\n\n! 'y' (step=2, rank=0) mode: 'prefill' against 'decode'\n1 of 4 tensors differ.\n")
+    assert printed.endswith("\n\n! 'y' (step=2, rank=0) mode: prefill against decode\n1 of 4 comparisons differ.\n")
 
 
 @pytest.fixture
@@ -122,9 +141,11 @@ def spec(tmp_path):
     return tmp_path / "spec.json"
 
 
-def test_the_backends_agree_on_a_spec(gpu, diff, spec):
+def test_the_backends_agree_on_a_spec_and_nothing_is_dumped(gpu, diff, spec, monkeypatch):
+    monkeypatch.setenv("EVENTBATCH_DUMP_DIR", str(spec.parent / "dumps"))
     status, printed = diff("--spec", spec, "--devices", "cpu", gpu, "--only-differences")
-    assert (status, printed) == (0, "0 of 17 tensors differ.\n")
+    assert (status, printed) == (0, "0 of 24 comparisons differ.\n")
+    assert not (spec.parent / "dumps").exists()
 
 
 @pytest.mark.parametrize(

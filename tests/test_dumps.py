@@ -105,6 +105,37 @@ def test_a_later_run_overwrites_nothing(tmp_path):
     assert [eb.dumps.open(tmp_path / "same").load("x", duplicate_index=n).item() for n in range(2)] == [1, 2]
 
 
+def test_forked_workers_lose_no_dump(tmp_path):
+    dumper = eb.dumps.Dumper(tmp_path)
+    dumper.dump("item", -ONE)
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "batch_size": None}
+    list(torch.utils.data.DataLoader(range(8), collate_fn=lambda n: dumper.dump("item", ONE * n), **options))
+    dumps = eb.dumps.open(tmp_path)
+    assert sorted(dumps.load("item", duplicate_index=n).item() for n in range(len(dumps))) == list(range(-1, 8))
+
+
+def test_values_get_their_loaders_step_and_rank_even_after_a_validation_inside_it(tmp_path):
+    data, dumper = prepare(), eb.dumps.Dumper(tmp_path)
+    for _ in data.loader(batch_size=2, rank=1, world_size=2, dumper=dumper):
+        list(data.loader(batch_size=12, dumper=dumper))
+        dumper.dump("loss", ONE)
+    rows = eb.dumps.open(tmp_path).table.to_pylist()
+    assert [(row["step"], row["rank"]) for row in rows if row["name"] == "loss"] == [(0, 1), (1, 1), (2, 1)]
+
+
+def test_metadata_that_has_no_arrow_type_is_kept_as_text(tmp_path):
+    columns = {"big": pa.array([2**63], pa.uint64()), "small": [1]}
+    batch = whole(prepare_lengths([1], "cpu", columns=columns, sample={"passthrough": list(columns)}))
+    eb.dumps.Dumper(tmp_path).dump("x", batch)
+    assert eb.dumps.open(tmp_path).load("x").metadata["passthrough"] == {"big": [str(2**63)], "small": [1]}
+
+
+def test_replay_takes_no_dump_that_has_other_tags(tmp_path):
+    eb.dumps.Dumper(tmp_path).dump("noise", ONE, layer=3)
+    with refused("no dump matches"):
+        eb.dumps.Dumper(replay_from=tmp_path).replay("noise", lambda: ONE)
+
+
 @pytest.fixture
 def sglang(tmp_path):
     for number, name in enumerate(

@@ -200,10 +200,12 @@ def test_a_loader_in_a_dataloader_worker_is_refused(device):
 
     class Wrapper(torch.utils.data.IterableDataset):
         def __iter__(self):
-            return iter(loader)
+            with refused("cannot run inside a DataLoader worker"):
+                next(iter(loader))
+            yield "refused"
 
-    with refused("cannot run inside a DataLoader worker"):
-        list(torch.utils.data.DataLoader(Wrapper(), batch_size=None, num_workers=1, multiprocessing_context="fork"))
+    in_worker = torch.utils.data.DataLoader(Wrapper(), batch_size=None, num_workers=1, multiprocessing_context="fork")
+    assert list(in_worker) == ["refused"]
 
 
 def test_auto_logs_what_it_chose(caplog):

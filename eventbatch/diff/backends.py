@@ -7,6 +7,7 @@ from eventbatch.batch import Batch
 from eventbatch.dataset import Dataset
 from eventbatch.diff.findings import Finding, sample_of
 from eventbatch.diff.values import Comparison, Tolerance, compare
+from eventbatch.dumps import Dumper
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.stages import prepare
 from eventbatch.targets.base import TokenTarget
@@ -16,13 +17,17 @@ _BATCH_SIZE = 256
 
 def compare_backends(spec: Path, devices: tuple[str, str], tolerance: Tolerance) -> Iterator[Finding]:
     """Prepare the spec on each device, and compare an epoch of every split."""
+    silent = Dumper()
+    silent.folder = None
     with prepare(spec, device=devices[0]) as ours, prepare(spec, device=devices[1]) as theirs:
         if len(ours) != len(theirs) or ours.splits != theirs.splits:
             sizes = " against ".join(str(data.splits or len(data)) for data in (ours, theirs))
             yield Finding({"name": "samples"}, Comparison((), f"their numbers differ: {sizes}"))
             return
         for split in ours.splits or [None]:
-            loaders = (data.loader(split, batch_size=_BATCH_SIZE, world_size=1) for data in (ours, theirs))
+            loaders = (
+                data.loader(split, batch_size=_BATCH_SIZE, world_size=1, dumper=silent) for data in (ours, theirs)
+            )
             for step, (batch, other) in enumerate(zip(*loaders, strict=True)):
                 tags = {"name": "batch", "step": step} | ({} if split is None else {"split": split})
                 for comparison in compare(batch, other, tolerance):

@@ -32,11 +32,14 @@ def sample_of(batch: object, comparison: Comparison) -> dict[str, Any] | None:
 
 def _owner(batch: Batch, comparison: Comparison, index: tuple[int, ...]) -> int | None:
     section, name, *keys = comparison.address
+    if section != "metadata" and not keys:
+        return None  # The user put this tensor there, so its axes are not known.
     if keys in (["offsets"], ["cu_seqlens"]):
         return max(index[0] - 1, 0)
     if keys == ["labels"]:
         # A batch does not say which input labels belong to, but it is one of their shape.
-        alike = [part for part in batch.inputs.values() if "ids" in part and part["ids"].shape == comparison.shapes[0]]
+        parts = [part for part in batch.inputs.values() if isinstance(part, dict)]
+        alike = [part for part in parts if "ids" in part and part["ids"].shape == comparison.shapes[0]]
         owners = {_slot_owner(part, comparison, index) for part in alike}
         return owners.pop() if len(owners) == 1 else None
     return (

@@ -23,5 +23,7 @@ def compare_folders(a: Path, b: Path, tolerance: Tolerance) -> Iterator[Finding]
             value = files.read(entry.path)
         with at(str(b)):
             other = files.read(theirs[key].path)
-        for comparison in compare(value, other, tolerance):
+        with at(entry.path.name):
+            comparisons = compare(value, other, tolerance)
+        for comparison in comparisons:
             yield Finding(entry.tags, comparison, sample_of(value, comparison))

@@ -58,4 +58,4 @@ def as_text(findings: Sequence[Finding], *, only_differences: bool) -> str:
         lines += ["  " + ", ".join(f"{key} {value!r}" for key, value in first.sample.items())] if first.sample else []
         lines += [f"  field {first.field!r}", ""] if first.field else [""]
     lines += map(_line, differing if only_differences else findings)
-    return "\n".join([*lines, f"{len(differing):,} of {len(findings):,} tensors differ."])
+    return "\n".join([*lines, f"{len(differing):,} of {len(findings):,} comparisons differ."])

@@ -10,6 +10,7 @@ import torch
 
 from eventbatch.backend.stores import Address
 from eventbatch.batch import Batch, leaves_of
+from eventbatch.errors import EventbatchError
 
 _ABSENT = object()
 
@@ -45,7 +46,9 @@ class Comparison:
 
 def _leaves(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
     if isinstance(value, Batch):
-        leaves = leaves_of(value)[0] | {("metadata", "is_filler"): value.metadata["is_filler"]}
+        leaves, host = leaves_of(value)
+        # Fingerprints are left out: runs of two specs or states may well be meant to give the same batches.
+        leaves |= {("metadata", key): repr(host[key]) for key in host if key not in ("fingerprints", "step")}
         # Which samples, and how long: a difference there explains all the others.
         yield from sorted(leaves.items(), key=lambda item: (item[0][-1] != "sample_index", item[0][-1] != "lengths"))
     elif isinstance(value, Mapping | list | tuple) and value:
@@ -58,7 +61,10 @@ def _leaves(address: Address, value: Any) -> Iterator[tuple[Address, Any]]:
 def compare(a: Any, b: Any, tolerance: Tolerance) -> list[Comparison]:
     """Compare tensors, batches, or plain data that holds tensors."""
     ours, theirs = dict(_leaves((), a)), dict(_leaves((), b))
-    return [_compare_leaf(key, ours.get(key, _ABSENT), theirs.get(key, _ABSENT), tolerance) for key in ours | theirs]
+    try:
+        return [_compare_leaf(k, ours.get(k, _ABSENT), theirs.get(k, _ABSENT), tolerance) for k in ours | theirs]
+    except (RuntimeError, TypeError) as error:
+        raise EventbatchError(f"holds a kind of tensor that cannot be compared ({error}). Dump a plain one.") from error
 
 
 def _as_tensor(leaf: Any) -> torch.Tensor | None:
@@ -77,7 +83,7 @@ def _compare_leaf(address: Address, a: Any, b: Any, tolerance: Tolerance) -> Com
     if a is _ABSENT or b is _ABSENT:
         return replace(result, problem=f"only in {'B' if a is _ABSENT else 'A'}")
     if ours is None or theirs is None:
-        return result if ours is theirs and a == b else replace(result, problem=f"{a!r:.40} against {b!r:.40}")
+        return result if ours is theirs and a == b else replace(result, problem=f"{a!s:.60} against {b!s:.60}")
     if shapes[0] != shapes[1]:
         return replace(result, problem="shapes differ")
     result = _compare_elements(result, _as_numpy(ours), _as_numpy(theirs), tolerance) if ours.numel() else result

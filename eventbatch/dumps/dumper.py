@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -51,6 +52,9 @@ class Dumper:
         self.folder, self.replay_from = _folder(folder, _DUMP_DIR), _folder(replay_from, _REPLAY_DIR)
         self.step = 0
         """The step that values belong to. A loader that has this dumper sets it at each batch."""
+        self.rank: int | None = None
+        """By default this process's. A loader that is one of several ranks sets it too."""
+        self._loops = 0
         self._replays = Counter[object]()
 
     def dump(self, name: str, value: torch.Tensor | Batch, /, **tags: object) -> None:
@@ -59,8 +63,20 @@ class Dumper:
             return
         with at(f"dump {name!r}"):
             own = self._tags(name, tags)
-            first = {"step": own["step"], "rank": own["rank"], "dump_index": next(_running_index(self.folder))}
-            files.write(self.folder / names.file_name(first | own), value)
+            indices = _running_index(self.folder)
+            candidates = (names.file_name({"step": 0, "rank": 0, "dump_index": index} | own) for index in indices)
+            files.write(self.folder, candidates, files.serialize(value))
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Scope a loop that sets the step and rank. One that runs inside another gives them back when it ends."""
+        outer = (self.step, self.rank) if self._loops else None
+        self._loops += 1
+        try:
+            yield
+        finally:
+            self._loops -= 1
+            self.step, self.rank = outer or (self.step, self.rank)
 
     def replay(self, name: str, compute: Callable[[], _Value], /, **tags: object) -> _Value:
         """Return what the other run dumped here (on the CPU), or with no such run `compute()`. Dump it either way."""
@@ -73,7 +89,7 @@ class Dumper:
             raise EventbatchError("the name comes first, and is text.")
         for key in given.keys() & {"", "name", "dump_index", *names.ADDED_COLUMNS}:
             raise EventbatchError(f"{key!r} cannot be a tag. Rename it.")
-        values = {"step": self.step, "rank": _own_rank(), "name": name, **given}
+        values = {"step": self.step, "rank": _own_rank() if self.rank is None else self.rank, "name": name, **given}
         tags = {key: tag for key, value in values.items() if (tag := names.as_tag(key, value)) is not None}
         if any(type(tags.get(key)) is not int for key in ("step", "rank")):
             raise EventbatchError("`step` and `rank` are whole numbers.")
@@ -91,10 +107,11 @@ class Dumper:
             tags = self._tags(name, given)
             wanted = tags | {"duplicate_index": self._replays[identity(tags)]}
             self._replays[identity(tags)] += 1
-            entry = self._other_run.get(identity(wanted))
-            # With no exact twin, the index either finds a dump with further tags, or lists the nearest.
-            rest = {key: value for key, value in wanted.items() if key != "name"}
-            return files.read(entry.path) if entry else Dumps(self.replay_from).load(name, **rest)
+            if entry := self._other_run.get(identity(wanted)):
+                return files.read(entry.path)
+            # The index casts tags to their columns' types, and otherwise lists the nearest dumps.
+            absent = {key: None for entry in self._other_run.values() for key in entry.tags if key not in wanted}
+            return Dumps(self.replay_from).load(name, **{k: v for k, v in wanted.items() if k != "name"}, **absent)
 
 
 @cache

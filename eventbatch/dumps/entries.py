@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -39,12 +40,25 @@ def list_entries(folder: Path) -> list[Entry]:
             else:
                 found.append((int(tags.pop("dump_index")), file, tags))
 
-    entries, repeats, furthest = [], Counter[object](), dict[int, int]()
-    for index, file, tags in sorted(found):
+    found.sort()
+    repeats = Counter[object]()
+    for _, _, tags in found:
         repeats[key := identity(tags)] += 1
-        # A validation loader counts its own steps, so a dump's place is the furthest step that its rank had reached.
-        rank, step = int(tags["rank"]), int(tags["step"])
-        furthest[rank] = max(step, furthest.get(rank, step))
         tags["duplicate_index"] = repeats[key] - 1
-        entries.append(Entry(folder / file, tags, index, (furthest[rank], index, rank)))
-    return sorted(entries, key=lambda entry: entry.moment)
+    moments = _moments([tags for _, _, tags in found])
+    entries = [Entry(folder / file, tags, i, (*when, i)) for (i, file, tags), when in zip(found, moments, strict=True)]
+    return sorted(entries, key=lambda entry: (entry.moment, entry.tags["rank"]))
+
+
+def _moments(dumps: list[dict[str, names.Tag]]) -> Iterator[tuple[int, int]]:
+    """Place each dump in time. Steps alone will not do, since a validation loader counts its own.
+
+    Dumps that every rank makes keep the ranks' clocks together. Between those, the furthest step reached decides.
+    """
+    events = [identity(tags | {"rank": 0}) for tags in dumps]
+    makers, ranks = Counter(events), len({tags["rank"] for tags in dumps})
+    clocks: dict[object, tuple[int, int]] = {}
+    for tags, event in zip(dumps, events, strict=True):
+        shared, furthest = clocks.get(tags["rank"], (0, 0))
+        clocks[tags["rank"]] = shared + (ranks > 1 and makers[event] == ranks), max(furthest, int(tags["step"]))
+        yield clocks[tags["rank"]]

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-import os
 import pickle
+import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,22 @@ def _checksum(tensors: dict[str, torch.Tensor], layout: str) -> str:
     return digest.hexdigest()
 
 
+def _as_column(value: object) -> pa.Array:
+    try:
+        return pa.array([value])
+    except (pa.ArrowException, OverflowError):
+        return pa.array([_as_text(value)])
+
+
+def _as_text(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _as_column(child)[0].as_py() for key, child in value.items()}
+    return [None if item is None else str(item) for item in value] if isinstance(value, list) else str(value)
+
+
 def _pack_host(metadata: dict[str, Any]) -> torch.Tensor:
-    """Arrow keeps what JSON cannot: ids and pass-through values may be bytes, decimals or times."""
-    table, sink = pa.Table.from_pylist([metadata]), pa.BufferOutputStream()
+    """Arrow keeps what JSON cannot, such as bytes, decimals and times. What it finds no type for becomes text."""
+    table, sink = pa.table({key: _as_column(value) for key, value in metadata.items()}), pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return torch.frombuffer(bytearray(sink.getvalue()), dtype=torch.uint8)
@@ -49,7 +63,7 @@ def _take_apart(value: torch.Tensor | Batch) -> tuple[dict[str, torch.Tensor], o
     return tensors | {_HOST: _pack_host(dict(host))}, layout
 
 
-def write(path: Path, value: torch.Tensor | Batch) -> None:
+def serialize(value: torch.Tensor | Batch) -> bytes:
     try:
         tensors, layout = _take_apart(value)
         # Each gets memory of its own: safetensors refuses views and tensors that share it.
@@ -58,21 +72,35 @@ def write(path: Path, value: torch.Tensor | Batch) -> None:
             for key, tensor in tensors.items()
         }
         header = {"eventbatch_dump": str(_VERSION), "layout": json.dumps(layout)}
-        content = safetensors.torch.save(tensors, header | {"sha256": _checksum(tensors, header["layout"])})
+        return safetensors.torch.save(tensors, header | {"sha256": _checksum(tensors, header["layout"])})
     except (TypeError, ValueError, KeyError, RuntimeError, OverflowError, safetensors.SafetensorError) as error:
         raise EventbatchError(f"cannot be saved ({error}). Dump dense tensors of a common dtype.") from error
-    draft = path.with_name(f".{os.getpid()}-{id(content)}.draft")
+
+
+def write(folder: Path, names: Iterator[str], content: bytes) -> None:
+    """Write whole or not at all, under the first of `names` that no other process has taken."""
+    draft = folder / f".{uuid.uuid4().hex}.draft"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         try:
             draft.write_bytes(content)
-            draft.replace(path)
+            while not _claim(folder / next(names), draft):
+                pass
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise EventbatchError(
-            f"cannot write in {path.parent} ({error.strerror}). Check the folder and disk."
-        ) from error
+        raise EventbatchError(f"cannot write in {folder} ({error.strerror}). Check the folder and disk.") from error
+
+
+def _claim(path: Path, draft: Path) -> bool:
+    try:
+        path.hardlink_to(draft)
+    except OSError:
+        # Either the name is taken, or the file system has no hard links.
+        if path.exists():
+            return False
+        draft.replace(path)
+    return True
 
 
 def read(path: Path) -> Any:
@@ -96,7 +124,7 @@ def _read_ours(path: Path) -> Any:
     layout = json.loads(header["layout"])
     if layout is None:
         return tensors[_VALUE]
-    (host,) = pa.ipc.open_stream(tensors[_HOST].numpy().tobytes()).read_all().to_pylist()
+    (host,) = pa.ipc.open_stream(tensors[_HOST].numpy().tobytes()).read_all().to_pylist() or [{}]
     return nest({tuple(address): tensors.get(json.dumps(address), leaf) for address, leaf in layout}, host)
 
 

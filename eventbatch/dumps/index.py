@@ -72,7 +72,7 @@ class Dumps:
         rows = self._matching(wanted)
         if len(rows) > 1:
             differing = [key for key, column in self._columns.items() if len({column[row] for row in rows}) > 1]
-            usable = [key for key in differing if key not in ("dump_index", "filename")]
+            usable = [key for key in differing if key not in ("dump_index", "filename")] or differing
             problem = f"{len(rows)} dumps match {names.describe(wanted)}. Give {' or '.join(usable)} too."
             raise self._refusal(problem, wanted)
         return files.read(self._entries[rows[0]].path)

@@ -47,7 +47,7 @@ def as_tag(key: str, value: object) -> Tag | None:
 
 
 def _percent(text: str) -> str:
-    return "".join(f"%{byte:02X}" for byte in text.encode(errors="surrogatepass"))
+    return "".join(f"%{byte:02X}" for byte in text.encode(errors="backslashreplace"))
 
 
 def _escape(text: str) -> str:
@@ -74,13 +74,14 @@ def file_name(tags: Mapping[str, Tag]) -> str:
 
 def parse(name: str) -> dict[str, Tag]:
     """Read a file name of ours or of SGLang's, which escapes nothing. Raise `ValueError` if it is malformed."""
+    name.encode()  # A name that is not UTF-8 raises a kind of ValueError.
     is_ours = name.endswith(OURS)
     pairs = [pair.partition("=") for pair in re.split("___(?!_)", name.removesuffix(OURS if is_ours else SGLANG))]
     if not all(key and equals for key, equals, _ in pairs):
         raise ValueError("it is not made of key=value pairs")
     values = {key: text if key == "name" else typed(text) for key, _, text in pairs}
     if is_ours and "%" in name:
-        values = {_unescape(key): _unescape(v) if isinstance(v, str) else v for key, v in values.items()}
+        values = {unquote(key): unquote(v) if isinstance(v, str) else v for key, v in values.items()}
     if len(values) < len(pairs) or any(key in values for key in ADDED_COLUMNS):
         raise ValueError("a key is repeated or reserved")
     if "step" not in values and "forward_pass_id" in values:
@@ -88,10 +89,6 @@ def parse(name: str) -> dict[str, Tag]:
     if "name" not in values or any(type(values.get(key)) is not int for key in COUNTERS):
         raise ValueError(f"it lacks a name, or a whole number for one of {', '.join(COUNTERS)}")
     return {key: value for key, value in values.items() if value is not None}
-
-
-def _unescape(text: str) -> str:
-    return unquote(text, errors="surrogatepass")
 
 
 def describe(tags: Mapping[str, object]) -> str:

@@ -107,15 +107,15 @@ class Loader(Positioned):
             assembler = Assembler(self._contents, plan, self._planner.layouts, mask_key)
             first_step = epoch * len(self) + position.cursor // world_size
             planning = time.perf_counter() - began
-            with closing(self._steps(assembler, len(plan))) as steps:
+            with closing(self._steps(assembler, len(plan))) as steps, self._dumper.nested():
                 for step, tensors in enumerate(steps):
                     rows = plan.rows[plan.edges[step] : plan.edges[step + 1]]
                     metadata = HostMetadata(
                         self._contents, rows, options.split, epoch, first_step + step, fillers[step]
                     )
                     batch = nest(tensors | assembler.constants(step), metadata)
-                    self._dumper.step = metadata.step
-                    self._dumper.dump("batch", batch, rank=rank, split=options.split)
+                    self._dumper.step, self._dumper.rank = metadata.step, rank if world_size > 1 else None
+                    self._dumper.dump("batch", batch, split=options.split)
                     item = self._finalizer(batch) if self._finalizer else batch
                     position.advance(min(position.cursor + world_size, len(whole)), is_last=step == len(plan) - 1)
                     waited = time.perf_counter() - began
