@@ -100,9 +100,14 @@ class Dumper:
         assert self.replay_from is not None
         return {identity(entry.tags): entry for entry in list_entries(self.replay_from)}
 
+    @cached_property
+    def _other_index(self) -> tuple[Dumps, set[str]]:
+        """The other run's index, and every tag in it."""
+        assert self.replay_from is not None
+        return Dumps(self.replay_from), {key for entry in self._other_run.values() for key in entry.tags}
+
     def _recorded(self, name: str, given: Mapping[str, object]) -> Any:
         """The n-th call with the same name and tags gets the n-th such dump."""
-        assert self.replay_from is not None
         with at(f"replay {name!r}"):
             tags = self._tags(name, given)
             wanted = tags | {"duplicate_index": self._replays[identity(tags)]}
@@ -110,8 +115,9 @@ class Dumper:
             if entry := self._other_run.get(identity(wanted)):
                 return files.read(entry.path)
             # The index casts tags to their columns' types, and otherwise lists the nearest dumps.
-            absent = {key: None for entry in self._other_run.values() for key in entry.tags if key not in wanted}
-            return Dumps(self.replay_from).load(name, **{k: v for k, v in wanted.items() if k != "name"}, **absent)
+            index, known = self._other_index
+            absent = dict.fromkeys(sorted(known - wanted.keys()))
+            return index.load(name, **{k: v for k, v in wanted.items() if k != "name"}, **absent)
 
 
 @cache

@@ -17,6 +17,7 @@ from eventbatch.dumps.entries import Entry, list_entries
 from eventbatch.errors import EventbatchError, choices
 
 _FIRST_COLUMNS = {"name": pa.string(), **dict.fromkeys((*names.COUNTERS, "duplicate_index"), pa.int64())}
+_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 _NEAREST = 5
 
 
@@ -24,9 +25,7 @@ def _column_type(values: list[names.Tag | None]) -> pa.DataType:
     kinds = {type(value) for value in values if value is not None}
     if kinds == {int, float} and all(value is None or float(value) == value for value in values):
         return pa.float64()
-    return {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}.get(
-        kinds.pop() if len(kinds) == 1 else str, pa.string()
-    )
+    return _TYPES[kinds.pop() if len(kinds) == 1 else str]
 
 
 def _cast(value: names.Tag | None, kind: pa.DataType) -> names.Tag | None:
@@ -35,10 +34,10 @@ def _cast(value: names.Tag | None, kind: pa.DataType) -> names.Tag | None:
         return value if value is None else str(value)
     if not isinstance(value, str):
         return float(value) if kind == pa.float64() else value
+    if kind == pa.bool_():
+        return names.typed(value.title())
     try:
-        return (
-            int(value) if kind == pa.int64() else float(value) if kind == pa.float64() else names.typed(value.title())
-        )
+        return int(value) if kind == pa.int64() else float(value)
     except ValueError:
         return value
 

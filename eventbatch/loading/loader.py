@@ -90,7 +90,7 @@ class Loader(Positioned):
         self._position = self._position.resumed(checked.epoch, checked.cursor)
 
     def _state(self) -> State:
-        fingerprints, batching = self._contents.fingerprints, self._planner.settings()
+        fingerprints, batching = self._contents.fingerprints, self._planner.settings
         return State(epoch=self.epoch, cursor=self._position.cursor, fingerprints=fingerprints, batching=batching)
 
     def __iter__(self) -> Generator[Any, None, None]:

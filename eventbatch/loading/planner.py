@@ -50,8 +50,9 @@ class Planner:
 
         return EvenEpochs(draw).plan if options.max_tokens and (options.shuffle or weights is not None) else draw
 
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        """Return, as JSON, all that decides the plans besides the dataset."""
+        """As JSON, all that decides the plans besides the dataset."""
         weights = None if self._weights is None else hashlib.sha256(self._weights.tobytes()).hexdigest()
         layouts = {name: layout.model_dump(mode="json") for name, layout in self.layouts.items()}
         resolved = {"length_input": self._length_input, "layouts": layouts, "weights": weights}

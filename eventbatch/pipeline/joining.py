@@ -108,6 +108,7 @@ def _host_columns(spec: Spec, readers: Readers) -> tuple[pa.ChunkedArray | None,
     """Read the samples' ids and pass-through columns."""
     if spec.samples is None:
         return None, {}
-    read = readers[db.SAMPLES].source.read_on_host
-    ids = None if spec.samples.id is None else read(spec.samples.id)
-    return ids, {name: read(name) for name in spec.samples.passthrough}
+    id_name, passthrough = spec.samples.id, spec.samples.passthrough
+    names = dict.fromkeys(name for name in (id_name, *passthrough) if name is not None)
+    columns = readers[db.SAMPLES].source.read_on_host(list(names))
+    return None if id_name is None else columns[id_name], {name: columns[name] for name in passthrough}

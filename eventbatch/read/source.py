@@ -87,11 +87,15 @@ class Source:
             columns[name] = types.concatenate(pieces, backend)
         return columns
 
-    def read_on_host(self, name: str) -> pa.ChunkedArray:
-        """Read a column of any type that the device has no use for."""
-        with at(f"{self.place}: column {name!r}"), _reading("the table"):
-            tables = [part.read([name]) for part in self._parts]
-            values = pa.concat_tables(tables, promote_options="permissive")[name]
+    def read_on_host(self, names: list[str]) -> dict[str, pa.ChunkedArray]:
+        """Read, in one pass, columns of any type that the device has no use for."""
+        if not names:
+            return {}
+        with at(f"{self.place}: column {', '.join(map(repr, names))}"), _reading("the table"):
+            table = pa.concat_tables([part.read(names) for part in self._parts], promote_options="permissive")
+        return {name: self._typed_on_host(name, table[name]) for name in names}
+
+    def _typed_on_host(self, name: str, values: pa.ChunkedArray) -> pa.ChunkedArray:
         if name in self._types or self._parts[0].untyped or values.type in (pa.string_view(), pa.binary_view()):
             values = standard(values.cast(getattr(values.type, "value_type", values.type))).combine_chunks()
             kind = types.infer(values, category=True) if self._parts[0].untyped else values.type
