@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from eventbatch.errors import EventbatchError
 
 if TYPE_CHECKING:
-    from eventbatch import dumps, loaders, spec
+    from eventbatch import dumps, loaders, spec, traces
     from eventbatch.batch import Batch
     from eventbatch.dataset import Dataset
     from eventbatch.fitted import Fitted
@@ -27,6 +27,7 @@ __all__ = [
     "prepare",
     "spec",
     "to_hugging_face",
+    "traces",
 ]
 
 __version__ = "0.1.0"

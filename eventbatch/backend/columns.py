@@ -130,3 +130,43 @@ class Codes:
 
 
 Column: TypeAlias = Numbers | Codes
+
+
+@dataclass(frozen=True)
+class Lists:
+    """Row `i` is `items[edges[i]:edges[i + 1]]`, or missing (and empty) where `present[i]` is false."""
+
+    edges: Array
+    present: Array
+    items: Column
+    size: int | None = None
+    """The length of every list that is present, where the column's type fixes it."""
+
+    @property
+    def type(self) -> pa.DataType:
+        return pa.large_list(self.items.type) if self.size is None else pa.list_(self.items.type, self.size)
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+    def has_values(self, backend: Backend) -> bool:
+        return bool(self.present.any())
+
+
+@dataclass(frozen=True)
+class Versions:
+    """A column whose values depend on the sample: each row has the last of its versions that the sample can see.
+
+    Row `i` has the versions `values[starts[i]:stops[i]]`, which become visible at the rising times `known`.
+    """
+
+    starts: Array
+    stops: Array
+    known: Array
+    values: Column
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+
+AnyColumn: TypeAlias = Column | Lists | Versions

@@ -1,0 +1,57 @@
+"""Groups of varying size in one flat device array, described by their edges."""
+
+import numpy as np
+
+from eventbatch.backend.columns import AnyColumn, Lists, Versions
+from eventbatch.backend.protocol import Array, Backend
+
+
+def edges_of(sizes: Array, backend: Backend) -> Array:
+    """Return 0, then the running totals of `sizes`."""
+    xp = backend.xp
+    return xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(sizes.astype(np.int64, copy=False))])
+
+
+def spread(starts: Array, sizes: Array, backend: Backend) -> tuple[Array, Array]:
+    """Return the ranges `start:start + size` end to end, and their edges."""
+    edges = edges_of(sizes, backend)
+    total = int(edges[-1])
+    if not total:
+        return backend.xp.zeros(0, np.int64), edges
+    return backend.xp.repeat(starts - edges[:-1], sizes) + backend.xp.arange(total), edges
+
+
+def regroup(edges: Array, groups: Array, backend: Backend) -> tuple[Array, Array]:
+    """Return the indices that put the chosen groups end to end, and their new edges."""
+    starts = edges[groups]
+    return spread(starts, edges[groups + 1] - starts, backend)
+
+
+def owners_of(edges: Array, backend: Backend) -> Array:
+    """Return each element's group."""
+    return backend.xp.searchsorted(edges, backend.xp.arange(int(edges[-1])), "right") - 1
+
+
+def group_sums(values: Array, edges: Array, backend: Backend) -> Array:
+    """Sum the integers or flags of each group."""
+    totals = edges_of(values, backend)[edges]
+    return totals[1:] - totals[:-1]
+
+
+def run_starts(*keys: Array, backend: Backend) -> Array:
+    """Flag each row that differs, in any of `keys`, from the one before it."""
+    is_first = backend.xp.zeros(len(keys[0]), np.bool_)
+    is_first[:1] = True
+    for key in keys:
+        is_first[1:] = is_first[1:] | (key[1:] != key[:-1])
+    return is_first
+
+
+def take_rows(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
+    """Select rows of any kind of column, by their numbers."""
+    if isinstance(column, Versions):
+        return Versions(column.starts[rows], column.stops[rows], column.known, column.values)
+    if isinstance(column, Lists):
+        items, edges = regroup(column.edges, rows, backend)
+        return Lists(edges, column.present[rows], column.items.select(items), column.size)
+    return column.select(rows)

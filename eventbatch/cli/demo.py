@@ -1,0 +1,26 @@
+"""`eventbatch demo`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from eventbatch.errors import EventbatchError
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    keep: Annotated[Path | None, typer.Option(help="A new folder in which to keep the tables and their spec.")] = None,
+) -> None:
+    """Make a small bank, prepare it, show a sample, and train a transformer on it."""
+    from eventbatch.demo.run import run_demo
+
+    if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
+        raise EventbatchError(f"--keep: {keep} is not an empty folder. Name a new one.")
+    with tempfile.TemporaryDirectory() as scratch:
+        run_demo(keep or Path(scratch), device, Console(highlight=False))

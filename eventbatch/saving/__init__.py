@@ -1,0 +1,1 @@
+"""Folders that we write: checked, atomic and versioned, and the cache made of them."""

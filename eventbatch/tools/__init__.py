@@ -1,0 +1,1 @@
+"""Tools that show a user their data as the model will see it."""

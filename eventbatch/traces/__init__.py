@@ -1,0 +1,1 @@
+"""LLM request traces, replayed as datasets of synthetic prompts."""
