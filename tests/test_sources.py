@@ -236,11 +236,6 @@ def test_decimals_and_bytes(device):
     assert encoded([b"\xff", b"a", b"\xff"], "vocabulary", device) == [FIRST, FIRST + 1, FIRST]
 
 
-def test_a_column_of_lists_is_refused_by_name(device):
-    with refused(r"inputs\.own\.sample\.x: column 'x': a column of list"):
-        encoded([[1], [2]], "vocabulary", device)
-
-
 def test_int96_times_beyond_the_nanosecond_range_stay_true(device, tmp_path):
     times = pa.array([datetime(9999, 12, 31, 3, 0, 0, 5), datetime(2024, 1, 1)], pa.timestamp("us"))
     pq.write_table(

@@ -1,10 +1,12 @@
 """Bring Arrow columns to the device."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.columns import Codes, Column, Numbers, is_plain, split_nulls
+from eventbatch.backend.columns import Codes, Column, Lists, Numbers, is_plain, split_nulls
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 
@@ -14,12 +16,28 @@ BYTES = pa.large_binary()
 
 _TEXT_TYPES = (pa.string(), pa.string_view(), TEXT)
 _BYTES_TYPES = (pa.binary(), pa.binary_view(), BYTES)
+_LIST_TYPES = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType)
+_UNTYPED = b"eventbatch.untyped"
+
+
+def mark_untyped(table: pa.Table, names: Collection[str]) -> pa.Table:
+    """Say that these columns are text that its use will type. The mark survives Arrow and Parquet files."""
+    fields = [field.with_metadata({_UNTYPED: b"1"}) if field.name in names else field for field in table.schema]
+    return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
+
+
+def is_untyped(field: pa.Field) -> bool:
+    return _UNTYPED in (field.metadata or {})
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(getattr(kind, "storage_type", kind), _LIST_TYPES)
 
 
 def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Convert to one of the types that later stages know: plain, `TEXT`, `BYTES` or null."""
     kind = values.type
-    if kind == pa.uuid():
+    if kind == pa.uuid() or isinstance(kind, pa.JsonType):
         return standard(values.cast(kind.storage_type))
     if is_plain(kind) or pa.types.is_null(kind):
         return values
@@ -32,10 +50,24 @@ def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     if pa.types.is_decimal(kind):
         # The digits are typed by their use, as CSV text is, so that keys and times stay exact.
         return pc.replace_substring_regex(pc.ascii_lower(values.cast(TEXT)), r"(\.\d+?)0+$", r"\1")
-    raise EventbatchError(f"a column of {kind} cannot be used. Convert it to numbers, text or timestamps.")
+    raise EventbatchError(f"a column of {kind} cannot be used. Convert it to numbers, text, times or lists of them.")
 
 
-def to_device(values: pa.ChunkedArray, backend: Backend, *, untyped: bool = False) -> Column:
+def to_device(values: pa.ChunkedArray, backend: Backend, *, untyped: bool = False) -> Column | Lists:
+    if not is_list(values.type):
+        return _values_to_device(values, backend, untyped)
+    kind = getattr(values.type, "storage_type", values.type)
+    if pa.types.is_nested(kind.value_type):
+        raise EventbatchError(f"a column of {kind} cannot be used. A list's items must be numbers, text or timestamps.")
+    values = pa.chunked_array([getattr(chunk, "storage", chunk) for chunk in values.chunks], kind)
+    sizes, present = split_nulls(pc.list_value_length(values))
+    edges = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])
+    items = pa.chunked_array([chunk.flatten() for chunk in values.chunks], kind.value_type)
+    size = kind.list_size if pa.types.is_fixed_size_list(kind) else None
+    return Lists(backend.upload(edges), backend.upload(present), _values_to_device(items, backend, untyped), size)
+
+
+def _values_to_device(values: pa.ChunkedArray, backend: Backend, untyped: bool) -> Column:
     untyped |= pa.types.is_decimal(getattr(values.type, "value_type", values.type))
     if not pa.types.is_dictionary(values.type):
         values = standard(values)

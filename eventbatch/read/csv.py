@@ -3,13 +3,16 @@
 import codecs
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
 from eventbatch.errors import EventbatchError
+from eventbatch.read.arrow import mark_untyped
+from eventbatch.read.files import File
+from eventbatch.read.options import FileOptions
 from eventbatch.read.parts import Part
 
 _SEPARATORS = ",\t;|"
@@ -18,10 +21,8 @@ _BLOCK_BYTES = 2**24
 
 
 class CsvPart(Part):
-    untyped = True
-
-    def __init__(self, path: Path) -> None:
-        self.label, self._path = path.name, path
+    def __init__(self, file: File, options: FileOptions) -> None:
+        self._path = path = Path(file.name)
         with pa.input_stream(path) as stream:
             start = stream.read(_START_BYTES)
         self._encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf8"
@@ -42,10 +43,17 @@ class CsvPart(Part):
         if not self._is_bare_header:
             with pyarrow.csv.open_csv(self._path, *self._options(names)) as reader:
                 for batch in reader:
-                    return pa.table(batch)
-        return pa.table({name: pa.nulls(0, pa.string()) for name in names})
+                    return mark_untyped(pa.table(batch), names)
+        return mark_untyped(pa.table({name: pa.nulls(0, pa.string()) for name in names}), names)
 
-    def read(self, names: Sequence[str]) -> pa.Table:
+    def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
+        yield mark_untyped(self._read(names), names)
+
+    def extent(self, names: Sequence[str]) -> tuple[int, int]:
+        table = self._read(names)
+        return len(table), table.nbytes
+
+    def _read(self, names: Sequence[str]) -> pa.Table:
         if self._is_bare_header:
             return self.head(names)
         table = pyarrow.csv.read_csv(self._path, *self._options(names))

@@ -1,46 +1,57 @@
-"""Tables that are in memory already: Arrow, pandas, Polars and cuDF."""
+"""Tables that are in memory already: Arrow, pandas, Polars, cuDF, Hugging Face datasets and streams."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
+from eventbatch.read.arrow import is_untyped, mark_untyped
 from eventbatch.read.parts import HEAD_ROWS, Part
 from eventbatch.read.types import ARROW_REFUSALS
+
+_log = logging.getLogger("eventbatch")
 
 
 class _Frame(Part):
     """Only the columns that are asked for are converted, so the others may hold anything."""
 
-    label = "the frame"
-
-    def __init__(self, names: Sequence[object], column: Callable[[str, int | None], Any]) -> None:
+    def __init__(
+        self, names: Iterable[object], count: int, column: Callable[[str, slice], Any], untyped: Sequence[str] = ()
+    ) -> None:
         self.names = [name for name in names if isinstance(name, str)]
-        self._column = column
+        self._count, self._column, self._untyped = count, column, untyped
 
     def head(self, names: Sequence[str]) -> pa.Table:
-        return self._table(names, HEAD_ROWS)
+        return self._table(names, slice(HEAD_ROWS))
 
-    def read(self, names: Sequence[str]) -> pa.Table:
-        return self._table(names, None)
+    def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
+        rows = self._count * max_bytes // max(self.extent(names)[1], 1) if max_bytes else self._count
+        for first in range(0, self._count or 1, rows or 1):
+            yield self._table(names, slice(first, first + (rows or 1)))
 
-    def _table(self, names: Sequence[str], rows: int | None) -> pa.Table:
+    def extent(self, names: Sequence[str]) -> tuple[int, int]:
+        head = self.head(names)
+        # A dictionary is there once, however many rows there are.
+        sizes = (getattr(chunk, "indices", chunk).nbytes for column in head.columns for chunk in column.chunks)
+        return self._count, sum(sizes) * self._count // max(len(head), 1)
+
+    def _table(self, names: Sequence[str], rows: slice) -> pa.Table:
         columns = {}
         for name in names:
             try:
                 columns[name] = self._column(name, rows)
             except (*ARROW_REFUSALS, OverflowError) as error:
                 raise EventbatchError(f"column {name!r} has no single type ({error}). Convert it.") from error
-        return pa.table(columns)
+        return mark_untyped(pa.table(columns), self._untyped)
 
 
 class _CudfFrame(Part):
-    label = "the frame"
-
     def __init__(self, frame: Any) -> None:
         self.names = list(frame.columns)
         self._frame = frame
@@ -48,8 +59,12 @@ class _CudfFrame(Part):
     def head(self, names: Sequence[str]) -> pa.Table:
         return self._frame[list(names)].head(HEAD_ROWS).to_arrow(preserve_index=False)
 
-    def read(self, names: Sequence[str]) -> pa.Table:
-        return self._frame[list(names)].to_arrow(preserve_index=False)
+    def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
+        yield self._frame[list(names)].to_arrow(preserve_index=False)
+
+    def extent(self, names: Sequence[str]) -> tuple[int, int]:
+        head, count = self.head(names), len(self._frame[names[0]])
+        return count, head.nbytes * count // max(len(head), 1)
 
     def read_on_device(self, names: Sequence[str], backend: Backend) -> dict[str, Column]:
         return backend.read_cudf(self._frame, self.head(names).schema)
@@ -77,25 +92,58 @@ def _from_polars(series: Any) -> Any:
     return series.to_arrow()
 
 
+def _from_mapping(values: Any) -> Any:
+    if isinstance(values, list | tuple):
+        return _from_objects(values)
+    if getattr(values, "ndim", 1) != 2:
+        return values
+    matrix = np.asanyarray(values)
+    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), matrix.shape[1]) if matrix.shape[1] else values
+
+
+def _to_arrow(frame: Any, classes: set[tuple[str, str]]) -> pa.Table:
+    if ("datasets", "Dataset") in classes:
+        # Slicing applies the dataset's selection and order, which its `data` does not have.
+        return frame.with_format("arrow")[:]
+    if ("datasets", "IterableDataset") in classes:
+        return pa.concat_tables(frame.with_format("arrow").iter(2**16), promote_options="permissive")
+    if classes & {("datasets", "DatasetDict"), ("datasets", "IterableDatasetDict")}:
+        raise EventbatchError(f"this holds several datasets ({', '.join(map(str, frame))}). Give one of them.")
+    if ("pyarrow", "Dataset") in classes:
+        return frame.to_table()
+    if ("polars", "LazyFrame") in classes:
+        return frame.collect().to_arrow()
+    if any(name == "DuckDBPyConnection" for _, name in classes):
+        return pa.table(frame.arrow())
+    if isinstance(frame, Mapping):
+        return pa.table({key: _from_mapping(values) for key, values in frame.items()})
+    if not (hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")):
+        raise EventbatchError(
+            "expected an Arrow, pandas, Polars or cuDF frame, a Hugging Face dataset, a DuckDB result "
+            f"or an Arrow stream, got {type(frame).__name__}."
+        )
+    return frame if isinstance(frame, pa.Table) else pa.table(frame)
+
+
 def open_frame(frame: Any) -> Part:
+    """A stream is read to its end at once, since it may not give its rows twice."""
     # Matching on names avoids importing libraries that the user may not have.
-    libraries = {
-        part for cls in type(frame).__mro__ if cls.__name__ == "DataFrame" for part in cls.__module__.split(".")
-    }
-    if "cudf" in libraries:
+    classes = {(part, cls.__name__) for cls in type(frame).__mro__ for part in cls.__module__.split(".")}
+    if ("cudf", "DataFrame") in classes:
         return _CudfFrame(frame)
-    if "pandas" in libraries:
+    if ("pandas", "DataFrame") in classes:
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
         flat = frame.reset_index(levels) if levels else frame
-        return _Frame(flat.columns, lambda name, rows: _from_objects(flat[name].iloc[:rows]))
-    if "polars" in libraries:
-        return _Frame(frame.columns, lambda name, rows: _from_polars(frame[name][:rows]))
-    if not (isinstance(frame, Mapping) or hasattr(frame, "__arrow_c_stream__")):
-        raise EventbatchError(f"expected an Arrow, pandas, Polars or cuDF frame, got {type(frame).__name__}.")
+        return _Frame(flat.columns, len(flat), lambda name, rows: _from_objects(flat[name].iloc[rows]))
+    if ("polars", "DataFrame") in classes:
+        return _Frame(frame.columns, len(frame), lambda name, rows: _from_polars(frame[name][rows]))
     try:
-        if isinstance(frame, Mapping):
-            frame = {key: _from_objects(v) if isinstance(v, list | tuple) else v for key, v in frame.items()}
-        table = frame if isinstance(frame, pa.Table) else pa.table(frame)
-    except (*ARROW_REFUSALS, TypeError, OverflowError) as error:
+        table = _to_arrow(frame, classes)
+    except (EventbatchError, MemoryError):
+        raise
+    except Exception as error:
         raise EventbatchError(f"this {type(frame).__name__} does not make an Arrow table: {error}") from error
-    return _Frame(table.column_names, lambda name, rows: table[name].slice(0, rows))
+    if isinstance(frame, pa.RecordBatchReader) and not len(table):
+        _log.warning("A stream gave no rows. If it was read before, make a new one: it gives its rows only once.")
+    untyped = [field.name for field in table.schema if is_untyped(field)]
+    return _Frame(table.column_names, len(table), lambda name, rows: table[name][rows], untyped)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.columns import Codes, Column
+from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.randomness import mix64
@@ -18,8 +18,10 @@ _WHOLE_FLOAT = r"^-?\d{1,15}\.0$"
 """How pandas writes every integer of a column that has a null."""
 
 
-def read_keys(column: Column, backend: Backend) -> Codes:
+def read_keys(column: Column | Lists, backend: Backend) -> Codes:
     """Return a key column as codes into integers, text or bytes."""
+    if isinstance(column, Lists):
+        raise EventbatchError("a key must be an integer or text, not a list. Give each key a row.")
     keys = column.as_codes(backend)
     values, kind = keys.dictionary, keys.type
     if keys.untyped:

@@ -1,15 +1,19 @@
 """The parts of a spec that say where rows come from."""
 
+import codecs
+import os
 import re
 import zoneinfo
+from collections.abc import Callable
 from datetime import timedelta
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from eventbatch.options import Integer, Options, refusal
+from eventbatch.options import Count, Integer, Options, refusal
+from eventbatch.read.files import is_url
 
 TypeName = Literal["text", "integer", "float", "boolean"]
 
@@ -33,13 +37,66 @@ def microseconds(duration: str) -> int:
     return int(-total if duration.startswith("-") else total)
 
 
-class Rows(Options):
+def _path_or_url(value: object) -> Path | str:
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ValueError(f"expected a path or a URL, got {value!r:.60}.")
+    return str(value) if is_url(value) else Path(value)
+
+
+_Location = Annotated[
+    Any,
+    pydantic.PlainValidator(_path_or_url, json_schema_input_type=str),
+    pydantic.PlainSerializer(str, when_used="json-unless-none"),
+]
+"""A `Path`, or a URL as text, since `Path` would merge its slashes."""
+
+
+class FileOptions(Options):
+    """Where rows are, and how their files are written. What is left out is worked out from each file."""
+
+    path: _Location | None = None
+    """A file, folder, glob or fsspec URL. Left out where `prepare` is given a frame."""
+    storage_options: dict[str, pydantic.JsonValue] = pydantic.Field(default_factory=dict, repr=False)
+    """Passed to the URL's file system."""
+    format: Literal["parquet", "csv", "jsonl", "arrow"] | None = None
+    types: dict[str, TypeName] = pydantic.Field(default_factory=dict)
+    """Column types, where the file's own or the inferred ones will not do. For lists, the type of their items."""
+    null_spellings: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
+    """Values that mean missing: in every column, or by column."""
+    text_encoding: str | None = None
+    separator: str | None = None
+    decimal_mark: Literal[".", ","] | None = None
+    header_row: Count | None = None
+    """The line of a CSV file that names its columns, counted from 1."""
+    footer_rows: Annotated[Integer, pydantic.Field(ge=0, le=1000)] | None = None
+    """How many lines at the end of a CSV file, blank ones apart, are totals or notes."""
+
+    def with_path(self, change: Callable[[Path], Path | None] | None) -> Self:
+        """Change a local path, and leave a URL alone. With no `change`, forget where the rows are."""
+        if change is None:
+            return self.model_copy(update={"path": None, "storage_options": {}})
+        return self.model_copy(update={"path": change(self.path)}) if isinstance(self.path, Path) else self
+
+    @pydantic.field_validator("text_encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            return name if name is None else "".encode(name).decode(name) or codecs.lookup(name).name
+        except (LookupError, ValueError):
+            raise ValueError(f"unknown encoding {name!r}. Use a name like utf-8, cp1252 or shift_jis.") from None
+
+    @pydantic.field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        separator = "\t" if separator in ("tab", "\\t") else separator
+        if separator is not None and (len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0'):
+            raise ValueError(f"expected one ASCII character, such as ';', or `tab`, got {separator!r:.60}.")
+        return separator
+
+
+class Rows(FileOptions):
     """What a table and the samples have in common."""
 
-    path: Path | None = None
-    """A file, folder or glob. Left out where `prepare` is given a frame."""
-    types: dict[str, TypeName] = pydantic.Field(default_factory=dict)
-    """Column types, where the file's own or the inferred ones will not do."""
     time: str | None = None
     time_unit: Literal["s", "ms", "us", "ns", "ticks"] | None = None
     time_format: str | None = None

@@ -1,7 +1,8 @@
 """One file or frame of a table, behind one interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import pyarrow as pa
 
@@ -12,17 +13,29 @@ HEAD_ROWS = 1000
 
 
 class Part(ABC):
-    label: str
-    """What messages call it."""
+    """The fields of the tables that it gives say which of them are untyped text."""
+
     names: list[str]
-    untyped = False
+
+    def find_all_names(self) -> None:
+        """Complete `names`, where that takes a pass over the whole file."""
+        return
 
     @abstractmethod
     def head(self, names: Sequence[str]) -> pa.Table:
         """Return as many first rows as are cheap to get: enough to show the columns' types."""
 
     @abstractmethod
-    def read(self, names: Sequence[str]) -> pa.Table: ...
+    def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
+        """Yield all rows, in at least one table. With `max_bytes`, hold about that much at a time."""
+
+    def read(self, names: Sequence[str]) -> list[pa.Table]:
+        """Return all rows, in as few tables as their types allow."""
+        return [pa.concat_tables(run) for _, run in groupby(self.tables(names), lambda table: table.schema.serialize())]
+
+    @abstractmethod
+    def extent(self, names: Sequence[str]) -> tuple[int, int]:
+        """Estimate the number of rows, and the bytes that these columns take once they are read."""
 
     def read_on_device(self, names: Sequence[str], backend: Backend) -> dict[str, Column]:
         """Read the columns that need no trip through the host."""

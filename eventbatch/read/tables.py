@@ -1,8 +1,9 @@
 """Read a table whole: its columns, its keys and its times."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from eventbatch.backend.columns import Codes, Column
+from eventbatch.backend.columns import Codes
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
 from eventbatch.read.keys import read_keys
@@ -14,7 +15,7 @@ from eventbatch.read.times import Times, read_times
 @dataclass(frozen=True)
 class RawTable:
     place: str
-    columns: dict[str, Column]
+    columns: dict[str, Any]
     keys: Codes
     times: Times | None
 

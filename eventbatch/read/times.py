@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.columns import Codes, Column, Numbers
+from eventbatch.backend.columns import Codes, Column, Lists, Numbers
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
@@ -33,7 +33,9 @@ class Times:
     """Whether the values say their zone. None where the spec settles it, or there are no values."""
 
 
-def read_times(column: Column, options: Rows, backend: Backend) -> Times:
+def read_times(column: Column | Lists, options: Rows, backend: Backend) -> Times:
+    if isinstance(column, Lists):
+        raise EventbatchError("holds lists, and a row has one time. Give each time a row.")
     xp, unit = backend.xp, options.time_unit
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
     # A column with no values has whatever type its writer guessed, which is never an integer.

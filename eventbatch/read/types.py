@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.columns import Codes, Column, Numbers, is_plain
+from eventbatch.backend.columns import Codes, Column, Lists, Numbers, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import BYTES, TEXT
@@ -137,7 +137,7 @@ def convert(column: Column, kind: pa.DataType, backend: Backend, *, parse: bool 
     return Codes(coded.codes, convert_values(values, kind, parse=parse))
 
 
-def is_untyped(column: Column) -> bool:
+def is_untyped(column: Column | Lists) -> bool:
     return isinstance(column, Codes) and column.untyped
 
 
@@ -168,3 +168,17 @@ def concatenate(columns: Sequence[Column], backend: Backend) -> Column:
     numbers = [column.as_numbers(backend) for column in columns]
     values, present = xp.concatenate([n.values for n in numbers]), xp.concatenate([n.present for n in numbers])
     return Numbers(values, present, columns[0].type)
+
+
+def concatenate_lists(
+    columns: Sequence[Lists], backend: Backend, join: Callable[[Sequence[Column], Backend], Column] = concatenate
+) -> Lists:
+    """Put list columns end to end, and their items by `join`. A fixed size stays if all that have lists share it."""
+    xp = backend.xp
+    if len(columns) == 1:
+        return columns[0]
+    firsts = np.cumsum([0, *(len(column.items) for column in columns)]).tolist()
+    edges = xp.concatenate([columns[0].edges[:1], *(c.edges[1:] + n for c, n in zip(columns, firsts, strict=False))])
+    sizes = {column.size for column in columns if column.size is not None or column.has_values(backend)}
+    present, items = xp.concatenate([c.present for c in columns]), join([c.items for c in columns], backend)
+    return Lists(edges, present, items, sizes.pop() if len(sizes) == 1 else None)

@@ -41,9 +41,9 @@ def test_cupy_alone_gives_the_same_store_and_batches(gpu, runtime, tmp_path, see
 def test_cudf_reads_parquet_and_frames_without_arrow(gpu, cudf, tmp_path, monkeypatch):
     frame = cudf.DataFrame.from_arrow(EVENTS.set_column(2, "shop", EVENTS["shop"].dictionary_encode()))
     assert values(frame, "cpu") == EXPECTED
-    monkeypatch.delattr("eventbatch.read.parquet.ParquetPart.read")
-    monkeypatch.setattr("eventbatch.read.frames._CudfFrame.read", None)
-    monkeypatch.setattr("eventbatch.read.parts.Part.read", None)
+    monkeypatch.delattr("eventbatch.read.parquet.ParquetPart.tables")
+    monkeypatch.setattr("eventbatch.read.frames._CudfFrame.tables", None)
+    monkeypatch.setattr("eventbatch.read.parts.Part.tables", None)
     assert values(frame, gpu) == values(write(EVENTS, tmp_path / "[e].parquet"), gpu) == EXPECTED
 
 
