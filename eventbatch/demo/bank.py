@@ -6,12 +6,16 @@ A shop has one category, and a category has a usual price.
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from faker import Faker
+
+from eventbatch.generated import Generated
+from eventbatch.options import Count
 
 _PRICES = {"coffee": 4, "transit": 9, "dining": 30, "groceries": 60, "clothes": 110, "utilities": 200, "travel": 700}
 _PAGES = ("balance", "transfer", "cards", "savings", "loans", "support")
@@ -19,6 +23,7 @@ _SHOPS_A_CATEGORY = 4
 _LIFESTYLES = 6
 _START = np.datetime64("2025-01-01", "ms")
 _YEAR_MS = 365 * 86_400_000
+_FILES = {"users": "users.csv", "payments": "payments.parquet", "clicks": "clicks.csv.gz", "labels": "labels.csv"}
 
 
 def _by_habit(rng: np.random.Generator, lifestyles: np.ndarray, options: int, favourites: int) -> np.ndarray:
@@ -29,8 +34,9 @@ def _by_habit(rng: np.random.Generator, lifestyles: np.ndarray, options: int, fa
     return np.where(rng.random(count) < 0.92, usual, rng.integers(options, size=count))
 
 
-def write_bank(folder: Path, *, users: int = 2000, seed: int = 0) -> Path:
-    """Write the tables and their spec, and return the spec's path."""
+def _make_tables(users: int, seed: int) -> dict[str, pa.Table]:
+    from faker import Faker
+
     rng, fake = np.random.default_rng(seed), Faker()
     fake.seed_instance(seed)
     user_ids = np.array([fake.unique.bothify("??######").upper() for _ in range(users)])
@@ -62,14 +68,41 @@ def write_bank(folder: Path, *, users: int = 2000, seed: int = 0) -> Path:
         "churned": (rng.random(users) < np.where(lifestyles == 0, 0.7, 0.05)).astype(np.int64),
     }
 
-    folder.mkdir(parents=True, exist_ok=True)
-    profiles = pa.table({"user_id": user_ids, "country": rng.choice(countries, users), "age": ages})
-    for name, table in {
-        "users.csv": profiles,
-        "clicks.csv.gz": pa.table(clicks),
-        "labels.csv": pa.table(labels),
-    }.items():
-        with pa.output_stream(folder / name) as stream:
-            pyarrow.csv.write_csv(table, stream)
-    pyarrow.parquet.write_table(pa.table(payments), folder / "payments.parquet")
-    return shutil.copyfile(Path(__file__).with_name("bank.yaml"), folder / "bank.yaml")
+    profiles = {"user_id": user_ids, "country": rng.choice(countries, users), "age": ages}
+    tables = {"users": profiles, "payments": payments, "clicks": clicks, "labels": labels}
+    return {name: pa.table(columns) for name, columns in tables.items()}
+
+
+class Bank(Generated):
+    """The bank's tables, by name. An item is one customer's rows of each."""
+
+    class Config(Generated.Config):
+        name: str = "bank"
+        users: Count = 2000
+
+    @classmethod
+    def generate(cls, config: Any) -> dict[str, pa.Table]:
+        return _make_tables(config.users, config.seed)
+
+    def __len__(self) -> int:
+        return len(self.data["users"])
+
+    def item(self, position: int) -> dict[str, pa.Table]:
+        return self.take(np.array([position]))
+
+    def take(self, positions: np.ndarray) -> dict[str, pa.Table]:
+        user_ids = self.data["users"].column(0).take(positions)
+        return {name: table.filter(pc.is_in(table.column(0), user_ids)) for name, table in self.data.items()}
+
+    def write(self, folder: Path) -> Path:
+        """Write the tables and their spec, and return the spec's path."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, file in _FILES.items():
+            write = pyarrow.parquet.write_table if file.endswith(".parquet") else pyarrow.csv.write_csv
+            with pa.output_stream(folder / file) as stream:
+                write(self.data[name], stream)
+        return shutil.copyfile(Path(__file__).with_name("bank.yaml"), folder / "bank.yaml")
+
+
+def write_bank(folder: Path, *, users: int = 2000, seed: int = 0) -> Path:
+    return Bank.from_config({"users": users, "seed": seed}).write(folder)
