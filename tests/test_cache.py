@@ -94,6 +94,11 @@ def test_a_download_is_kept_and_then_the_remote_is_not_needed(local, remote):
     assert cache.get(recipe()) == LOADED
 
 
+def test_storage_options_reach_the_file_system(remote, tmp_path):
+    archive = shutil.make_archive(tmp_path / "archive", "zip", remote)
+    assert Cache(remote="zip://", storage_options={"fo": archive}, build=False).get(recipe()) == LOADED
+
+
 def test_an_upload_serves_another_machine():
     url = f"memory://{uuid.uuid4().hex}"
     assert [Cache(remote=url).get(recipe()) for _ in range(2)] == [BUILT, BUILT]

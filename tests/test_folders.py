@@ -156,11 +156,18 @@ def test_a_folder_of_format_1_still_opens_and_keeps_its_hash():
 
 def test_an_array_that_appears_twice_is_stored_once(round_trip, tmp_path):
     array, column = np.arange(1000), pa.array(["a"])
-    loaded = round_trip([array, {"again": array}, column, column, Lazy(array, np.copy), array[:1], array[:1]])
-    assert loaded[0] is loaded[1]["again"] is loaded[4]
+    loaded = round_trip([array, {"again": array}, column, column, array[:1], array[:1]])
+    assert loaded[0] is loaded[1]["again"]
     assert loaded[2] is loaded[3]
-    assert loaded[5] is not loaded[6]
+    assert loaded[4] is not loaded[5]
     assert 8000 < (tmp_path / "trip" / "arrays-0.safetensors").stat().st_size < 9000
+
+
+def test_lazy_arrays_are_one_only_if_source_and_function_are(round_trip):
+    source = np.array([3])
+    loaded = round_trip([Lazy(source, np.negative), Lazy(source, np.negative), Lazy(source, np.square), source])
+    assert loaded[0] is loaded[1]
+    assert [array.item() for array in loaded] == [-3, -3, 9, 3]
 
 
 def test_equal_trees_give_the_same_bytes(tmp_path):

@@ -70,6 +70,7 @@ class Cache(Options):
     Args:
         folder: The local cache. With none, nothing is kept.
         remote: An fsspec URL that holds entries as `folder` does.
+        storage_options: Passed to fsspec, as for credentials.
         load: Look in `folder`.
         download: Look at `remote`.
         build: Build what was not found.
@@ -80,6 +81,7 @@ class Cache(Options):
 
     folder: Path | None = None
     remote: Annotated[str | None, pydantic.BeforeValidator(_path_as_text)] = None
+    storage_options: dict[str, Any] = pydantic.Field(default={}, repr=False)
     load: bool = True
     download: bool = True
     build: bool = True
@@ -138,7 +140,7 @@ class Cache(Options):
     def _download(self, recipe: Recipe[Any], kept_at: Path | None) -> Saved | None:
         if not (self.download and self.remote):
             return None
-        source, saved = RemoteEntry(self.remote, recipe.entry_name), None
+        source, saved = RemoteEntry(self.remote, recipe.entry_name, self.storage_options), None
         with _reported("The remote's entry could not be used or kept"), contextlib.ExitStack() as stack:
             if not source.exists():
                 return None
@@ -167,7 +169,7 @@ class Cache(Options):
                 folders.write_files(folder, dataclasses.replace(recipe.pack(value), configuration=recipe.configuration))
                 if self.upload and self.remote:
                     with _reported("The dataset is ready, but was not uploaded"):
-                        RemoteEntry(self.remote, recipe.entry_name).upload(folder)
+                        RemoteEntry(self.remote, recipe.entry_name, self.storage_options).upload(folder)
         return value
 
 

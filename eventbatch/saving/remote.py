@@ -1,9 +1,10 @@
 """Copy a cache's entries from and to any file system that fsspec knows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from eventbatch.errors import EventbatchError
 from eventbatch.saving.folders import read_manifest
@@ -11,11 +12,11 @@ from eventbatch.saving.manifest import MANIFEST, DamageError
 
 
 class RemoteEntry:
-    def __init__(self, remote: str, name: str) -> None:
+    def __init__(self, remote: str, name: str, storage_options: Mapping[str, Any]) -> None:
         import fsspec
 
         try:
-            self._system, root = fsspec.core.url_to_fs(remote)
+            self._system, root = fsspec.core.url_to_fs(remote, **storage_options)
         except Exception as error:
             raise EventbatchError(f"remote: cannot open {_shown(remote)} ({error}). Check the URL.") from error
         self._path = f"{root.rstrip('/')}/{name}" if root else name

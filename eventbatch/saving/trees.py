@@ -14,7 +14,10 @@ from eventbatch.errors import EventbatchError, at
 
 @dataclass(frozen=True, eq=False)
 class Lazy:
-    """Stands for the array `fetch(source)`, which is fetched only while it is written, hashed or compared."""
+    """Stands for the array `fetch(source)`, which is fetched only while it is written, hashed or compared.
+
+    Two with the same source object and the same function are one array.
+    """
 
     source: Any
     fetch: Callable[[Any], Any]
@@ -70,8 +73,8 @@ def encode(
     >>> encode({"cuts": (0.5, math.inf), 7: b"a"})
     {'$dict': [['cuts', {'$tuple': [0.5, {'$float': 'inf'}]}], [7, {'$bytes': 'YQ=='}]]}
     """
-    # Each source is held beside its node, so that its id is not given to another object.
-    seen: dict[int, tuple[object, Any]] = {}
+    # Each array is held beside its node, so that its id is not given to another object.
+    seen: dict[object, tuple[object, Any]] = {}
 
     def visit(value: Any, place: str) -> Any:
         if isinstance(value, Mapping):
@@ -87,11 +90,11 @@ def encode(
         try:
             if not isinstance(value, BULK):
                 return _encode_scalar(value)
-            source = value.source if isinstance(value, Lazy) else value
-            if id(source) not in seen:
-                value = fetched(value)
-                seen[id(source)] = source, encode_bulk(value) if isinstance(value, BULK) else visit(value, "")
-            return seen[id(source)][1]
+            identity = (id(value.source), value.fetch) if isinstance(value, Lazy) else id(value)
+            if identity not in seen:
+                bulk = fetched(value)
+                seen[identity] = value, encode_bulk(bulk) if isinstance(bulk, BULK) else _encode_scalar(bulk)
+            return seen[identity][1]
         except EventbatchError:
             with at(place or "the data"):
                 raise
@@ -100,6 +103,9 @@ def encode(
         return visit(tree, "")
     except RecursionError:
         raise EventbatchError("the data contains itself, or is nested too deeply. Flatten it.") from None
+    finally:
+        # `visit` refers to itself, which would hold a device's memory until the next garbage collection.
+        seen.clear()
 
 
 _SCALARS: dict[str, Callable[[Any], Any]] = {
