@@ -1,0 +1,64 @@
+"""`eventbatch trace`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import yaml
+
+from eventbatch.errors import EventbatchError
+
+app = typer.Typer()
+
+
+@app.command()
+def trace(
+    file: Annotated[Path, typer.Argument(help="A trace of LLM requests.")],
+    tokenizer: Annotated[str, typer.Option(help="A Hugging Face name, its folder or its tokenizer.json.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .jsonl or .parquet file to write.")] = None,
+    format: Annotated[str, typer.Option(help="auto, minimal, mooncake, bailian, azure or burstgpt.")] = "auto",
+    seed: Annotated[int, typer.Option(help="Decides the words.")] = 0,
+    special_tokens: Annotated[bool, typer.Option("--special-tokens", help="Count the tokenizer's own.")] = False,
+    epoch: Annotated[int, typer.Option(help="Salt the prompts for this epoch, to defeat a warm cache.")] = 0,
+    time_scale: Annotated[float, typer.Option(help="Multiplies the times: 0.5 is twice as fast.")] = 1.0,
+    start: Annotated[float, typer.Option(help="Keep the requests from this second of the trace on.")] = 0.0,
+    end: Annotated[float | None, typer.Option(help="Keep the requests before this second.")] = None,
+    passthrough: Annotated[list[str] | None, typer.Option(help="A column to keep. May be repeated.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="An option of the format or the reader, such as time_unit=ms."),
+    ] = None,
+) -> None:
+    """Print a trace's rate, lengths and prefix reuse, and write its requests with prompts of exact length."""
+    from eventbatch import traces
+    from eventbatch.traces.writing import writer_for
+
+    if output:
+        writer_for(output)
+        if output.exists() and file.exists() and output.samefile(file):
+            raise EventbatchError(f"--output: {output} is the trace itself. Name another file.")
+    arguments: dict[str, Any] = {"tokenizer": tokenizer, "format": format, "seed": seed, "salt": True}
+    arguments |= {"special_tokens": special_tokens, "passthrough": passthrough or ()}
+    arguments |= {"time_scale": time_scale, "start": start, "end": end}
+    options = dict(map(_setting, settings or ()))
+    if clashes := sorted(options.keys() & {"path", *arguments}):
+        raise EventbatchError(f"--set: {clashes[0]} is no option of a format. See --help for how to give it.")
+    requests = traces.open(file, **arguments, **options)
+    requests.set_epoch(epoch)
+    print(f"{'format':<15}{requests.format}\n{requests.summary()}")
+    if output:
+        requests.write(output)
+        print(f"{'written to':<15}{output}")
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    """Read a value as YAML where that gives a number, a flag, nothing or a collection, and otherwise as it stands."""
+    key, has_value, value = text.partition("=")
+    if not has_value:
+        raise EventbatchError(f"--set: expected KEY=VALUE, got {text!r}.")
+    try:
+        parsed = yaml.safe_load(value)
+    except yaml.YAMLError:
+        return key, value
+    is_typed = value == "null" or isinstance(parsed, int | float) or value.startswith(("[", "{"))
+    return key, parsed if is_typed else value

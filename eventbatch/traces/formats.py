@@ -1,0 +1,124 @@
+"""Trace formats, and their registry."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self, TypeVar
+
+import numpy as np
+import pydantic
+
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.options import Count, refusal
+from eventbatch.read.options import Rows
+from eventbatch.traces.blocks import Blocks
+from eventbatch.traces.table import TraceTable
+
+
+class Format(Rows):
+    """The `minimal` format, and the base of the others. Its fields are the options of `open`, a table's among them."""
+
+    time: str = "timestamp"
+    time_unit: Literal["s", "ms", "us", "ns"] | None = "s"
+    input_tokens: str = "input_length"
+    output_tokens: str = "output_length"
+    block_ids: str | None = None
+    """The column that lists each prompt's prefix blocks. With none, prompts share nothing."""
+    block_size: Count | None = None
+
+    marks: ClassVar[tuple[str, ...]] = ()
+    """Further columns that the file must have."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _drop_unit_for_text(cls, data: Any) -> Any:
+        is_text = isinstance(data, Mapping) and (data.get("time_format") or data.get("timezone"))
+        return {"time_unit": None, **data} if is_text else data
+
+    @pydantic.model_validator(mode="after")
+    def _check_blocks(self) -> Self:
+        if self.block_ids and not self.block_size:
+            raise refusal("block_size", "say how many tokens each of the `block_ids` stands for.")
+        if not self.block_ids and self.block_size and "block_size" in self.model_fields_set:
+            raise refusal("block_size", "applies only with `block_ids`. Name that column, or remove this key.")
+        return self
+
+    def columns(self) -> list[str]:
+        named = (self.time, self.input_tokens, self.output_tokens, self.block_ids, *self.marks)
+        return list(dict.fromkeys(name for name in named if name is not None))
+
+    def check(self, table: TraceTable) -> None:
+        """Refuse bad rows with `table.refuse`. Times and counts have been checked already."""
+
+    def blocks(self, table: TraceTable, lengths: np.ndarray) -> Blocks:
+        """Say which blocks each prompt is made of, in the file's order. `lengths` are the prompts' token counts."""
+        if self.block_ids and self.block_size:
+            return Blocks(*table.id_lists(self.block_ids), self.block_size)
+        return Blocks.unshared(lengths)
+
+
+_Format = TypeVar("_Format", bound=type[Format])
+
+_FORMATS: dict[str, type[Format]] = {"minimal": Format}
+
+
+def register(name: str) -> Callable[[_Format], _Format]:
+    """Return a class decorator that makes a `Format` known to `open`, by name and by its columns."""
+
+    def add(cls: _Format) -> _Format:
+        if name == "auto" or _FORMATS.setdefault(name, cls) is not cls:
+            raise EventbatchError(f"the trace format {name!r} is taken. Pick another name.")
+        return cls
+
+    return add
+
+
+@register("mooncake")
+class Mooncake(Format):
+    time_unit: Literal["s", "ms", "us", "ns"] | None = "ms"
+    block_ids: str | None = "hash_ids"
+    block_size: Count | None = 512
+
+
+@register("bailian")
+class Bailian(Format):
+    block_ids: str | None = "hash_ids"
+    block_size: Count | None = 16
+
+    marks = ("chat_id", "parent_chat_id")
+
+
+@register("azure")
+class Azure(Format):
+    time: str = "TIMESTAMP"
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    input_tokens: str = "ContextTokens"
+    output_tokens: str = "GeneratedTokens"
+
+
+@register("burstgpt")
+class BurstGpt(Format):
+    time: str = "Timestamp"
+    input_tokens: str = "Request tokens"
+    output_tokens: str = "Response tokens"
+
+
+def format_named(name: str) -> type[Format]:
+    if name not in list(_FORMATS):
+        raise EventbatchError(f"format: unknown format {name!r} {choices(name, ['auto', *_FORMATS])}")
+    return _FORMATS[name]
+
+
+def recognise(names: Sequence[str]) -> str:
+    """Pick the format that has the most of its columns among `names`, then lacks the fewest, then came first.
+
+    It may lack some, which is then reported: falling back to a simpler format could misread the unit of time.
+
+    >>> recognise(["timestamp", "input_length", "hash_ids"])
+    'mooncake'
+    """
+
+    def fit(name: str) -> tuple[int, int]:
+        wanted = _FORMATS[name].model_construct().columns()
+        found = sum(column in names for column in wanted)
+        return found, found - len(wanted)
+
+    return max(_FORMATS, key=fit)

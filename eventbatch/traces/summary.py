@@ -1,0 +1,68 @@
+"""A trace in a few figures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Lengths:
+    total: int
+    mean: float
+    least: int
+    median: int
+    p99: int
+    most: int
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> "Lengths":
+        if not len(counts):
+            return cls(0, 0.0, 0, 0, 0, 0)
+        quantiles = np.quantile(counts, [0, 0.5, 0.99, 1], method="inverted_cdf").tolist()
+        return cls(int(counts.sum()), float(counts.mean()), *quantiles)
+
+    def __str__(self) -> str:
+        return (
+            f"{self.total:,} in all; least {self.least:,}, median {self.median:,}, mean {self.mean:,.1f}, "
+            f"99th percentile {self.p99:,}, most {self.most:,}"
+        )
+
+
+@dataclass(frozen=True)
+class Summary:
+    requests: int
+    duration: float
+    """Seconds from the first request to the last."""
+    peak_rate: int
+    """The most requests within one second."""
+    prompt_tokens: Lengths
+    output_tokens: Lengths
+    reusable_tokens: int | None
+    """The prompt tokens that a prefix cache with no limit would find. None where the trace has no blocks."""
+
+    @classmethod
+    def of(cls, seconds: np.ndarray, prompts: np.ndarray, outputs: np.ndarray, reusable: int | None) -> "Summary":
+        seconds = np.sort(seconds)
+        duration = float(seconds[-1] - seconds[0]) if len(seconds) else 0.0
+        peak = int((seconds.searchsorted(seconds + 1) - np.arange(len(seconds))).max(initial=0))
+        return cls(len(seconds), duration, peak, Lengths.of(prompts), Lengths.of(outputs), reusable)
+
+    @property
+    def rate(self) -> float | None:
+        """Requests a second. None where they all come at once."""
+        return self.requests / self.duration if self.duration else None
+
+    def __str__(self) -> str:
+        rate = "all at once" if self.rate is None else f"{self.rate:,.3f} a second, {self.peak_rate:,} at the peak"
+        reuse = "not recorded"
+        if self.reusable_tokens is not None:
+            share = self.reusable_tokens / max(self.prompt_tokens.total, 1)
+            reuse = f"{share:.1%} of prompt tokens ({self.reusable_tokens:,})"
+        lines = {
+            "requests": f"{self.requests:,} in {self.duration:,.3f} s",
+            "rate": rate,
+            "prompt tokens": self.prompt_tokens,
+            "output tokens": self.output_tokens,
+            "prefix reuse": reuse,
+        }
+        return "\n".join(f"{name:<15}{value}" for name, value in lines.items())

@@ -1,0 +1,130 @@
+"""A trace's columns, read strictly: every refusal names its row."""
+
+from collections.abc import Callable, Mapping
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.columns import Column, Lists, Numbers
+from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
+from eventbatch.ragged import running_totals
+from eventbatch.read import types
+from eventbatch.read.arrow import TEXT, to_device
+from eventbatch.read.options import Rows
+from eventbatch.read.times import Times, read_times
+
+_Converted = TypeVar("_Converted")
+
+MOST_TOKENS = 2**24
+
+_EMPTY = "has no value. Fill it in, or remove the row."
+
+
+def _as_arrow(column: Column | Lists) -> pa.Array:
+    if isinstance(column, Lists):
+        return pa.LargeListArray.from_arrays(column.edges, _as_arrow(column.items), mask=pa.array(~column.present))
+    if isinstance(column, Numbers):
+        return pa.array(column.values, mask=~column.present).cast(column.type)
+    values = column.dictionary
+    if column.untyped:
+        values = types.convert_values(values, types.infer(values, category=True), parse=True)
+    return values.take(column.codes)
+
+
+class TraceTable:
+    """The columns that a format declares, in the file's order. `table[name]` is an Arrow array."""
+
+    def __init__(self, columns: Mapping[str, Column | Lists]) -> None:
+        self._columns = {name: _as_arrow(column) for name, column in columns.items()}
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values())))
+
+    def __getitem__(self, name: str) -> pa.Array:
+        return self._columns[name]
+
+    def refuse(self, is_bad: np.ndarray | pa.Array, complaint: str | Callable[[int], str]) -> None:
+        """Refuse the trace if any row `is_bad`. A function is given the first such row's index."""
+        bad = np.flatnonzero(np.asarray(is_bad))
+        if len(bad):
+            others = f" (and {len(bad) - 1:,} more)" if len(bad) > 1 else ""
+            message = complaint if isinstance(complaint, str) else complaint(int(bad[0]))
+            raise EventbatchError(f"row {bad[0] + 1}{others}: {message}")
+
+    def counts(self, name: str) -> np.ndarray:
+        """Read numbers of tokens, as int64."""
+
+        def convert(values: pa.Array) -> pa.Array:
+            if pa.types.is_boolean(values.type) or pa.types.is_nested(values.type):
+                raise EventbatchError(f"holds {values.type}, where a count belongs.")
+            return types.convert_values(values, pa.int64(), parse=True)
+
+        values = self._converted(name, convert)
+        self.refuse(values.is_null(), f"{name!r} {_EMPTY}")
+        counts: np.ndarray = values.to_numpy()
+        self.refuse(
+            (counts < 0) | (counts > MOST_TOKENS),
+            lambda row: f"{name!r} is {counts[row]:,}, and a count of tokens is 0 to {MOST_TOKENS:,}. Correct it.",
+        )
+        return counts
+
+    def times(self, name: str, options: Rows, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+        """Read times, as microseconds and the nanoseconds left over."""
+
+        def convert(values: pa.Array) -> Times:
+            column = to_device(pa.chunked_array([values]), backend)
+            if isinstance(column, Lists):
+                raise EventbatchError("holds a list, where a time belongs.")
+            return read_times(column, options, backend)
+
+        times = self._converted(name, convert)
+        self.refuse(~times.present, f"{name!r} {_EMPTY}")
+        return times.whole, np.zeros(len(self), np.int64) if times.nanos is None else times.nanos
+
+    def id_lists(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Read lists of integers or text. Return their edges, and their ids renumbered as int64."""
+        self.refuse(self[name].is_null(), f"{name!r} {_EMPTY}")
+        lists = self._converted(name, _as_lists)
+        edges = running_totals(pc.list_value_length(lists).to_numpy())
+
+        def rows_with(is_bad: np.ndarray | pa.Array) -> np.ndarray:
+            return np.asarray(np.diff(running_totals(np.asarray(is_bad))[edges]) > 0)
+
+        ids = lists.flatten()
+        self.refuse(rows_with(ids.is_null()), f"{name!r} holds a null. Give every block an id.")
+        if pa.types.is_floating(ids.type):
+            floats = ids.to_numpy()
+            is_exact = (np.floor(floats) == floats) & (np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1))
+            self.refuse(rows_with(~is_exact), f"{name!r} holds a number that is no exact id. Write ids as text.")
+        return edges, ids.dictionary_encode().indices.to_numpy().astype(np.int64)
+
+    def _converted(self, name: str, convert: Callable[[pa.Array], _Converted]) -> _Converted:
+        """The readers name a value that they refuse. Its row is the end of the shortest start that they refuse."""
+        values = self[name]
+        try:
+            return convert(values)
+        except EventbatchError as error:
+            refusal = error
+        good, bad = 0, len(values)
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            try:
+                convert(values[:middle])
+                good = middle
+            except EventbatchError as error:
+                bad, refusal = middle, error
+        raise EventbatchError(f"row {bad}: {name!r}: {refusal}")
+
+
+def _as_lists(values: pa.Array) -> pa.Array:
+    """CSV has no lists, so there they are text such as `[1, 2]`."""
+    if pa.types.is_large_list(values.type):
+        return values
+    if values.type != TEXT or not types.all_match(values, r"^\s*\[[^\[\]]*\]\s*$"):
+        raise EventbatchError("is not a list of block ids, such as [1, 2].")
+    inside = pc.utf8_trim_whitespace(pc.replace_substring_regex(values, r"[\[\],]", " "))
+    lists = pc.utf8_split_whitespace(inside)
+    return pc.if_else(pc.equal(inside, ""), pa.scalar([], lists.type), lists)

@@ -1,0 +1,159 @@
+"""`Trace`: a dataset of requests whose prompts are made when they are asked for."""
+
+from __future__ import annotations
+
+import copy
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, overload
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.errors import EventbatchError, at
+from eventbatch.loading.options import Placing
+from eventbatch.options import Natural, Options, fingerprint, plain_errors
+from eventbatch.traces.blocks import UNBROKEN
+from eventbatch.traces.epoch import SharedEpoch
+from eventbatch.traces.replay import Replay
+from eventbatch.traces.summary import Summary
+from eventbatch.traces.writing import Row, write_rows
+
+_VERSION = 1
+
+
+class _Epoch(Options):
+    epoch: Natural
+
+
+class _State(_Epoch):
+    version: Natural = _VERSION
+    cursor: Natural
+    fingerprint: str
+
+
+class Trace:
+    """Made by `open`. Indexing gives a row, and slicing another `Trace` with the same prompts and times."""
+
+    def __init__(self, replay: Replay, rows: range) -> None:
+        self._replay, self._rows = replay, rows
+        self.format = replay.format
+        self.is_checked = replay.prompts.checker is not None
+        """True on the slower route, where each prompt is tokenised before it is given out."""
+        self._start(epoch=0)
+
+    def _start(self, epoch: int) -> None:
+        self._epoch = SharedEpoch(epoch, is_shared=self._replay.options.salt)
+        self._cursor, self._is_resuming = [0], False
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"Trace({len(self):,} requests, format={self.format!r})"
+
+    @overload
+    def __getitem__(self, index: int) -> Row: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Row | Self:
+        if not isinstance(index, slice):
+            return self.__getitems__([index])[0]
+        part = copy.copy(self)
+        part._rows = self._rows[index]
+        part._start(self.epoch)
+        return part
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Row]:
+        """What a DataLoader calls for a batch."""
+        return self._replay.rows(np.array([self._row(index) for index in indices], np.int64), self.epoch)
+
+    def _row(self, index: int) -> int:
+        if not -len(self) <= operator.index(index) < len(self):
+            raise IndexError(f"request {index} of a trace of {len(self):,}")
+        return self._rows[index]
+
+    def __iter__(self) -> Iterator[Row]:
+        # The pass moves its own cursor, so that one left half done cannot disturb a later one.
+        cursor = self._cursor = [self._cursor[0] if self._is_resuming else 0]
+        epoch = self.epoch
+
+        def rows() -> Iterator[Row]:
+            for run in self._replay.prompts.in_runs(self._rows[cursor[0] :]):
+                for row in self._replay.rows(run, epoch):
+                    cursor[0] += 1
+                    yield row
+
+        self._is_resuming = False
+        return rows()
+
+    def token_ids(self, index: int) -> list[int]:
+        """Return the ids that a request's prompt tokenises to, with the special tokens if they count."""
+        ids = self._replay.prompts.token_ids(np.array([self._row(index)]), self._replay.key(self.epoch))
+        return list(ids.tolist())
+
+    def shard(self, rank: int | None = None, world_size: int | None = None) -> Self:
+        """Return every `world_size`-th request from `rank` on. Both are torch.distributed's by default."""
+        rank, world_size = Placing(rank=rank, world_size=world_size).rank_and_world_size()
+        return self[rank::world_size]
+
+    @property
+    def epoch(self) -> int:
+        return self._epoch.get()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the salt, if the trace was opened with one. A state of that same epoch, if just loaded, is kept."""
+        epoch = _Epoch(epoch=epoch).epoch
+        if not (self._is_resuming and epoch == self.epoch):
+            self._cursor, self._is_resuming = [0], False
+            self._epoch.set(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return JSON data from which a pass goes on after the last row that it yielded."""
+        return _State(epoch=self.epoch, cursor=self._cursor[0], fingerprint=self._fingerprint()).model_dump()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        with at("not a trace's state"), plain_errors():
+            saved = _State.model_validate(state)
+        if saved.version > _VERSION:
+            raise EventbatchError(f"the state has format {saved.version}, newer than {_VERSION}. Upgrade eventbatch.")
+        if saved.fingerprint != self._fingerprint():
+            raise EventbatchError(
+                "the state was saved with another file, tokenizer, shard or options, so it stands for other requests. "
+                "Restore those, or go on from a slice such as trace[done:]."
+            )
+        if saved.cursor > len(self):
+            raise EventbatchError(f"the state is damaged: its cursor is {saved.cursor}, of {len(self)} requests.")
+        self._epoch.set(saved.epoch)
+        self._cursor, self._is_resuming = [saved.cursor], True
+
+    def _fingerprint(self) -> str:
+        return fingerprint([self._replay.fingerprint, self._rows.start, self._rows.step, len(self)])
+
+    @property
+    def schema(self) -> pa.Schema:
+        """The names and types of a row's values."""
+        return self._replay.schema
+
+    def summary(self) -> Summary:
+        """Return the rate, the lengths and the prefix reuse, without making any prompt."""
+        replay, rows = self._replay, np.arange(self._rows.start, self._rows.stop, self._rows.step)
+        requests = replay.requests
+        reusable = None
+        if requests.blocks.size != UNBROKEN:
+            reusable = requests.blocks.select(rows).reusable_tokens(requests.input_counts[rows])
+        return Summary.of(replay.seconds[rows], replay.prompts.lengths[rows], requests.output_counts[rows], reusable)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write every row to a `.jsonl` or `.parquet` file, which appears whole or not at all."""
+        write_rows(Path(path).expanduser(), self[:], self.schema)
+
+    def to_hugging_face(self) -> Any:
+        """Return a `datasets.IterableDataset` with features. It and this trace share their epoch."""
+        try:
+            from eventbatch.traces.streaming import TraceStream
+        except ModuleNotFoundError as error:
+            raise EventbatchError(f"{error.name} is not installed. Install eventbatch[hugging-face].") from error
+        return TraceStream(self)
