@@ -64,7 +64,7 @@ class Spec(Options):
     @property
     def fingerprint(self) -> str:
         """A hash of everything but the paths."""
-        return fingerprint(self._with_paths(lambda path: None).to_dict())
+        return fingerprint(self._with_paths(None).to_dict())
 
     @property
     def counts_ticks(self) -> bool:
@@ -75,12 +75,9 @@ class Spec(Options):
         """List the fields of each input and target."""
         return {name: part.fields(name) for parts in (self.inputs, self.targets) for name, part in parts.items()}
 
-    def _with_paths(self, change: Callable[[Path], Path | None]) -> "Spec":
-        def moved(rows: Table | Samples) -> Table | Samples:
-            return rows.model_copy(update={"path": rows.path and change(rows.path)})
-
-        tables = {name: moved(table) for name, table in self.tables.items()}
-        return self.model_copy(update={"tables": tables, "samples": self.samples and moved(self.samples)})
+    def _with_paths(self, change: Callable[[Path], Path] | None) -> "Spec":
+        tables = {name: table.with_path(change) for name, table in self.tables.items()}
+        return self.model_copy(update={"tables": tables, "samples": self.samples and self.samples.with_path(change)})
 
     @pydantic.model_validator(mode="after")
     def _check_tables(self) -> Self:
