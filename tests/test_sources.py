@@ -201,12 +201,12 @@ def test_csv_as_other_programs_save_it(tmp_path, content):
     ("content", "message"),
     [
         ("", "samples.csv: the file is empty"),
-        ("key,x\n1,5\n2\n", "samples.csv: cannot be read .*Expected 2 columns"),
+        ("key,x\n1,5\n2\n", "samples.csv: line 3 has 1 value, and the header 2"),
         ('key,x,note\n1,5,a\n2,6,"b\n3,7,c\n', "samples.csv: a quote in the row at line 3 does not close"),
         ('key,x,note\n1,5,"a\n2,6,b\n3,7,"c\n', "samples.csv: a quote in the row at line 2 does not close"),
         ("key,x,x\n1,5,6\n", "several columns named 'x'"),
         ("key,x\n1,5\n2,five\n", r"inputs\.own\.sample\.x: column 'x': the value 'five'.*`vocabulary`"),
-        (b"key,x\n\xe9,5\n", "samples.csv: cannot be read .*UTF-8"),
+        (b"key,x\n\xc3\xa9,5\n\xe9,6\n", "samples.csv: column 'key' is not UTF-8 at line 3"),
     ],
 )
 def test_a_broken_csv_file_is_refused(tmp_path, content, message):

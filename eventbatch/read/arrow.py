@@ -53,12 +53,18 @@ def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     raise EventbatchError(f"a column of {kind} cannot be used. Convert it to numbers, text, times or lists of them.")
 
 
+def check_usable(kind: pa.DataType) -> None:
+    items = getattr(kind, "storage_type", kind).value_type if is_list(kind) else kind
+    if items is not kind and (pa.types.is_nested(items) or is_list(items)):
+        raise EventbatchError(f"a column of {kind} cannot be used. A list's items must be numbers, text or timestamps.")
+    standard(pa.nulls(0, items.value_type if pa.types.is_dictionary(items) else items))
+
+
 def to_device(values: pa.ChunkedArray, backend: Backend, *, untyped: bool = False) -> Column | Lists:
     if not is_list(values.type):
         return _values_to_device(values, backend, untyped)
     kind = getattr(values.type, "storage_type", values.type)
-    if pa.types.is_nested(kind.value_type):
-        raise EventbatchError(f"a column of {kind} cannot be used. A list's items must be numbers, text or timestamps.")
+    check_usable(kind)
     values = pa.chunked_array([getattr(chunk, "storage", chunk) for chunk in values.chunks], kind)
     sizes, present = split_nulls(pc.list_value_length(values))
     edges = np.concatenate([np.zeros(1, np.int64), np.cumsum(sizes, dtype=np.int64)])

@@ -10,7 +10,7 @@ from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
-from eventbatch.read.arrow import TEXT
+from eventbatch.read.arrow import BYTES, TEXT
 
 
 def _common_type(pieces: Sequence[Column], backend: Backend) -> pa.DataType:
@@ -46,3 +46,15 @@ def combine(pieces: Sequence[Column | Lists], backend: Backend) -> Column | List
         return _combine_values(single, backend)
     lists = [_as_lists(piece, backend) for piece in pieces]
     return types.concatenate_lists(lists, backend, _combine_values)
+
+
+def combine_on_host(pieces: Sequence[tuple[pa.ChunkedArray, bool]]) -> tuple[pa.ChunkedArray, bool]:
+    """Join pieces, each with whether it is untyped text. If any with values is, the whole is."""
+    untyped = any(is_untyped and values.null_count < len(values) for values, is_untyped in pieces)
+    tables = []
+    for values, _ in pieces:
+        kind = values.type.value_type if pa.types.is_dictionary(values.type) else values.type
+        kind = TEXT if untyped else {pa.string_view(): TEXT, pa.binary_view(): BYTES}.get(kind, kind)
+        is_guessed = len(pieces) > 1 and values.null_count == len(values)
+        tables.append(pa.table([pa.nulls(len(values)) if is_guessed else values.cast(kind)], ["values"]))
+    return pa.concat_tables(tables, promote_options="permissive")["values"], untyped

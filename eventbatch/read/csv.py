@@ -1,99 +1,96 @@
 """CSV files. Every column is read as text, and typed later by its use, so `007` and `NA` survive."""
 
-import codecs
-import csv
-import io
+import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import mark_untyped
+from eventbatch.read.csv_header import find_header
+from eventbatch.read.csv_rows import RowParser
 from eventbatch.read.files import File
+from eventbatch.read.lines import START_BYTES, TextPart
+from eventbatch.read.names import folded
+from eventbatch.read.number_text import unclear_mark
 from eventbatch.read.options import FileOptions
-from eventbatch.read.parts import Part
 
-_SEPARATORS = ",\t;|"
-_START_BYTES = 2**20
-_BLOCK_BYTES = 2**24
+_TOTAL = re.compile(rb'(?i)[\s",;|]*((?:grand |sub)?totals?|sum|summe|gesamt):?[ "]*[,;|\t]')
+_SURE_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 
 
-class CsvPart(Part):
+class CsvPart(TextPart):
     def __init__(self, file: File, options: FileOptions) -> None:
-        self._path = path = Path(file.name)
-        with pa.input_stream(path) as stream:
-            start = stream.read(_START_BYTES)
-        self._encoding = "utf-16" if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf8"
-        text = start.decode(self._encoding, errors="replace").lstrip("\ufeff\r\n")
-        if not text:
-            raise EventbatchError("the file is empty. A CSV file needs at least a header.")
-        header = io.StringIO(text, newline="").readline()
-        try:
-            splits = {separator: next(csv.reader([header], delimiter=separator)) for separator in _SEPARATORS}
-        except csv.Error as error:
-            raise EventbatchError(f"the first line is not a CSV header ({error}).") from error
-        self._separator = max(splits, key=lambda separator: len(splits[separator]))
-        self.names = splits[self._separator]
-        self._is_bare_header = header == text
-        self._quotes_are_sound = False
+        super().__init__(file, options)
+        lines = next(self._blocks(START_BYTES), b"").splitlines(keepends=True)
+        self._header = find_header(lines, options)
+        row = self._header.row
+        self._header_text = b"".join(lines[row.first_line - 1 : row.last_line])
+        self._body_start = sum(map(len, lines[: row.last_line]))
+        self.names = row.cells
 
-    def head(self, names: Sequence[str]) -> pa.Table:
-        if not self._is_bare_header:
-            with pyarrow.csv.open_csv(self._path, *self._options(names)) as reader:
-                for batch in reader:
-                    return mark_untyped(pa.table(batch), names)
-        return mark_untyped(pa.table({name: pa.nulls(0, pa.string()) for name in names}), names)
+    def hint(self, name: str) -> str:
+        for row in self._header.sample:
+            if folded(name) in map(folded, row.cells):
+                return f" If line {row.first_line} is the header, give `header_row: {row.first_line}`."
+        if (line := self._header.row.first_line) > 1 and not self._options.header_row:
+            return f" If line {line} is not the header, give `header_row` or `separator`."
+        return " If the header holds several names, give `separator`." if len(self.names) == 1 else ""
 
     def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
-        yield mark_untyped(self._read(names), names)
+        parser = RowParser(self._header, self._header_text, names)
+        for block, is_last in self._body(max_bytes):
+            table = parser.parse(block, is_last=is_last)
+            if is_last and self._options.footer_rows is None:
+                self._refuse_total(block, parser.line - 1)
+            self._refuse_unclear_points(table)
+            yield mark_untyped(table, names)
+        if parser.repeated_headers:
+            self._warn(f"repeats its header on {parser.repeated_headers} later lines, which are left out.")
 
-    def extent(self, names: Sequence[str]) -> tuple[int, int]:
-        table = self._read(names)
-        return len(table), table.nbytes
+    def _body(self, size: int | None) -> Iterator[tuple[bytes, bool]]:
+        """Yield the blocks between the header and the footer, each with whether it is the last."""
+        held, skip, footer = b"", self._body_start, self._options.footer_rows or 0
+        for block in self._blocks(size):
+            block, skip = block[skip:], max(skip - len(block), 0)
+            if held and self._end_without(block, footer):
+                yield held, False
+                held = b""
+            held += block
+        yield held[: self._end_without(held, footer)], True
 
-    def _read(self, names: Sequence[str]) -> pa.Table:
-        if self._is_bare_header:
-            return self.head(names)
-        table = pyarrow.csv.read_csv(self._path, *self._options(names))
-        if not self._quotes_are_sound and self._count_lines() != len(table) + 1:
-            self._check_quotes()
-        self._quotes_are_sound = True
-        return table
+    def _end_without(self, block: bytes, count: int) -> int:
+        """Return where the rows end, if blank lines at the end and the last `count` others are left out."""
+        end, blank = len(block), b" \t\r\n" + self._header.separator.encode()
+        while end:
+            start = block.rfind(b"\n", 0, end - 1) + 1
+            if block[start:end].strip(blank):
+                if not count:
+                    break
+                count -= 1
+            end = start
+        return end
 
-    def _count_lines(self) -> int:
-        count, last = 0, b""
-        with pa.input_stream(self._path) as stream:
-            while block := stream.read(_BLOCK_BYTES):
-                count, last = count + block.count(b"\n"), block[-1:]
-        return count + (last != b"\n")
+    def _refuse_total(self, block: bytes, line: int) -> None:
+        start = block.rfind(b"\n", 0, -1) + 1
+        total = _TOTAL.match(block, start)
+        # A word that other rows have in the same place is a category.
+        if total and b"\n" + total[0] not in b"\n" + block[:start]:
+            raise EventbatchError(
+                f"line {line} starts with {total[1].decode()!r}, and may be a row of totals. "
+                "Give `footer_rows: 1` to leave it out, or `footer_rows: 0` if it is data."
+            )
 
-    def _check_quotes(self) -> None:
-        """Arrow lets a stray quote swallow the rows after it. Python's slower reader notices."""
-        limit = csv.field_size_limit(_BLOCK_BYTES)
-        encoding = "utf-8-sig" if self._encoding == "utf8" else self._encoding
-        with io.TextIOWrapper(pa.input_stream(self._path), encoding, errors="replace", newline="") as text:
-            rows, line = csv.reader(text, delimiter=self._separator, strict=True), 1
-            try:
-                for _ in rows:
-                    line = rows.line_num + 1
-            except csv.Error as error:
-                raise EventbatchError(
-                    f"a quote in the row at line {line} does not close where a value ends ({error}). "
-                    "Put such values in quotes, with their own quotes doubled."
-                ) from error
-            finally:
-                csv.field_size_limit(limit)
-
-    def _options(self, names: Sequence[str]) -> tuple[object, object, object]:
-        return (
-            pyarrow.csv.ReadOptions(block_size=_BLOCK_BYTES, encoding=self._encoding),
-            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                include_columns=names,
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
+    def _refuse_unclear_points(self, table: pa.Table) -> None:
+        """Where semicolons separate values, 1.234 often has a thousands point. Later stages cannot know that."""
+        if self._header.separator != ";" or self._options.decimal_mark:
+            return
+        if any(_SURE_POINT.fullmatch(cell) for row in self._header.sample for cell in row.cells):
+            return
+        declared = {folded(name) for name, kind in self._options.types.items() if kind == "text"}
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            dotted = column.filter(pc.match_substring(column, "."))
+            is_unclear = pc.match_substring_regex(dotted, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
+            if folded(name) not in declared and pc.all(is_unclear).as_py():
+                raise EventbatchError(f"column {name!r}: {unclear_mark(dotted[0].as_py())}")

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import lzma
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -112,8 +113,6 @@ def _unpack(stored: IO[bytes], codec: str | None, stack: ExitStack) -> IO[bytes]
     if codec is None:
         return stored
     if codec == "xz":
-        import lzma
-
         return stack.enter_context(lzma.open(stored))
     if codec != "zip":
         return stack.enter_context(io.BufferedReader(pa.CompressedInputStream(stored, codec)))

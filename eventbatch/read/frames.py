@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.columns import Column
+from eventbatch.backend.columns import Column, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
-from eventbatch.read.arrow import is_untyped, mark_untyped
+from eventbatch.read.arrow import is_list, is_untyped, mark_untyped
 from eventbatch.read.parts import HEAD_ROWS, Part
 from eventbatch.read.types import ARROW_REFUSALS
 
@@ -37,8 +37,8 @@ class _Frame(Part):
 
     def extent(self, names: Sequence[str]) -> tuple[int, int]:
         head = self.head(names)
-        # A dictionary is there once, however many rows there are.
-        sizes = (getattr(chunk, "indices", chunk).nbytes for column in head.columns for chunk in column.chunks)
+        # Text becomes codes, and is not copied.
+        sizes = (c.nbytes if is_plain(c.type) or is_list(c.type) else 4 * len(c) for c in head.columns)
         return self._count, sum(sizes) * self._count // max(len(head), 1)
 
     def _table(self, names: Sequence[str], rows: slice) -> pa.Table:
@@ -109,12 +109,13 @@ def _to_arrow(frame: Any, classes: set[tuple[str, str]]) -> pa.Table:
         return pa.concat_tables(frame.with_format("arrow").iter(2**16), promote_options="permissive")
     if classes & {("datasets", "DatasetDict"), ("datasets", "IterableDatasetDict")}:
         raise EventbatchError(f"this holds several datasets ({', '.join(map(str, frame))}). Give one of them.")
-    if ("pyarrow", "Dataset") in classes:
+    if classes & {("pyarrow", "Dataset"), ("pyarrow", "Scanner")}:
         return frame.to_table()
     if ("polars", "LazyFrame") in classes:
         return frame.collect().to_arrow()
     if any(name == "DuckDBPyConnection" for _, name in classes):
-        return pa.table(frame.arrow())
+        # DuckDB renamed this method.
+        return (getattr(frame, "to_arrow_table", None) or frame.fetch_arrow_table)()
     if isinstance(frame, Mapping):
         return pa.table({key: _from_mapping(values) for key, values in frame.items()})
     if not (hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")):

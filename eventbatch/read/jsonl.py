@@ -1,7 +1,7 @@
 """JSON Lines files: one object a line, whose keys are the columns."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +12,7 @@ from eventbatch.read.arrow import mark_untyped
 from eventbatch.read.files import File
 from eventbatch.read.lines import START_BYTES, TextPart
 from eventbatch.read.options import FileOptions
+from eventbatch.read.refusals import reading
 from eventbatch.read.types import ARROW_REFUSALS
 
 _SAMPLE_BYTES = 2**16
@@ -99,11 +100,13 @@ class JsonLinesPart(TextPart):
             yield block, line
             line += block.count(b"\n")
 
-    def find_all_names(self) -> None:
-        if not self._has_all_names:
-            blocks = self._numbered_blocks(START_BYTES)
-            self.names = list({key: None for block in blocks for record in _records(*block) for key in record})
-            self._has_all_names = True
+    def search(self, is_sought: Callable[[str], bool]) -> None:
+        with reading(self._file.label):
+            for block in () if self._has_all_names else self._numbered_blocks(START_BYTES):
+                self.names = list(dict.fromkeys([*self.names, *(key for record in _records(*block) for key in record)]))
+                if any(map(is_sought, self.names)):
+                    return
+        self._has_all_names = True
 
     def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
         block = None

@@ -74,7 +74,7 @@ def _whole_lines(chunks: Iterator[tuple[bytes, bool]]) -> Iterator[tuple[bytes, 
 class TextPart(Part):
     def __init__(self, file: File, options: FileOptions) -> None:
         self._file, self._options = file, options
-        self._has_warned = False
+        self._complaints: set[str] = set()
 
     def _blocks(self, size: int | None) -> Iterator[bytes]:
         """Yield about `size` bytes at a time, each ending in a newline."""
@@ -95,17 +95,20 @@ class TextPart(Part):
             converted = block.decode("cp1252").encode()
         except UnicodeError as error:
             raise EventbatchError(f"is neither UTF-8 nor Latin-1 text. {_SAY_ENCODING}") from error
-        if not self._has_warned:
-            self._has_warned = True
-            _log.warning("%s is not UTF-8, so it is read as Latin-1 (cp1252). %s", self._file.label, _SAY_ENCODING)
+        self._warn(f"is not UTF-8, so it is read as Latin-1 (cp1252). {_SAY_ENCODING}")
         return converted
 
+    def _warn(self, complaint: str) -> None:
+        if complaint not in self._complaints:
+            self._complaints.add(complaint)
+            _log.warning("%s %s", self._file.label, complaint)
+
     def head(self, names: Sequence[str]) -> pa.Table:
-        return next(self.tables(names))
+        return next(self.tables(names, START_BYTES))
 
     def extent(self, names: Sequence[str]) -> tuple[int, int]:
         """Scale up from the start of the file."""
-        table = next(self.tables(names, START_BYTES))
+        table = self.head(names)
         with self._file.content() as content:
             is_whole = len(content.stream.read(4 * START_BYTES)) < 4 * START_BYTES
             whole = content.stream.tell() if is_whole else 4 * START_BYTES * self._file.size() / content.stored.tell()

@@ -1,7 +1,7 @@
 """One file or frame of a table, behind one interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import pyarrow as pa
@@ -17,9 +17,13 @@ class Part(ABC):
 
     names: list[str]
 
-    def find_all_names(self) -> None:
-        """Complete `names`, where that takes a pass over the whole file."""
+    def search(self, is_sought: Callable[[str], bool]) -> None:
+        """Add to `names` until one is sought, in a format that has no list of its columns."""
         return
+
+    def hint(self, name: str) -> str:
+        """Say which option might find a column that is not there."""
+        return ""
 
     @abstractmethod
     def head(self, names: Sequence[str]) -> pa.Table:

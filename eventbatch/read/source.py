@@ -1,45 +1,46 @@
 """A table's rows, from any number of files or from one frame."""
 
+import logging
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at, choices
-from eventbatch.read import types
-from eventbatch.read.arrow import TEXT, is_untyped, standard, to_device
-from eventbatch.read.combining import combine
+from eventbatch.read import memory
+from eventbatch.read.arrow import TEXT, check_usable, is_untyped, standard, to_device
+from eventbatch.read.combining import combine, combine_on_host
+from eventbatch.read.date_text import without_open_dates
+from eventbatch.read.declared import Declared
 from eventbatch.read.files import File, find_files
 from eventbatch.read.formats import open_file
 from eventbatch.read.frames import open_frame
-from eventbatch.read.options import FileOptions
-from eventbatch.read.parts import Part
+from eventbatch.read.look_alikes import look_alikes
+from eventbatch.read.names import NamedPart
+from eventbatch.read.options import FileOptions, Rows
+from eventbatch.read.parts import HEAD_ROWS
+from eventbatch.read.refusals import RefusedValue, reading
 
+_log = logging.getLogger("eventbatch")
 
-@contextmanager
-def _reading(label: str) -> Iterator[None]:
-    with at(label):
-        try:
-            yield
-        except (OSError, EOFError, UnicodeError, pa.ArrowException, zipfile.BadZipFile, zlib.error) as error:
-            raise EventbatchError(f"cannot be read ({error}). Repair it, or export it again as UTF-8.") from error
+_FILES_MEASURED = 4
+_BEST_COMPRESSION = 1000
 
 
 class Source:
     """Opening reads headers only. `want` names the columns to read, each with the place that asks for it."""
 
     def __init__(self, place: str, options: FileOptions, frame: object | None) -> None:
-        self.place, self._types = place, options.types
+        self.place, self._options = place, options
         self.files: list[File] = []
         self._wanted: dict[str, str] = {}
-        self._parts: list[tuple[str, Part]] = []
+        self._parts: list[NamedPart] = []
         rows = options.path if frame is None else frame
         if rows is None:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
@@ -47,88 +48,155 @@ class Source:
             with at(f"{place}.path"):
                 self.files = find_files(rows if isinstance(rows, str) else Path(rows), options.storage_options)
                 for file in self.files:
-                    with _reading(file.label):
-                        self._parts.append((file.label, open_file(file, options, is_alone=len(self.files) == 1)))
+                    with reading(file.label):
+                        part = open_file(file, options, is_alone=len(self.files) == 1)
+                    self._parts.append(NamedPart(file.label, part, file.partitions))
         else:
             with at(place):
-                self._parts.append(("the frame", open_frame(rows)))
-        for name in options.types:
-            self.check(name, f"{place}.types.{name}")
+                self._parts.append(NamedPart("the frame", open_frame(rows), {}))
+        for key, names in {"types": options.types, "null_spellings": options.null_spellings}.items():
+            for name in names if isinstance(names, dict) else ():
+                self.check(name, f"{place}.{key}.{name}")
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for _, part in self._parts for name in part.names))
+        """The columns of all files. Those of a JSON Lines file are the keys of its first lines."""
+        return list(dict.fromkeys(name for part in self._parts for name in part.names if name))
 
     def check(self, name: str, place: str) -> None:
-        for label, part in self._parts:
-            if name not in part.names:
-                part.find_all_names()
-            if name not in part.names:
-                raise EventbatchError(f"{place}: {label} has no column {name!r} {choices(name, part.names)}")
-            if part.names.count(name) > 1:
-                raise EventbatchError(f"{place}: {label} has several columns named {name!r}. Rename all but one.")
+        with at(place):
+            lacking = [part for part in self._parts if part.find(name) is None]
+        if len(lacking) == len(self._parts):
+            first = lacking[0]
+            raise EventbatchError(
+                f"{place}: {first.label} has no column {name!r} {choices(name, self.names)}{first.hint(name)}"
+            )
 
     def want(self, name: str, place: str) -> None:
         self.check(name, place)
-        self._wanted.setdefault(name, place)
+        if name in self._wanted:
+            return
+        for part in self._parts:
+            # Checks on the spec, such as that no input is a label, compare names as they are written.
+            for other in (other for other in self._wanted if part.find(other) == part.find(name) is not None):
+                raise EventbatchError(f"{place}: {name!r} is {other!r} at {self._wanted[other]}. Spell it one way.")
+        if lacking := [part.label for part in self._parts if part.find(name) is None and part.names]:
+            files = f"{len(lacking)} of {len(self._parts)} files, such as {lacking[0]}"
+            _log.warning("%s: there is no column %r in %s. Their rows count as missing.", place, name, files)
+        self._wanted[name] = place
+
+    @contextmanager
+    def at(self, name: str, place: str) -> Iterator[None]:
+        """Put the place, the file and the column in front of any refusal of a column's values."""
+        try:
+            yield
+        except EventbatchError as error:
+            label = self._holder(name, error.value if isinstance(error, RefusedValue) else None)
+            error.args = (f"{place}: {label and f'{label}: '}column {name!r}: {error}",)
+            raise
+
+    def _holder(self, name: str, value: object) -> str:
+        if len(self.files) < 2 or value is None:
+            return self.files[0].label if len(self.files) == 1 else ""
+        for part in self._parts:
+            with suppress(EventbatchError), reading(part.label):
+                if any(pc.index(table[name].cast(TEXT), str(value)).as_py() >= 0 for table in part.tables([name])):
+                    return part.label
+        return ""
+
+    def memory_needed(self) -> int:
+        """Estimate the bytes that reading the wanted columns takes, from a few files' first rows or metadata."""
+        sizes = [file.size() for file in self.files] or [1]
+        largest = sorted(range(len(sizes)), key=sizes.__getitem__)[-_FILES_MEASURED:] if self._wanted else []
+        needed = 0
+        for part in (self._parts[number] for number in largest):
+            with at(self.place), reading(part.label):
+                needed += part.extent(list(self._wanted))[1]
+        return needed * sum(sizes) // max(sum(sizes[number] for number in largest), 1)
+
+    def _check_memory(self) -> None:
+        available = memory.available_bytes()
+        if available is None or 0 < sum(file.size() for file in self.files) * _BEST_COMPRESSION < available:
+            return
+        task = f"{self.place}: reading {', '.join(self._wanted):.200}"
+        remedy = "Name fewer columns or files, or use a larger machine."
+        memory.check_fits(self.memory_needed(), task, remedy, free=available)
 
     def head(self, backend: Backend) -> dict[str, Column | Lists]:
         """Read a few rows of the first file, so that a wrong type shows before any long work."""
-        label, part = self._parts[0]
-        with at(self.place), _reading(label):
+        part, options = self._parts[0], self._options
+        with at(self.place), reading(part.label):
             table = part.head(list(self._wanted))
-        return {name: self._to_device(name, table, backend) for name in self._wanted}
+        columns = {name: self._to_device(part, name, table, backend) for name in self._wanted}
+        if isinstance(options, Rows) and not options.time_format and (len(table) >= HEAD_ROWS or len(self._parts) > 1):
+            times = columns.get(options.time or "")
+            if isinstance(times, Codes) and times.type == TEXT:
+                columns[options.time or ""] = replace(times, dictionary=without_open_dates(times.dictionary))
+        return columns
 
     def read(self, backend: Backend) -> dict[str, Column | Lists]:
-        parts = [self._read_part(label, part, backend) for label, part in self._parts]
+        self._check_memory()
+        parts = [self._read_part(part, backend) for part in self._parts]
         columns = {}
         for name, place in self._wanted.items():
-            with at(f"{place}: column {name!r}"):
+            with self.at(name, place):
                 columns[name] = combine([piece for part in parts for piece in part.pop(name)], backend)
+            if pair := look_alikes(columns[name]):
+                _log.warning("%s: column %r holds both %a and %a, which stay apart. Respell one.", place, name, *pair)
         return columns
+
+    def batches(self, max_bytes: int) -> Iterator[pa.Table]:
+        """Stream the wanted columns in order, about `max_bytes` at a time, with the types that each file gives them.
+
+        `arrow.is_untyped(field)` says which are untyped text. Values are as the file has them: give a table back to a
+        `Source` with the same options, and it applies `types`, `null_spellings` and `decimal_mark`.
+        """
+        for part in self._parts:
+            with at(self.place), reading(part.label):
+                for table in part.tables(list(self._wanted), max_bytes):
+                    for field in table.schema:
+                        with at(f"column {field.name!r}"):
+                            check_usable(field.type)
+                    rows = max(len(table) * max_bytes // max(table.nbytes, 1), 1)
+                    yield from (table.slice(first, rows) for first in range(0, len(table), rows))
 
     def read_on_host(self, names: list[str]) -> dict[str, pa.ChunkedArray]:
         """Read, in one pass, columns of any type that the device has no use for."""
-        if not names:
-            return {}
-        with at(f"{self.place}: column {', '.join(map(repr, names))}"), _reading("the table"):
-            tables = [table for _, part in self._parts for table in part.tables(names)]
-            table = pa.concat_tables(tables, promote_options="permissive")
-        return {name: self._typed_on_host(name, table[name], is_untyped(table.field(name))) for name in names}
+        tables, columns = [], {}
+        for part in self._parts if names else ():
+            with at(self.place), reading(part.label):
+                tables += part.read(names)
+        for name in names:
+            with self.at(name, self.place), reading("the table"):
+                values, untyped = combine_on_host([(table[name], is_untyped(table.field(name))) for table in tables])
+                columns[name] = Declared.of(name, self._options).on_host(values, untyped=untyped)
+        return columns
 
-    def _typed_on_host(self, name: str, values: pa.ChunkedArray, untyped: bool) -> pa.ChunkedArray:
-        if name in self._types or untyped or values.type in (pa.string_view(), pa.binary_view()):
-            values = standard(values.cast(getattr(values.type, "value_type", values.type))).combine_chunks()
-            kind = types.infer(values, category=True) if untyped else values.type
-            with at(f"{self.place}.types.{name}"):
-                kind = types.DECLARABLE[self._types[name]] if name in self._types else kind
-                values = pa.chunked_array([types.convert_values(values, kind, parse=True)])
-        return values
-
-    def _read_part(self, label: str, part: Part, backend: Backend) -> dict[str, Sequence[Column | Lists]]:
-        with at(self.place), _reading(label):
+    def _read_part(self, part: NamedPart, backend: Backend) -> dict[str, Sequence[Column | Lists]]:
+        with at(self.place), reading(part.label):
             direct = part.read_on_device(list(self._wanted), backend)
             rest = [name for name in self._wanted if name not in direct]
             tables = part.read(rest) if rest else []
         columns: dict[str, Sequence[Column | Lists]] = {}
-        columns |= {name: [self._to_device(name, table, backend) for table in tables] for name in rest}
-        return columns | {name: [self._from_device(name, column, backend)] for name, column in direct.items()}
+        columns |= {name: [self._to_device(part, name, table, backend) for table in tables] for name in rest}
+        for name, column in direct.items():
+            if isinstance(column, Codes):
+                with self._in(part, name, self._wanted[name]):
+                    column = Codes(column.codes, standard(column.dictionary))
+            columns[name] = [self._as_declared(part, name, column, backend, is_written=False)]
+        return columns
 
-    def _from_device(self, name: str, column: Column, backend: Backend) -> Column:
-        if isinstance(column, Codes):
-            with at(f"{self._wanted[name]}: column {name!r}"):
-                column = Codes(column.codes, standard(column.dictionary))
-        return self._as_declared(name, column, backend)
+    def _in(self, part: NamedPart, name: str, place: str) -> AbstractContextManager[None]:
+        return reading(f"{place}: {part.label}: column {name!r}" if self.files else f"{place}: column {name!r}")
 
-    def _to_device(self, name: str, table: pa.Table, backend: Backend) -> Column | Lists:
-        with at(f"{self._wanted[name]}: column {name!r}"):
-            column = to_device(table[name], backend, untyped=is_untyped(table.field(name)))
-        if isinstance(column, Lists):
-            return replace(column, items=self._as_declared(name, column.items, backend))
-        return self._as_declared(name, column, backend)
+    def _to_device(self, part: NamedPart, name: str, table: pa.Table, backend: Backend) -> Column | Lists:
+        untyped = is_untyped(table.field(name))
+        with self._in(part, name, self._wanted[name]):
+            column = to_device(table[name], backend, untyped=untyped)
+        return self._as_declared(part, name, column, backend, is_written=untyped)
 
-    def _as_declared(self, name: str, column: Column, backend: Backend) -> Column:
-        if name not in self._types:
-            return column
-        with at(f"{self.place}.types.{name}"):
-            return types.convert(column, types.DECLARABLE[self._types[name]], backend, parse=column.type == TEXT)
+    def _as_declared(
+        self, part: NamedPart, name: str, column: Column | Lists, backend: Backend, *, is_written: bool
+    ) -> Column | Lists:
+        with self._in(part, name, f"{self.place}.types.{name}"):
+            return Declared.of(name, self._options).on_device(column, backend, is_written=is_written)

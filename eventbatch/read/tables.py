@@ -5,7 +5,6 @@ from typing import Any
 
 from eventbatch.backend.columns import Codes
 from eventbatch.backend.protocol import Backend
-from eventbatch.errors import at
 from eventbatch.read.keys import read_keys
 from eventbatch.read.options import Samples, Table
 from eventbatch.read.source import Source
@@ -32,8 +31,8 @@ class TableReader:
     def read(self, backend: Backend, *, head: bool = False) -> RawTable:
         place, time = self.source.place, self._options.time
         columns = self.source.head(backend) if head else self.source.read(backend)
-        with at(f"{self._key_place}: column {self._key!r}"):
+        with self.source.at(self._key, self._key_place):
             keys = read_keys(columns[self._key], backend)
-        with at(f"{place}.time: column {time!r}"):
+        with self.source.at(time or "", f"{place}.time"):
             times = None if time is None else read_times(columns[time], self._options, backend)
         return RawTable(place, columns, keys, times)

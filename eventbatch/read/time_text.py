@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eventbatch.backend.columns import split_nulls
-from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import TEXT
+from eventbatch.read.date_text import needs_unit, to_iso
+from eventbatch.read.number_text import plain_numbers
+from eventbatch.read.refusals import RefusedValue
 from eventbatch.read.types import attempt, first_refused
 
 _ZONE = r"[T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)$"
@@ -48,14 +50,22 @@ def _parse_iso(text: pa.Array) -> ParsedTimes:
 
 
 def parse_iso(text: pa.Array) -> ParsedTimes:
-    """Read ISO 8601 dates and times, with or without a zone."""
+    """Read dates and times, with or without a zone: in ISO 8601, or in another spelling that is as clear."""
     parsed: ParsedTimes | None = attempt(_parse_iso, text)
-    if parsed is None:
-        raise EventbatchError(
-            f"{first_refused(_parse_iso, text)!r:.60} is not an ISO 8601 time such as 2024-01-31 09:30:00. "
-            "Give `time_format` (such as '%d/%m/%Y %H:%M'), or `time_unit` if these are numbers."
-        )
-    return parsed
+    if parsed is not None:
+        return parsed
+    respelled = to_iso(text)
+    second: ParsedTimes | None = attempt(_parse_iso, respelled)
+    if second is not None:
+        return second
+    value = text[pc.index(respelled, first_refused(_parse_iso, respelled)).as_py()].as_py()
+    if re.fullmatch(r"[-+]?[0-9]{1,20}(\.[0-9]*)?([eE][-+]?[0-9]{1,2})?", value):
+        raise needs_unit(float(value), value)
+    raise RefusedValue(
+        f"{value!r:.60} is not an ISO 8601 time such as 2024-01-31 09:30:00. Correct it, give `time_format` "
+        "(such as '%d/%m/%Y %H:%M'), or list it under `null_spellings` if it means missing.",
+        value,
+    )
 
 
 def _parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
@@ -74,7 +84,11 @@ def parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
     parse = partial(_parse_counts, nanos_in_unit=nanos_in_unit)
     parsed: ParsedTimes | None = attempt(parse, text)
     if parsed is None:
-        raise EventbatchError(f"{first_refused(parse, text)!r:.60} is no time in this `time_unit`. Correct either.")
+        text = plain_numbers(text)
+        parsed = attempt(parse, text)
+    if parsed is None:
+        value = first_refused(parse, text)
+        raise RefusedValue(f"{value!r:.60} is no time in this `time_unit`. Correct either.", value)
     return parsed
 
 
@@ -98,7 +112,7 @@ def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
                     raise ValueError("%Z reads only UTC and GMT")
                 time = time.replace(tzinfo=UTC)
         except (ValueError, re.error) as error:
-            raise EventbatchError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.") from error
+            raise RefusedValue(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.", value) from error
         zoned[index] = time.tzinfo is not None
         micros[index] = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
     return ParsedTimes(micros, np.zeros(len(text), np.int64), zoned)

@@ -11,7 +11,9 @@ from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
+from eventbatch.read.date_text import needs_unit
 from eventbatch.read.options import Rows
+from eventbatch.read.refusals import RefusedValue
 from eventbatch.read.time_text import parse_counts, parse_format, parse_iso
 from eventbatch.read.zones import to_utc
 
@@ -41,7 +43,8 @@ def read_times(column: Column | Lists, options: Rows, backend: Backend) -> Times
     # A column with no values has whatever type its writer guessed, which is never an integer.
     is_empty = not column.has_values(backend)
     if is_number and not (unit or options.time_format) and (pa.types.is_integer(column.type) or not is_empty):
-        raise EventbatchError("holds numbers. Say what they count with `time_unit` (s, ms, us, ns or ticks).")
+        largest = 0 if is_empty else backend.download(column.as_numbers(backend).values.max()).item()
+        raise needs_unit(largest, largest)
     if is_empty:
         return Times(xp.zeros(len(column), np.int64), xp.zeros(len(column), np.bool_))
     if pa.types.is_timestamp(column.type) and unit != "ticks":
@@ -68,7 +71,8 @@ def _from_text(column: Column, options: Rows, backend: Backend) -> Times:
     low, high = (limit // 1000 for limit in _YEARS_1_TO_9999)
     outside = np.flatnonzero((parsed.micros < low) | (parsed.micros > high))
     if len(outside):
-        raise EventbatchError(f"{text.dictionary[outside[0]]} {_OUTSIDE}")
+        value = text.dictionary[outside[0]].as_py()
+        raise RefusedValue(f"{value} {_OUTSIDE}", value)
     nanos = text.look_up(parsed.nanos, backend) if parsed.nanos.any() else None
     times = Times(text.look_up(parsed.micros, backend), text.is_present(backend), nanos)
     return times if options.time_unit else _in_zone(times, text.look_up(parsed.zoned, backend), options, backend)
@@ -97,7 +101,7 @@ def _check_range(numbers: Numbers, low: int, high: int, backend: Backend, compla
     for extreme in (numbers.values.min(), numbers.values.max()):
         value = backend.download(extreme).item()
         if not low <= value <= high:
-            raise EventbatchError(f"{value} {complaint}")
+            raise RefusedValue(f"{value} {complaint}", value)
 
 
 def _from_counts(numbers: Numbers, unit: str, backend: Backend) -> Times:

@@ -1,6 +1,7 @@
 """Column types: infer them for CSV text, and convert between them exactly or not at all."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -12,6 +13,8 @@ from eventbatch.backend.columns import Codes, Column, Lists, Numbers, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import BYTES, TEXT
+from eventbatch.read.number_text import plain_numbers, with_decimal_points
+from eventbatch.read.refusals import RefusedValue
 
 DECLARABLE = {"text": TEXT, "integer": pa.int64(), "float": pa.float64(), "boolean": pa.bool_()}
 
@@ -89,6 +92,9 @@ def infer(text: pa.Array, *, category: bool) -> pa.DataType:
         return TEXT if category and text.null_count < len(text) else pa.null()
     if all_match(values, "(?i)^(true|false)$"):
         return pa.bool_()
+    # What is unclear is refused where the column is converted, which knows its name.
+    with suppress(RefusedValue):
+        values = with_decimal_points(values) if category else plain_numbers(values)
     if all_match(values, _PLAIN_INTEGER if category else _INTEGER):
         for kind in (pa.int64(), pa.uint64()):
             if attempt(partial(_parse, kind=kind), values) is not None:
@@ -105,7 +111,7 @@ def plain_spellings(text: pa.Array, kind: pa.DataType) -> pa.Array:
     text = without_null_spellings(text)
     if pa.types.is_integer(kind):
         return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    return pc.ascii_lower(text) if pa.types.is_boolean(kind) else text
+    return pc.ascii_lower(text) if pa.types.is_boolean(kind) else with_decimal_points(text)
 
 
 def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Array:
@@ -120,9 +126,13 @@ def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Ar
         return _parse(values, kind) if parse else _exactly(values, kind)
 
     converted = attempt(cast, values)
+    if converted is None and parse:
+        values = plain_numbers(values)
+        converted = attempt(cast, values)
     if converted is None:
         value = first_refused(cast, values)
-        raise EventbatchError(f"the value {value!r:.60} does not convert exactly to {type_name(kind)}.")
+        remedy = " If it means missing, list it under `null_spellings`." * parse
+        raise RefusedValue(f"the value {value!r:.60} does not convert exactly to {type_name(kind)}.{remedy}", value)
     return converted
 
 

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.errors import EventbatchError
+from eventbatch.read.refusals import RefusedValue
 
 _DAY = 86_400
 _MICROS = 10**6
@@ -43,9 +43,11 @@ def to_utc(micros: Array, is_local: Array, zone_name: str, ambiguous: str | None
         readings.append(wall - offsets[xp.searchsorted(edges, wall, "right") - 1])
     unsure = wall[readings[0] != readings[1]]
     if len(unsure) and ambiguous is None:
-        raise EventbatchError(
-            f"a clock change in {zone_name} repeats or skips {_EPOCH + timedelta(microseconds=int(unsure[0]))}. "
-            "Set `ambiguous`: `later` for events and `earlier` for cut-offs cannot leak."
+        time = _EPOCH + timedelta(microseconds=int(unsure[0]))
+        raise RefusedValue(
+            f"a clock change in {zone_name} repeats or skips {time}. "
+            "Set `ambiguous`: `later` for events and `earlier` for cut-offs cannot leak.",
+            time,
         )
     converted = micros.astype(np.int64, copy=True)
     converted[is_local] = (xp.maximum if ambiguous == "later" else xp.minimum)(*readings)

@@ -11,7 +11,12 @@ import yaml
 
 from eventbatch.errors import EventbatchError
 
+LARGEST_BYTES = 2**20
+MOST_VALUES = 200_000
+DEEPEST = 32
+
 _TAG = "tag:yaml.org,2002:"
+_GROUPS = (dict, list)
 
 
 def _refuse_repeats(keys: list[str], where: str = "") -> None:
@@ -30,7 +35,35 @@ class _Loader(yaml.SafeLoader):
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    # Other tags, such as `!!binary` and `!!timestamp`, make nothing that a spec can use.
+    yaml_constructors = {  # noqa: RUF012
+        tag: construct
+        for tag, construct in yaml.SafeLoader.yaml_constructors.items()
+        if tag is None or tag.removeprefix(_TAG) in ("null", "bool", "int", "float", "str", "seq", "map")
+    }
+
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        self._depth = self._merged = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > DEEPEST + 1:
+            raise _too_large(f"{DEEPEST} levels of nesting")
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """`<<` copies what it merges, before the spec's values can be counted."""
+        super().flatten_mapping(node)
+        self._merged += len(node.value)
+        if self._merged > MOST_VALUES:
+            raise _too_large(f"{MOST_VALUES:,} values, with its aliases written out")
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        if not isinstance(node, yaml.MappingNode):
+            raise ValueError(f"line {node.start_mark.line + 1} is tagged as a mapping, and is none")
         keys = [key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge"]
         _refuse_repeats([key.value for key in keys], f"line {node.start_mark.line + 1}: ")
         for key in keys:
@@ -51,14 +84,56 @@ def _is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
+def _too_large(what: str) -> EventbatchError:
+    return EventbatchError(f"a spec may have at most {what}. Check that this is the right file, or shorten it.")
+
+
+def _check_shape(content: object) -> None:
+    """Count an alias each time that it is used, as whatever walks the spec will."""
+    level, count = [content], 0
+    for _ in range(DEEPEST + 1):
+        groups = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, _GROUPS)]
+        count += sum(map(len, groups))
+        if count > MOST_VALUES:
+            raise _too_large(f"{MOST_VALUES:,} values, with its aliases written out")
+        level = [child for group in groups for child in group]
+    if level:
+        raise _too_large(f"{DEEPEST} levels of nesting")
+
+
+def _parse_yaml(text: str) -> object:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.scanner.ScannerError as error:
+        if "\t" not in text or not error.problem_mark:
+            raise
+        # YAML takes no tabs between words. As indents they are clear only if no line is indented with spaces.
+        if re.search(r"(?m)^ *\t[ \t]*[^\s#]", text) and re.search(r"(?m)^\t* [ \t]*[^\s#]", text):
+            raise EventbatchError(
+                f"line {error.problem_mark.line + 1}: some lines are indented with tabs and some with spaces. "
+                "Use spaces for all."
+            ) from error
+        quoted_or_tab = r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|\t"""
+        return yaml.load(re.sub(quoted_or_tab, lambda match: match[1] or "  ", text), _Loader)
+
+
 def read(path: Path) -> object:
     try:
-        content = path.read_bytes()
-        return json.loads(content, object_pairs_hook=_json_mapping) if _is_json(path) else yaml.load(content, _Loader)
-    except OSError as error:
-        raise EventbatchError(f"cannot open the spec ({error.strerror}). Check the path.") from error
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        with path.open("rb") as file:
+            stored = file.read(LARGEST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise EventbatchError(f"cannot open the spec ({getattr(error, 'strerror', error)}). Check the path.") from error
+    if len(stored) > LARGEST_BYTES:
+        raise _too_large(f"{LARGEST_BYTES >> 20} MiB")
+    try:
+        text = stored.decode(json.detect_encoding(stored))
+        content = json.loads(text, object_pairs_hook=_json_mapping) if _is_json(path) else _parse_yaml(text)
+    except RecursionError as error:
+        raise _too_large(f"{DEEPEST} levels of nesting") from error
+    except (ValueError, LookupError, OverflowError, yaml.YAMLError) as error:
         raise EventbatchError(f"not valid {'JSON' if _is_json(path) else 'YAML'} in UTF-8: {error}") from error
+    _check_shape(content)
+    return content
 
 
 def write(path: Path, content: object) -> None:

@@ -1,0 +1,25 @@
+"""Text is compared exactly, so values that only look the same are worth a warning."""
+
+import unicodedata
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eventbatch.backend.columns import Codes, Column, Lists
+from eventbatch.read.arrow import TEXT
+
+_SPACE_OR_ACCENT = r"[\x{a0}\x{300}-\x{36f}\x{3099}\x{309a}]"
+_MOST_COMPARED = 10_000
+
+
+def look_alikes(column: Column | Lists) -> tuple[str, str] | None:
+    """Find two values that differ only in how an accent or a space is encoded."""
+    if not (isinstance(column, Codes) and column.type == TEXT):
+        return None
+    text = column.dictionary
+    unusual = text.filter(pc.invert(pc.string_is_ascii(text)))
+    unusual = unusual.filter(pc.match_substring_regex(unusual, _SPACE_OR_ACCENT))[:_MOST_COMPARED]
+    usual = {unicodedata.normalize("NFC", value).replace("\xa0", " "): value for value in unusual.to_pylist()}
+    others = pa.array([value for value in usual if value != usual[value]], TEXT)
+    found = text.filter(pc.is_in(text, others)) if len(others) else others
+    return (found[0].as_py(), usual[found[0].as_py()]) if len(found) else None

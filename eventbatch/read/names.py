@@ -1,0 +1,89 @@
+"""Give each file of a table the columns that the spec names, however that file spells or stores them."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import Column
+from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
+from eventbatch.read.arrow import is_untyped, mark_untyped
+from eventbatch.read.parts import Part
+
+
+def folded(name: str) -> str:
+    """Drop what people vary in a name. A sign or an underscore at either end has meaning, and stays.
+
+    >>> folded(" User ID ") == folded("user_id") == folded("userId") != folded("_user_id")
+    True
+    """
+    return re.sub(r"(?<=[^\W_])[\s_-]+(?=[^\W_])", "", unicodedata.normalize("NFKC", name).strip()).casefold()
+
+
+class NamedPart(Part):
+    """A column is the file's own, or else comes from a folder such as `year=2024`, or else is missing."""
+
+    def __init__(self, label: str, part: Part, partitions: Mapping[str, str | None]) -> None:
+        self.label, self._part, self._partitions = label, part, partitions
+        self._found: dict[str, str | None] = {}
+        self._list_names()
+
+    def _list_names(self) -> None:
+        own = set(map(folded, self._part.names)) if self._partitions else set()
+        self.names = self._part.names + [name for name in self._partitions if folded(name) not in own]
+
+    def find(self, name: str) -> str | None:
+        """Return this file's spelling of a column's name."""
+        if name not in self._found:
+            if not self._matches(name):
+                self._part.search(lambda other: folded(other) == folded(name))
+                self._list_names()
+            matches = self._matches(name)
+            if len(matches) > 1:
+                spellings = " or ".join(map(repr, dict.fromkeys(matches)))
+                raise EventbatchError(f"{self.label} has several columns named {spellings}. Rename all but one.")
+            self._found[name] = matches[0] if matches else None
+        return self._found[name]
+
+    def _matches(self, name: str) -> list[str]:
+        return [own for own in self.names if own == name] or [own for own in self.names if folded(own) == folded(name)]
+
+    def hint(self, name: str) -> str:
+        return self._part.hint(name)
+
+    def _stored(self, names: Sequence[str]) -> list[str]:
+        """With none of `names`, any one column shows how many rows there are."""
+        own = self._part.names
+        stored = [found for name in names if (found := self.find(name)) is not None and found in own]
+        return list(dict.fromkeys(stored)) or own[:1]
+
+    def _renamed(self, table: pa.Table, names: Sequence[str]) -> pa.Table:
+        columns, untyped = {}, []
+        for name in names:
+            found = self.find(name)
+            if found is None:
+                columns[name] = pa.nulls(len(table))
+            elif found in self._part.names:
+                columns[name] = table[found]
+                untyped += [name] * is_untyped(table.field(found))
+            else:
+                value = pa.array([self._partitions[found]], pa.string())
+                columns[name] = pa.DictionaryArray.from_arrays(np.zeros(len(table), np.int32), value)
+                untyped.append(name)
+        return mark_untyped(pa.table(columns), untyped)
+
+    def head(self, names: Sequence[str]) -> pa.Table:
+        return self._renamed(self._part.head(self._stored(names)), names)
+
+    def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
+        return (self._renamed(table, names) for table in self._part.tables(self._stored(names), max_bytes))
+
+    def extent(self, names: Sequence[str]) -> tuple[int, int]:
+        return self._part.extent(self._stored(names))
+
+    def read_on_device(self, names: Sequence[str], backend: Backend) -> dict[str, Column]:
+        columns = self._part.read_on_device(self._stored(names), backend)
+        return {name: columns[found] for name in names if (found := self.find(name)) is not None and found in columns}

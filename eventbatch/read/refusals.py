@@ -1,0 +1,32 @@
+"""Refusals that say which file, or which value, they are about."""
+
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from eventbatch.errors import EventbatchError, at
+
+_DAMAGE = (OSError, EOFError, UnicodeError, pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
+
+
+class RefusedValue(EventbatchError):
+    """Keeps the value, so that the file which holds it can be found."""
+
+    def __init__(self, message: str, value: object = None) -> None:
+        super().__init__(message)
+        self.value = value
+
+
+@contextmanager
+def reading(label: str) -> Iterator[None]:
+    with at(label):
+        try:
+            yield
+        except MemoryError as error:
+            raise EventbatchError("does not fit in memory, or is damaged. Name fewer columns, or split it.") from error
+        except (*_DAMAGE, NotImplementedError) as error:
+            raise EventbatchError(f"cannot be read ({error}). If it is cut short or damaged, replace it.") from error

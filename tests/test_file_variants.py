@@ -1,0 +1,324 @@
+"""A file as people save it gives the same batches as a clean one, or a message that says what to declare."""
+
+import csv
+import io
+import re
+
+import pytest
+
+import eventbatch as eb
+from tests.helpers import FIRST, plain, refused, whole
+from tests.reading import opened, read
+
+EVENTS = """\
+user_id,ts,shop,amount,count
+007,2024-01-03 09:30:00,Café,12.5,3
+007,2024-01-25 18:05:00,"Smith, Sons",1234.75,1200
+12,2024-02-04 00:00:00,Café,-0.25,
+"""
+SAMPLES = """\
+user_id,cutoff,rate,label
+007,2024-01-25 18:05:00,0.5,0
+007,2024-01-26 00:00:00,10.5,1
+12,2024-03-05 12:00:00,9.5,1
+"""
+SPEC = """\
+tables:
+  events:
+    path: events.csv  # Café
+    entity: user_id
+    time: ts
+samples: {path: samples.csv, entity: user_id, time: cutoff}
+include_cutoff: false
+inputs:
+  history:
+    kind: columns
+    events:
+      events: {shop: vocabulary, amount: raw, count: raw}
+  own: {kind: columns, sample: {rate: vocabulary}}
+targets:
+  label: {kind: label, column: label}
+"""
+CLEAN = {
+    "shop": [[FIRST, 0], [FIRST, FIRST + 1], [FIRST, 0]],
+    "amount": [[12.5, 0], [12.5, 1234.75], [-0.25, 0]],
+    "count": [[3, 0], [3, 1200], [0, 0]],
+    "rate": [FIRST, FIRST + 2, FIRST + 1],
+    "label": [0, 1, 1],
+    "entity_id": ["007", "007", "12"],
+    "cutoff": [1_706_205_900 * 10**6, 1_706_227_200 * 10**6, 1_709_640_000 * 10**6],
+}
+
+
+def prepare(folder, *, events=EVENTS, samples=SAMPLES, spec=SPEC, device="cpu", **options):
+    for name, content in {"events.csv": events, "samples.csv": samples, "spec.yaml": spec}.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    loaded = eb.Spec.load(folder / "spec.yaml").to_dict()
+    loaded["tables"]["events"] |= options
+    loaded["samples"] |= options
+    return eb.prepare(loaded, device=device)
+
+
+def outcome(data):
+    batch = whole(data)
+    values = plain(batch.inputs["history"]["values"] | batch.inputs["own"]["values"])
+    assert not batch.inputs["history"]["values"]["count"].is_floating_point()
+    assert data.left_out == {"events": {"no_key": 0, "no_time": 0}}
+    return (
+        values
+        | {"label": plain(batch.targets["label"]["values"])}
+        | {k: batch.metadata[k] for k in ("entity_id", "cutoff")}
+    )
+
+
+def rewritten(change=lambda rows: rows, **dialect):
+    def rewrite(text):
+        out = io.StringIO()
+        csv.writer(out, lineterminator="\n", **dialect).writerows(change(list(csv.reader(io.StringIO(text)))))
+        return out.getvalue()
+
+    return rewrite
+
+
+def cells(pattern, replacement, **dialect):
+    return rewritten(lambda rows: [[re.sub(pattern, replacement, cell) for cell in row] for row in rows], **dialect)
+
+
+def header(change):
+    return rewritten(lambda rows: [list(map(change, rows[0])), *rows[1:]])
+
+
+def dates(replacement):
+    return cells(r"(\d{4})-(\d\d)-(\d\d)", replacement)
+
+
+def german(text):
+    return cells(r"^1234,", "1.234,", delimiter=";")(cells(r"(\d)\.(\d)", r"\1,\2")(text))
+
+
+VARIANTS = {
+    "clean": str,
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-be"),
+    "UTF-32": lambda text: text.encode("utf-32"),
+    "Latin-1": lambda text: text.encode("latin-1"),
+    "CRLF": lambda text: text.replace("\n", "\r\n"),
+    "CR": lambda text: text.replace("\n", "\r"),
+    "mixed line ends": lambda text: text.replace("\n", "\r\n", 2).replace("\r\n", "\r", 1),
+    "no last line end": str.rstrip,
+    "blank lines": lambda text: "\n" + text.replace("\n", "\n\n"),
+    "lines of spaces": lambda text: text.replace("\n", "\n \t \n"),
+    "rows of separators": rewritten(lambda rows: [row for own in rows for row in (own, [""] * len(own))]),
+    "semicolons": rewritten(delimiter=";"),
+    "tabs": rewritten(delimiter="\t"),
+    "bars": rewritten(delimiter="|"),
+    "all quoted": rewritten(quoting=csv.QUOTE_ALL),
+    "spaces after separators": lambda text: re.sub(r",(?! )", ", ", text),
+    "spaces around separators": lambda text: re.sub(r",(?! )", "  , ", text),
+    "spaces around one value": lambda text: text.replace("Café,-", " Café ,-").replace("\n12,", "\n 12 ,"),
+    "title": lambda text: "Sales, first quarter\n\n" + text,
+    "padded title": rewritten(lambda rows: [["Sales"] + [""] * (len(rows[0]) - 1), *rows]),
+    "export details": lambda text: "Made,2024-04-01\nBy,sales\nRows,3\nPage,1\nOf,1\n" + text,
+    "group names": rewritten(lambda rows: [["Who", "", "What"] + [""] * (len(rows[0]) - 3), *rows]),
+    "separator line": lambda text: "sep=;\n" + rewritten(delimiter=";")(text),
+    "title above decimal commas": lambda text: "Sales, first quarter\n" + german(text),
+    "repeated header": rewritten(lambda rows: [*rows[:2], rows[0], *rows[2:]]),
+    "upper-case names": header(str.upper),
+    "names with spaces around": header(" {} ".format),
+    "names as words": header(lambda name: name.replace("_", " ").title()),
+    "other column order": rewritten(lambda rows: [row[::-1] for row in rows]),
+    "unnamed index": rewritten(lambda rows: [[n or "", *row] for n, row in enumerate(rows)]),
+    "empty last columns": rewritten(lambda rows: [[*row, "", ""] for row in rows]),
+    "notes over several lines": rewritten(lambda rows: [[*row, f'a "b"\n\n{n}, c'] for n, row in enumerate(rows)]),
+    "decimal commas": german,
+    "quoted decimal commas": cells(r"(\d)\.(\d)", r"\1,\2"),
+    "thousands commas": cells(r"^1234\.", "1,234."),
+    "thousands spaces": cells(r"^1(2\d\d)", "1\u00a0\\1"),
+    "exponents": cells(r"^12\.5", "1.25E+01"),
+    "typographic minus": cells("^-", "\u2212"),
+    **{f"null as {null}": cells("^$", null) for null in ("NA", "NULL", r"\\N", "n/a")},
+    "day first": dates(r"\3/\2/\1"),
+    "month first": dates(lambda date: f"{int(date[2])}/{int(date[3])}/{date[1]}"),
+    "dates with points": dates(r"\3.\2.\1"),
+    "dates with slashes": dates(r"\1/\2/\3"),
+    "month names": dates(lambda date: f"{date[3]} {('Jan', 'Feb', 'March')[int(date[2]) - 1]} {date[1]}"),
+    "T before the time": cells(r"(\d) (\d)", r"\1T\2"),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_table_and_samples_as_people_save_them_give_the_clean_batch(tmp_path, variant):
+    change = VARIANTS[variant]
+    assert outcome(prepare(tmp_path, events=change(EVENTS), samples=change(SAMPLES))) == CLEAN
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_where_a_block_of_the_file_ends_changes_nothing(tmp_path, variant):
+    content = VARIANTS[variant](EVENTS)
+    (tmp_path / "e.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+    source = opened(tmp_path / "e.csv", ["shop", "user_id"])
+    for size in (16, 23, 50):
+        rows = [tuple(row.values()) for table in source.batches(size) for row in table.to_pylist()]
+        assert rows == [("Café", "007"), ("Smith, Sons", "007"), ("Café", "12")]
+
+
+UNCLEAR = {
+    "totals": (
+        rewritten(lambda rows: [*rows, ["Total"] + [""] * (len(rows[0]) - 1)]),
+        "line 5 .*`footer_rows: 1`",
+        {"footer_rows": 1},
+    ),
+    "notes below": (
+        lambda text: text + "\n(3 rows)\n\nThe end\n",
+        r"line 6 has 1 value.*`footer_rows`",
+        {"footer_rows": 2},
+    ),
+    "thousands comma": (
+        cells("^1200", "1,200"),
+        "'1,200' is 1200 with `decimal_mark: '.'` and 1.200",
+        {"decimal_mark": "."},
+    ),
+    "thousands point": (
+        lambda text: german(text).replace("1200", "1.200"),
+        "events.csv: column 'count': '1.200' is .* 1200 with `decimal_mark: ','`",
+        {"decimal_mark": ","},
+    ),
+    "two-digit years": (
+        dates(lambda date: f"{date[3]}/{date[2]}/24"),
+        r"\.csv: column '\w+': '\d\d/01/24 .*century.*`time_format`",
+        {"time_format": "%d/%m/%y %H:%M:%S"},
+    ),
+    "own null": (cells("^$", "?"), r"column 'count': the value '\?'.*`null_spellings`", {"null_spellings": ["?"]}),
+    "own separator": (rewritten(delimiter="~"), "has no column.*`separator`", {"separator": "~"}),
+    "a title as wide as the table": (
+        rewritten(lambda rows: [list("abcde")[: len(rows[0])], *rows]),
+        "has no column.*`header_row: 2`",
+        {"header_row": 2},
+    ),
+    "EBCDIC": (lambda text: text.encode("cp037"), r"\.csv", {"text_encoding": "cp037"}),
+}
+
+
+@pytest.mark.parametrize("variant", UNCLEAR)
+def test_what_is_unclear_is_refused_with_the_option_that_settles_it(device, tmp_path, variant):
+    change, message, options = UNCLEAR[variant]
+    files = {"events": change(EVENTS), "samples": change(SAMPLES), "device": device}
+    with refused(message):
+        prepare(tmp_path, **files)
+    assert outcome(prepare(tmp_path, **files, **options)) == CLEAN
+
+
+@pytest.mark.parametrize("cell", ["(0.25)", "0.25-", "$5", "5 kg", "#DIV/0!", "1,23,4", "5²"])
+def test_a_number_with_more_to_it_is_refused_by_value(tmp_path, cell):
+    with refused(f"column 'amount': the value '{re.escape(cell)}'"):
+        prepare(tmp_path, events=cells(r"^-0\.25", cell)(EVENTS))
+
+
+def test_a_later_decimal_comma_does_not_turn_a_point_into_thousands(tmp_path):
+    with refused("'1.250' is 1.250 with `decimal_mark: '.'` and 1250"):
+        prepare(tmp_path, events='user_id,ts,shop,amount,count\n12,2024-01-01,a,1.250,1\n12,2025-01-01,a,"2,5",1\n')
+
+
+def test_spaces_inside_quotes_are_kept(tmp_path):
+    (tmp_path / "e.csv").write_text('a,b\n" x ", y \n " , " ,"a "" , b"\n')
+    assert read(tmp_path) == {"a": [" x ", " , "], "b": ["y", 'a " , b']}
+
+
+def test_a_category_named_total_is_no_row_of_totals(tmp_path):
+    (tmp_path / "e.csv").write_text("test,value\ntotal,5\nldl,3\ntotal,6\n")
+    assert read(tmp_path)["value"] == ["5", "3", "6"]
+
+
+def test_what_is_guessed_or_left_out_is_logged(tmp_path, caplog):
+    (tmp_path / "0.csv").write_bytes("a,b\né,1\na,b\n".encode("latin-1"))
+    (tmp_path / "1.csv").write_bytes("a\ne\u0301\n".encode())
+    assert read(tmp_path) == {"a": ["é", "e\u0301"], "b": ["1", None]}
+    for warning in ("read as Latin-1", "repeats its header", "no column 'b' in 1 of 2", r"both '\xe9' and 'e\u0301'"):
+        assert caplog.text.count(warning) == 1
+
+
+def test_one_column_cannot_be_named_in_two_ways(tmp_path):
+    with refused("'label' is 'Label' at inputs.own.sample.Label"):
+        prepare(tmp_path, spec=SPEC.replace("rate: vocabulary", "Label: raw"))
+
+
+def test_an_exact_name_wins_and_two_near_ones_are_refused():
+    assert read({"ab": [1], "AB": [2]}, names=["AB"]) == {"AB": [2]}
+    with refused("several columns named 'ab' or 'AB'"):
+        read({"ab": [1], "AB": [2]}, names=["Ab"])
+
+
+def test_a_fault_deep_in_a_file_is_named_by_its_line(tmp_path):
+    rows = ["a,b", *["1,2"] * 5000, '3,"x\ny"', "", *["1,2"] * 5000, "1,2,3", "4,5"]
+    (tmp_path / "e.csv").write_text("\n".join(rows))
+    with refused("e.csv: line 10005 has 3 values, and the header 2: '1,2,3'"):
+        list(opened(tmp_path).batches(1000))
+
+
+def test_a_time_is_refused_with_the_file_that_holds_it(tmp_path):
+    (tmp_path / "parts").mkdir()
+    for name, time in {"a": "2024-01-01", "b": "soon", "c": "2024-01-02"}.items():
+        (tmp_path / "parts" / f"{name}.csv").write_text(f"user_id,ts,shop,amount,count\n12,{time},a,1,1\n")
+    with refused(r"tables\.events\.time: b\.csv: column 'ts': 'soon'"):
+        prepare(tmp_path, spec=SPEC.replace("events.csv", "parts"))
+
+
+def test_the_last_row_of_a_long_file_may_settle_the_order_of_day_and_month(tmp_path):
+    rows = "user_id,ts,shop,amount,count\n" + f"12,04/03/2024,{'a' * 1000},1,1\n" * 2500
+    with refused("events.csv: column 'ts': '04/03/2024' may have its day or its month first.*`time_format`"):
+        prepare(tmp_path, events=rows)
+    for last, seen in {"13/04/2024": 2500, "04/13/2024": 0}.items():
+        data = prepare(tmp_path, events=f"{rows}12,{last},a,1,1\n")
+        assert whole(data).inputs["history"]["lengths"].tolist() == [0, 0, seen]
+
+
+def test_infinities_all_null_columns_and_times_before_1970(device, tmp_path):
+    events = "user_id,ts,shop,amount,count\n12,1969-12-31,,inf,\n12,1812-06-24,,-Infinity,NA\n"
+    history = plain(whole(prepare(tmp_path, events=events, device=device)).inputs["history"])
+    assert history["values"]["amount"][2] == [-float("inf"), float("inf")]
+    assert [history["present"][name][2] for name in ("shop", "count")] == [[False, False]] * 2
+
+
+def test_a_header_alone_is_a_table_with_no_rows(device, tmp_path):
+    fitted = prepare(tmp_path, device=device).fitted
+    with refused("no row has a sample's key"):
+        prepare(tmp_path, events=EVENTS.split()[0], device=device)
+    data = eb.prepare(tmp_path / "spec.yaml", fitted=fitted, device=device)
+    assert whole(data).inputs["history"]["lengths"].tolist() == [0, 0, 0]
+
+
+SPEC_VARIANTS = {
+    **{name: VARIANTS[name] for name in ("byte-order mark", "UTF-16", "UTF-16 with no mark", "UTF-32", "CRLF", "CR")},
+    "blank lines": VARIANTS["lines of spaces"],
+    "tab indents": lambda text: text.replace("  ", "\t"),
+    "tabs after colons and lines": lambda text: text.replace(": ", ":\t").replace("\n", "\t\n"),
+    "document marks": "---\n{}...\n".format,
+    "upper-case booleans": lambda text: text.replace("false", "FALSE"),
+    "upper-case column": lambda text: text.replace("time: ts", "time: TS"),
+}
+
+
+@pytest.mark.parametrize("variant", SPEC_VARIANTS)
+def test_a_spec_as_people_save_it_gives_the_clean_batch(tmp_path, variant):
+    assert outcome(prepare(tmp_path, spec=SPEC_VARIANTS[variant](SPEC))) == CLEAN
+
+
+DOUBLING = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(25))
+WIDE = "a: &a\n" + "".join(f"  k{n}: 1\n" for n in range(1000))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        pytest.param(SPEC.replace("    time", "\ttime"), "line 5: some lines are indented with tabs", id="mixed"),
+        pytest.param("#" * 2**20 + "\n", "at most 1 MiB", id="large"),
+        pytest.param("a: " + "[" * 5000, "at most 32 levels", id="deep"),
+        pytest.param("a: &a [*a]", "at most 32 levels", id="cycle"),
+        pytest.param(DOUBLING, "at most 200,000 values", id="aliases"),
+        pytest.param(WIDE + "b: [" + "{<<: *a}," * 300 + "]", "at most 200,000 values", id="merges"),
+    ],
+)
+def test_a_spec_that_is_unclear_or_past_a_limit_is_refused(tmp_path, content, message):
+    with refused(f"spec.yaml: .*{message}"):
+        prepare(tmp_path, spec=content)
