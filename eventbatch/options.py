@@ -3,6 +3,7 @@
 import hashlib
 import json
 import numbers
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +15,9 @@ from eventbatch.errors import EventbatchError, choices
 
 
 def _whole_number(value: object) -> int:
+    # Templates and environment variables put numbers in quotes.
+    if isinstance(value, str) and re.fullmatch(r"-?(0|[1-9][0-9]{0,19})", value):
+        return int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise ValueError(f"expected a whole number, got {value!r}.")
     return int(value)
@@ -26,6 +30,7 @@ Count = Annotated[Integer, pydantic.Field(ge=1, lt=2**31)]
 
 def refusal(key: str, message: str) -> PydanticCustomError:
     """Make the error that a validator raises about `key`, a dotted path below its own class."""
+    key, message = (text.encode(errors="backslashreplace").decode() for text in (key, message))
     return PydanticCustomError("refusal", "{message}", {"key": key, "message": message})
 
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import eventbatch as eb
-from tests.helpers import FIRST, plain, refused, whole
+from tests.helpers import FIRST, encoded, plain, refused, whole
 from tests.reading import opened, read
 
 EVENTS = """\
@@ -238,6 +238,13 @@ def test_what_is_guessed_or_left_out_is_logged(tmp_path, caplog):
         assert caplog.text.count(warning) == 1
 
 
+@pytest.mark.parametrize("other", ["Train", "train.", "\uff54rain"])
+def test_a_split_that_is_spelled_in_two_ways_is_logged(tmp_path, caplog, other):
+    samples = f"user_id,cutoff,rate,label,part\n12,2025-01-01,1,1,train\n12,2025-01-02,1,1,{other}\n"
+    prepare(tmp_path, samples=samples, spec=SPEC.replace("cutoff}", "cutoff, split: part}\nfit_split: train"))
+    assert f"samples.split: column 'part' holds both 'train' and {other!a}" in caplog.text
+
+
 def test_one_column_cannot_be_named_in_two_ways(tmp_path):
     with refused("'label' is 'Label' at inputs.own.sample.Label"):
         prepare(tmp_path, spec=SPEC.replace("rate: vocabulary", "Label: raw"))
@@ -280,6 +287,49 @@ def test_infinities_all_null_columns_and_times_before_1970(device, tmp_path):
     assert [history["present"][name][2] for name in ("shop", "count")] == [[False, False]] * 2
 
 
+@pytest.mark.parametrize(
+    ("times", "counts"),
+    [
+        (["1970-01-02", "1969-12-31"], [86_400, -86_400]),
+        (["1970-01-01", "1970-01-01 00:00:01.5"], [0, 1_500_000]),
+        (["1970-01-01T01:00:01+01:00", "1970-01-01T00:00:00.000000007Z"], [10**9, 7]),
+    ],
+)
+def test_a_field_of_iso_times_counts_as_a_typed_one_does(device, tmp_path, times, counts):
+    events = "user_id,ts,shop,amount,count\n" + "".join(f"12,2024-01-01,a,{time},1\n" for time in [*times, "NA"])
+    history = plain(whole(prepare(tmp_path, events=events, device=device)).inputs["history"])
+    assert history["values"]["amount"][2] == [*counts, 0]
+    assert history["present"]["amount"][2] == [True, True, False]
+    with refused("column 'amount': the value '2024-02-30' does not convert exactly to timestamp"):
+        prepare(tmp_path, events=events.replace(times[0], "2024-02-30", 1), device=device)
+
+
+def test_infinities_go_in_the_end_buckets(device):
+    encoding = {"kind": "buckets", "bins": 2}
+    assert encoded([-float("inf"), 1, 2, float("inf")], encoding, device) == [FIRST, FIRST, FIRST + 1, FIRST + 1]
+
+
+@pytest.mark.parametrize(
+    ("time", "options", "message"),
+    [
+        ("1706205900", {}, "`time_unit`.*1706205900 would be 2024-01-25 in s"),
+        ("03/04/05", {}, "'03/04/05' does not show its century.*`time_format`"),
+        ("2024-10-27 02:30:00", {"timezone": "Europe/Paris"}, "2024-10-27 02:30:00. Set `ambiguous`"),
+    ],
+)
+def test_an_unclear_time_is_refused_by_file_column_value_and_option(tmp_path, time, options, message):
+    with refused(f"events.csv: column 'ts': .*{message}"):
+        prepare(tmp_path, events=f"user_id,ts,shop,amount,count\n12,{time},a,1,1\n", **options)
+
+
+def test_a_type_that_changes_deep_in_a_file_is_widened_or_named(tmp_path):
+    rows = "user_id,ts,shop,amount,count\n" + f"12,2024-01-01,{'a' * 1000},1,1\n" * 2500
+    data = prepare(tmp_path, events=rows + "12,2024-01-02,a,0.5,1\n")
+    assert whole(data).inputs["history"]["values"]["amount"][2, -2:].tolist() == [1, 0.5]
+    with refused("column 'amount': the value 'lots'"):
+        prepare(tmp_path, events=rows + "12,2024-01-02,a,lots,1\n")
+
+
 def test_a_header_alone_is_a_table_with_no_rows(device, tmp_path):
     fitted = prepare(tmp_path, device=device).fitted
     with refused("no row has a sample's key"):
@@ -293,6 +343,9 @@ SPEC_VARIANTS = {
     "blank lines": VARIANTS["lines of spaces"],
     "tab indents": lambda text: text.replace("  ", "\t"),
     "tabs after colons and lines": lambda text: text.replace(": ", ":\t").replace("\n", "\t\n"),
+    "no-break spaces": lambda text: re.sub("(?m)^ +", lambda indent: "\xa0" * len(indent[0]), text),
+    "no-break spaces after colons": lambda text: text.replace(": ", ":\xa0"),
+    "a number in quotes": lambda text: text.replace("    events:\n", "    max_events: '2'\n    events:\n"),
     "document marks": "---\n{}...\n".format,
     "upper-case booleans": lambda text: text.replace("false", "FALSE"),
     "upper-case column": lambda text: text.replace("time: ts", "time: TS"),

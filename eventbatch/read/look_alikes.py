@@ -1,5 +1,6 @@
 """Text is compared exactly, so values that only look the same are worth a warning."""
 
+import re
 import unicodedata
 
 import pyarrow as pa
@@ -10,6 +11,18 @@ from eventbatch.read.arrow import TEXT
 
 _SPACE_OR_ACCENT = r"[\x{a0}\x{300}-\x{36f}\x{3099}\x{309a}]"
 _MOST_COMPARED = 10_000
+
+
+def respelled_names(column: Column | Lists) -> tuple[str, str] | None:
+    """Find two values, such as `train` and `Train.`, that can hardly be meant as the names of two things."""
+    if not (isinstance(column, Codes) and column.type == TEXT):
+        return None
+    first: dict[str, str] = {}
+    for value in column.dictionary.drop_null()[:_MOST_COMPARED].to_pylist():
+        plain = re.sub(r"^\s+|[\s.\0]+$", "", unicodedata.normalize("NFKC", value)).casefold()
+        if first.setdefault(plain, value) != value:
+            return first[plain], value
+    return None
 
 
 def look_alikes(column: Column | Lists) -> tuple[str, str] | None:

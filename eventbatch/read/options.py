@@ -38,7 +38,7 @@ def microseconds(duration: str) -> int:
 
 
 def _path_or_url(value: object) -> Path | str:
-    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
+    if not isinstance(value, str | os.PathLike) or re.search("[\0\ud800-\udc7f\udd00-\udfff]", str(value)):
         raise ValueError(f"expected a path or a URL, got {value!r:.60}.")
     return str(value) if is_url(value) else Path(value)
 

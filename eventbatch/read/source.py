@@ -21,7 +21,7 @@ from eventbatch.read.declared import Declared
 from eventbatch.read.files import File, find_files
 from eventbatch.read.formats import open_file
 from eventbatch.read.frames import open_frame
-from eventbatch.read.look_alikes import look_alikes
+from eventbatch.read.look_alikes import look_alikes, respelled_names
 from eventbatch.read.names import NamedPart
 from eventbatch.read.options import FileOptions, Rows
 from eventbatch.read.parts import HEAD_ROWS
@@ -141,7 +141,8 @@ class Source:
         for name, place in self._wanted.items():
             with self.at(name, place):
                 columns[name] = combine([piece for part in parts for piece in part.pop(name)], backend)
-            if pair := look_alikes(columns[name]):
+            is_split = name == getattr(self._options, "split", None)
+            if pair := (respelled_names if is_split else look_alikes)(columns[name]):
                 _log.warning("%s: column %r holds both %a and %a, which stay apart. Respell one.", place, name, *pair)
         return columns
 

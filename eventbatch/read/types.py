@@ -85,6 +85,15 @@ def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array:
     return numbers
 
 
+def _time_type(text: pa.Array) -> pa.DataType | None:
+    """Give ISO 8601 text the type that it would have in a Parquet file. A date counts seconds."""
+    if not all_match(text[:1], r"^\d{4}-\d\d-\d\d"):
+        return None
+    kinds = [pa.timestamp("s")] if all_match(text, "^.{10}$") else []
+    kinds += [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+    return next((kind for kind in kinds if attempt(partial(_parse, kind=kind), text) is not None), pa.timestamp("us"))
+
+
 def infer(text: pa.Array, *, category: bool) -> pa.DataType:
     """Find the type of CSV text. A category stays text if reading it as numbers would change or merge any values."""
     values = without_null_spellings(text).drop_null()
@@ -92,6 +101,8 @@ def infer(text: pa.Array, *, category: bool) -> pa.DataType:
         return TEXT if category and text.null_count < len(text) else pa.null()
     if all_match(values, "(?i)^(true|false)$"):
         return pa.bool_()
+    if not category and (time := _time_type(values)):
+        return time
     # What is unclear is refused where the column is converted, which knows its name.
     with suppress(RefusedValue):
         values = with_decimal_points(values) if category else plain_numbers(values)

@@ -17,6 +17,7 @@ DEEPEST = 32
 
 _TAG = "tag:yaml.org,2002:"
 _GROUPS = (dict, list)
+_QUOTED = r"""'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+["]"""
 
 
 def _refuse_repeats(keys: list[str], where: str = "") -> None:
@@ -101,7 +102,14 @@ def _check_shape(content: object) -> None:
         raise _too_large(f"{DEEPEST} levels of nesting")
 
 
+def _respaced(text: str, pattern: str, spaces: str) -> str:
+    """Replace each character that `pattern` matches outside quotes."""
+    return re.sub(f"({_QUOTED})|{pattern}", lambda match: match[1] or spaces * len(match[0]), text, flags=re.MULTILINE)
+
+
 def _parse_yaml(text: str) -> object:
+    # Text that is copied from a web page has no-break spaces.
+    text = _respaced(text, "^[ \xa0]+|(?<=:)\xa0+", " ") if "\xa0" in text else text
     try:
         return yaml.load(text, _Loader)
     except yaml.scanner.ScannerError as error:
@@ -113,8 +121,7 @@ def _parse_yaml(text: str) -> object:
                 f"line {error.problem_mark.line + 1}: some lines are indented with tabs and some with spaces. "
                 "Use spaces for all."
             ) from error
-        quoted_or_tab = r"""("(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')|\t"""
-        return yaml.load(re.sub(quoted_or_tab, lambda match: match[1] or "  ", text), _Loader)
+        return yaml.load(_respaced(text, "\t", "  "), _Loader)
 
 
 def read(path: Path) -> object:
@@ -131,7 +138,8 @@ def read(path: Path) -> object:
     except RecursionError as error:
         raise _too_large(f"{DEEPEST} levels of nesting") from error
     except (ValueError, LookupError, OverflowError, yaml.YAMLError) as error:
-        raise EventbatchError(f"not valid {'JSON' if _is_json(path) else 'YAML'} in UTF-8: {error}") from error
+        reason = str(error).replace('"<unicode string>", ', "")
+        raise EventbatchError(f"not valid {'JSON' if _is_json(path) else 'YAML'} in UTF-8: {reason}") from error
     _check_shape(content)
     return content
 
@@ -144,7 +152,7 @@ def write(path: Path, content: object) -> None:
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             draft = Path(folder, path.name)
-            draft.write_text(text, encoding="utf-8")
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
             draft.replace(path)
     except OSError as error:
         raise EventbatchError(f"cannot write the spec ({error.strerror}). Check the folder.") from error
