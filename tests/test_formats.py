@@ -168,6 +168,12 @@ def test_a_url_names_a_folder_or_a_glob(device, bucket):
         values(f"{bucket}/none", device)
 
 
+def test_a_spec_file_keeps_its_urls(bucket, tmp_path):
+    eb.Spec.load(SPEC | {"tables": {"events": SPEC["tables"]["events"] | {"path": bucket}}}).save(tmp_path / "s.yaml")
+    assert eb.Spec.load(tmp_path / "s.yaml").tables["events"].path == bucket
+    assert plain(whole(eb.prepare(tmp_path / "s.yaml", device="cpu")).inputs["history"]["values"]) == EXPECTED
+
+
 def test_files_have_stable_names_and_give_their_stored_bytes(bucket, tmp_path):
     remote, local = opened(bucket).files[1], opened(write(EVENTS, tmp_path / "e.csv.gz")).files[0]
     assert remote.name.endswith(f"{tmp_path.name}/user=b/0.csv.gz")
