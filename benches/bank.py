@@ -23,8 +23,9 @@ from benches.workload import TABLE_SHARES, write_workload
 from eventbatch.demo.model import SmallTransformer
 from eventbatch.loading.even_epochs import EvenEpochs
 from eventbatch.loading.options import Batching
-from eventbatch.loading.plan import Sizing, plan_epoch
+from eventbatch.loading.plan import plan_epoch
 from eventbatch.loading.sampling import choose
+from eventbatch.store.parts import Sizing
 
 Figure = tuple[str, str, str]
 """What was measured, the result, and the goal."""
@@ -80,7 +81,7 @@ def padding(data: eb.Dataset) -> Iterator[Figure]:
 def planning(data: eb.Dataset, count: int) -> Iterator[Figure]:
     """Shuffle, order and cut `count` samples whose lengths are drawn from the workload's."""
     rng, contents = np.random.default_rng(0), data._contents
-    lengths, rows = rng.choice(contents.histories["history"].lengths, count), np.arange(count)
+    lengths, rows = rng.choice(contents.sequences["history"].lengths, count), np.arange(count)
     keys, numbers = rng.integers(2**64, size=count, dtype=np.uint64), rng.random(count)
 
     def plan(layout: eb.spec.Padded | eb.spec.Rows, *, bucket: bool) -> None:

@@ -27,6 +27,7 @@ from pathlib import Path
 import torch
 
 from benches.gpu_timings import measure
+from eventbatch.gpu import program
 
 ROOT = Path(__file__).parents[1]
 RECORD = ROOT / "benches" / "gpu_record.json"
@@ -77,7 +78,7 @@ def sanitize(device: str, pytest: list[str], deadline: float) -> dict[str, objec
         return run_tests(tests, deadline, host_sanitizer_environment())
     tool = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     flags = ["--tool=memcheck", "--error-exitcode=1", "--report-api-errors=no"]
-    flags += ["--kernel-name", "regex=(find_stops|seed_masks|gather_[a-z]+)_kernel"]
+    flags += ["--kernel-name", "regex=(" + "|".join(program.kernel_names(program.source())) + ")"]
     # With torch's cache on, a stray access would land inside a larger allocation and pass.
     return run_tests([tool, *flags, *tests], deadline, os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"})
 
@@ -101,8 +102,10 @@ def main() -> None:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", f"--device={device}"]
     ignored = [f"--ignore={tests}" for tests in (STREAM_TESTS, *HOST_TESTS)]
+    # The whole suite has its own emulated run, so there a few tests show that the step works.
+    backend_tests = ["tests", *ignored] if is_real else ["tests/test_histories.py"]
     steps = {
-        "backend tests": lambda: run_tests([*pytest, "tests", *ignored], deadline),
+        "backend tests": lambda: run_tests([*pytest, *backend_tests], deadline),
         "stream tests": lambda: run_tests([*pytest, STREAM_TESTS], deadline),
         "timings": lambda: time_backend(device),
         "sanitizer": lambda: sanitize(device, pytest, deadline),

@@ -15,15 +15,16 @@ from benches.workload import write_workload
 
 def eager_batches(data: eb.Dataset, batch_size: int) -> Iterator[tuple[torch.Tensor, ...]]:
     """The same padded, masked batches from torch's own operations on the same store, with no synchronisation."""
-    store = data._contents.histories["history"]
+    store = data._contents.sequences["history"]
+    stored, starts = store.tokens.ids, store.picks.starts * store.laid[0].track.pieces.width
     order = torch.randperm(len(data))
     host_lengths = torch.from_numpy(store.lengths)
     widths = [int(host_lengths[rows].max()) for rows in order.split(batch_size)]
-    device = store.ids.device
+    device = stored.device
     lengths, places = host_lengths.to(device), torch.arange(max(widths), device=device)
     for rows, width in zip(order.to(device).split(batch_size), widths, strict=True):
         valid = places[:width] < lengths[rows, None]
-        ids = store.ids[(store.starts[rows, None] + places[:width]) * valid].long() * valid
+        ids = stored[(starts[rows, None] + places[:width]) * valid].long() * valid
         hidden = (torch.rand(ids.shape, device=device) < 0.15) & valid
         yield ids.masked_fill(hidden, 3), ids.masked_fill(~hidden, -100), valid
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import Column
-from eventbatch.cpu_fallback import arrays, columns, prefetch, tokens, windows
+from eventbatch.cpu_fallback import arrays, columns, prefetch, tracks, windows
 
 
 class CpuBackend:
@@ -21,8 +21,7 @@ class CpuBackend:
     widen = staticmethod(arrays.widen)
     argsort = staticmethod(arrays.argsort)
     find_stops = staticmethod(windows.find_stops)
-    gather_tokens = staticmethod(tokens.gather_tokens)
-    gather_events = staticmethod(columns.gather_events)
+    gather_track = staticmethod(tracks.gather_track)
     gather_samples = staticmethod(columns.gather_samples)
     prefetch = staticmethod(prefetch.prefetch)
 
@@ -32,7 +31,7 @@ class CpuBackend:
     def upload(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    download = send = fetch = upload
+    download = borrow = send = fetch = upload
 
     def keep(self, values: np.ndarray) -> np.ndarray:
         # A view may point into the user's frame, which they are free to change.

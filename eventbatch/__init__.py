@@ -10,16 +10,20 @@ if TYPE_CHECKING:
     from eventbatch.batch import Batch
     from eventbatch.dataset import Dataset
     from eventbatch.fitted import Fitted
+    from eventbatch.generated import Generated
     from eventbatch.hugging_face import to_hugging_face
     from eventbatch.loading.loader import Loader
     from eventbatch.pipeline.stages import prepare
+    from eventbatch.saving import Cache
     from eventbatch.spec import Spec
 
 __all__ = [
     "Batch",
+    "Cache",
     "Dataset",
     "EventbatchError",
     "Fitted",
+    "Generated",
     "Loader",
     "Spec",
     "dumps",
@@ -35,7 +39,9 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package does not import torch.
 _HOMES = {
     "Batch": "batch",
+    "Cache": "saving",
     "Dataset": "dataset",
+    "Generated": "generated",
     "Fitted": "fitted",
     "Loader": "loading.loader",
     "Spec": "spec",

@@ -10,18 +10,19 @@ import torch
 
 from eventbatch.devices import open_delivery
 from eventbatch.dumps import Dumper, default_dumper
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.errors import EventbatchError, at
+from eventbatch.id_lookup import IdLookup
 from eventbatch.loading.loader import Loader
 from eventbatch.loading.options import Batching, Placing
 from eventbatch.loading.planner import Planner
-from eventbatch.targets.base import TokenTarget
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from eventbatch.batch import Batch
-    from eventbatch.encodings.id_space import IdSpace, Token
+    from eventbatch.encodings.id_space import Token
     from eventbatch.fitted import Fitted
+    from eventbatch.fitting.state import State
     from eventbatch.loading.contents import Contents
     from eventbatch.spec import Spec
 
@@ -30,14 +31,10 @@ class Dataset:
     """Made by `prepare`."""
 
     def __init__(
-        self,
-        contents: Contents,
-        id_spaces: Mapping[str, Mapping[str | None, IdSpace]],
-        left_out: dict[str, dict[str, int]],
+        self, spec: Spec, fitted: Fitted, contents: Contents, state: State, left_out: dict[str, dict[str, int]]
     ) -> None:
-        self._contents, self._id_spaces = contents, id_spaces
-        self.spec: Spec = contents.spec
-        self.fitted: Fitted = contents.fitted
+        self.spec, self.fitted = spec, fitted
+        self._contents, self._ids = contents, IdLookup(spec, state)
         self.device: str = contents.backend.name
         self.left_out = left_out
         """For each table, how many rows had `no_key` and how many `no_time`."""
@@ -131,11 +128,11 @@ class Dataset:
 
     def vocab_size(self, name: str, field: str | None = None) -> int:
         """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""
-        return self._id_space(name, field).size
+        return self._ids.space(name, field).size
 
     def decode(self, name: str, ids: ArrayLike | torch.Tensor, field: str | None = None) -> list[Token]:
         """Say what each id stands for. Ids of any shape come back as one flat list."""
-        space = self._id_space(name, field)
+        space = self._ids.space(name, field)
         with at(name):
             try:
                 numbers = np.ravel(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
@@ -145,17 +142,14 @@ class Dataset:
                 raise EventbatchError(f"ids are integers, and these are {numbers.dtype}.")
             return [space.decode(number) for number in numbers.tolist()]
 
-    def _id_space(self, name: str, field: str | None) -> IdSpace:
-        if name not in self._id_spaces:
-            raise EventbatchError(f"there is no input or target {name!r} {choices(name, self._id_spaces)}")
-        target = self.spec.targets.get(name)
-        spaces = self._id_spaces[target.input if isinstance(target, TokenTarget) else name]
-        if field in spaces:
-            return spaces[field]
-        if None in spaces:
-            raise EventbatchError(f"{name}: has one id space for all of its fields. Leave `field` out.")
-        fields = choices(field, filter(None, spaces))
-        raise EventbatchError(f"{name}: `field` must name a field with ids, from `vocabulary` or `buckets` {fields}")
+    def id_range(self, name: str, field: str) -> range:
+        """Return the ids of one field, named as `field` or `table.field`, for an output head of its own."""
+        return self._ids.range_of(name, field)
+
+    def role_id(self, name: str, role: str) -> int:
+        """Return the id of a special role, such as `"mask"` or a marker's."""
+        with at(name):
+            return self._ids.space(name, None).role_id(role)
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

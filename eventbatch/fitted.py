@@ -1,19 +1,29 @@
 """What fitting learns: all that is needed to encode other data in the same way."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from eventbatch.encodings.base import Encoder
 from eventbatch.errors import EventbatchError
+from eventbatch.fitting.state import State
 from eventbatch.options import fingerprint
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 from eventbatch.store.fields import Field
 
 
-def _outline(fields: list[Field]) -> list[tuple[list[str], dict[str, object]]]:
-    return [([origin.place for origin in field.origins], field.encoding.settings()) for field in fields]
+def _outline(fields: list[Field]) -> list[tuple[Any, ...]]:
+    return [
+        (
+            [origin.place for origin in field.origins] or [field.place],
+            field.key,
+            field.space and field.space.key,
+            field.encoding.settings(),
+            field.encoding.time,
+        )
+        for field in fields
+        if field.use != "field_ids"
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +32,12 @@ class Fitted:
 
     spec: Spec = field(repr=False)
     clock: Clock
-    _encoders: Mapping[str, Encoder] = field(repr=False)
+    _state: State = field(repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of what was fitted."""
-        encoders = {place: [str(encoder.type), encoder.state()] for place, encoder in self._encoders.items()}
-        return fingerprint([self.clock, encoders])
+        return fingerprint([self.clock, self._state.content()])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fitted) and self.fingerprint == other.fingerprint
@@ -37,8 +46,8 @@ class Fitted:
         return hash(self.fingerprint)
 
 
-def encoders_for(spec: Spec, fitted: Fitted) -> Mapping[str, Encoder]:
-    """Return the state's encoders by place, if it gives every field of `spec` the ids that it was fitted with."""
+def state_for(spec: Spec, fitted: Fitted) -> State:
+    """Return a copy of the state, if it gives every field of `spec` the ids that it was fitted with."""
     if not isinstance(fitted, Fitted):
         raise EventbatchError(f"fitted: expected the `.fitted` of a dataset, got {type(fitted).__name__}.")
     known = fitted.spec.fields()
@@ -56,4 +65,4 @@ def encoders_for(spec: Spec, fitted: Fitted) -> Mapping[str, Encoder]:
             )
     if spec.counts_ticks != (fitted.clock == "ticks"):
         raise EventbatchError(f"fitted: its clock counts {fitted.clock}, and this spec's does not. Fit again.")
-    return fitted._encoders
+    return fitted._state.copy()

@@ -9,6 +9,7 @@ from eventbatch.batch import Batch
 from eventbatch.dataset import Dataset
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.special_ids import IGNORE, PAD
+from eventbatch.targets import NextToken
 from eventbatch.targets.base import TokenTarget
 
 
@@ -21,7 +22,9 @@ def to_hugging_face(data: Dataset, target: str) -> Callable[[Batch], dict[str, t
     usable = {name: part for name, part in data.spec.targets.items() if isinstance(part, TokenTarget)}
     if target not in usable:
         raise EventbatchError(f"{target!r} is no `masked` or `next_token` target {choices(target, usable)}")
-    name, is_causal = usable[target].input, usable[target].objective(target).masking is None
+    name, is_causal = usable[target].input, isinstance(usable[target], NextToken)
+    if data.spec.inputs[name].kind == "nested" or getattr(usable[target], "prefix", None):
+        raise EventbatchError(f"{target!r} is not one stream of tokens: its input is nested, or has a prefix.")
 
     def convert(batch: Batch) -> dict[str, torch.Tensor]:
         tokens, labels = batch.inputs[name], batch.targets[target]["labels"]

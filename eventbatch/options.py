@@ -4,7 +4,7 @@ import hashlib
 import json
 import numbers
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -106,6 +106,24 @@ def by_kind(*classes: type[Options]) -> pydantic.BeforeValidator:
         return kinds[kind].model_validate(options)
 
     return pydantic.BeforeValidator(pick)
+
+
+def walk(node: object, place: str = "") -> Iterator[tuple[str, object]]:
+    """Yield `node` and everything below it, each with its dotted place."""
+    yield place, node
+    children = node if isinstance(node, Options) else node.items() if isinstance(node, dict) else ()
+    for key, child in children:
+        yield from walk(child, f"{place}.{key}".lstrip("."))
+
+
+def rewritten(node: Any, change: Callable[[Options], Options]) -> Any:
+    """Return a copy in which `change` has been applied to all options, the innermost first."""
+    if isinstance(node, dict):
+        return {key: rewritten(child, change) for key, child in node.items()}
+    if not isinstance(node, Options):
+        return node
+    below = {key: rewritten(child, change) for key, child in node if isinstance(child, Options | dict)}
+    return change(node.model_copy(update=below))
 
 
 def fingerprint(content: object) -> str:

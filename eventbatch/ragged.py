@@ -21,5 +21,15 @@ def regroup(edges: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarr
     [[2, 3, 4, 0, 1], [0, 3, 5]]
     """
     sizes = np.diff(edges)[groups]
-    new_edges = running_totals(sizes)
-    return (edges[groups] - new_edges[:-1]).repeat(sizes) + np.arange(new_edges[-1]), new_edges
+    return ranges(edges[groups], sizes), running_totals(sizes)
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the ranges `start:start + size` end to end.
+
+    >>> ranges(np.array([7, 0, 3]), np.array([2, 0, 1])).tolist()
+    [7, 8, 3]
+    """
+    counted: np.ndarray = (starts + sizes - sizes.cumsum()).repeat(sizes)
+    counted += np.arange(len(counted))
+    return counted

@@ -20,6 +20,13 @@ class Purpose(IntEnum):
     ROW_ORDER = 6
     MIX = 7
     WORKERS = 8
+    WINDOW = 9
+    CUTOFF = 10
+    CANDIDATES = 11
+    NEIGHBOURS = 12
+    PROMPTS = 13
+    FILTER = 14
+    SHARDS = 15
 
 
 def mix64(words: Any) -> Any:

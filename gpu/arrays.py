@@ -67,6 +67,13 @@ def keep(runtime: Runtime, values: Array) -> torch.Tensor:
     return tensor
 
 
+def borrow(runtime: Runtime, tensor: torch.Tensor) -> Array:
+    if not tensor.numel():
+        return runtime.cupy.empty(tuple(tensor.shape), np.dtype(str(tensor.dtype).removeprefix("torch.")))
+    runtime.device.share(tensor, runtime.device.current_stream())
+    return runtime.cupy.from_dlpack(tensor)
+
+
 def factorize(runtime: Runtime, values: Array) -> tuple[Array, np.ndarray]:
     cupy = runtime.cupy
     if not values.size:

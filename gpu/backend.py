@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array
-from eventbatch.gpu import arrays, columns, prefetch, tokens, windows
+from eventbatch.gpu import arrays, columns, prefetch, tracks, windows
 from eventbatch.gpu.reading import CudfReader
 from eventbatch.gpu.runtime import Runtime
 
@@ -25,12 +25,12 @@ class GpuBackend:
         self.workspace = partial(arrays.workspace, runtime)
         self.upload = partial(arrays.upload, runtime)
         self.keep = partial(arrays.keep, runtime)
+        self.borrow = partial(arrays.borrow, runtime)
         self.factorize = partial(arrays.factorize, runtime)
         self.widen = partial(arrays.widen, runtime)
         self.argsort = partial(arrays.argsort, runtime)
         self.find_stops = partial(windows.find_stops, runtime)
-        self.gather_tokens = partial(tokens.gather_tokens, runtime)
-        self.gather_events = partial(columns.gather_events, runtime)
+        self.gather_track = partial(tracks.gather_track, runtime)
         self.gather_samples = partial(columns.gather_samples, runtime)
         self.prefetch = partial(prefetch.prefetch, runtime.device)
         self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None

@@ -29,9 +29,9 @@ def by_value(*words: int) -> np.ndarray:
 class Launcher:
     """Launches kernels that read `resident`: finished tensors, which it keeps alive for every stream that it meets."""
 
-    def __init__(self, runtime: Runtime, resident: Iterable[torch.Tensor]) -> None:
+    def __init__(self, runtime: Runtime, resident: Iterable[torch.Tensor | None]) -> None:
         self._runtime = runtime
-        self._resident = list(resident)
+        self._resident = [tensor for tensor in resident if tensor is not None]
         self._cupy_device = runtime.cupy.cuda.Device(runtime.device.index)
         self._cupy_streams: dict[int, Any] = {}
 

@@ -1,29 +1,26 @@
-"""Get an epoch's masks ready: all that `gather_tokens_kernel` needs to know about a sample as a whole."""
+"""Get masks ready: all that `gather_track_kernel` needs to know about a sample as a whole."""
 
 import numpy as np
 import torch
 
-from eventbatch.backend.stores import Masking, Placement, TokenStore
-from eventbatch.gpu.launch import Launcher, blocks_for, by_value, pointer
-from eventbatch.gpu.runtime import Runtime
+from eventbatch.backend.tracks import Gathering, Masking
+from eventbatch.gpu.device import Device
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
+
+NO_MASKING = by_value(*[0] * 11)
 
 
-def pack_draws(store: TokenStore, masking: Masking) -> np.ndarray:
-    thresholds = masking.token_threshold, masking.event_threshold, masking.field_threshold
-    return by_value(pointer(store.places), pointer(store.fields), *thresholds)
+class Masks:
+    def __init__(self, device: Device, masking: Masking, gathering: Gathering) -> None:
+        self._device, self._masking, self._gathering = device, masking, gathering
+        draws = *masking.thresholds, masking.needs_all, *masking.fates, masking.supervises_unknown, masking.forces_one
+        self.struct = by_value(pointer(masking.fields), pointer(masking.ranges), *draws)
 
-
-def seed_masks(
-    runtime: Runtime, store: TokenStore, placement: Placement, draws: np.ndarray, mask_key: np.uint64
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return each entry's key and forced position."""
-    entries = placement.entries.edges[-1]
-    keys = runtime.device.empty((entries,), torch.uint64)
-    forced = runtime.device.empty((entries,), torch.int32)
-    plan = placement.entries.rows, placement.totals
-    inputs = map(pointer, (*plan, store.starts, store.sample_keys))
-    launch = Launcher(runtime, [*plan, *store.arrays()])
-    launch("seed_masks_kernel", blocks_for(entries), draws, *inputs, mask_key, entries, pointer(keys), pointer(forced))
-    # Waiting once here lets the epoch's batches run on any stream.
-    runtime.device.current_stream().synchronize()
-    return keys, forced
+    def seed(self, first: int, last: int, streams: np.ndarray, launch: Launcher) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the key and the forced position of these entries of the plan."""
+        count, gathering = last - first, self._gathering
+        keys, forced = self._device.empty((count,), torch.uint64), self._device.empty((count,), torch.int32)
+        rows = pointer(gathering.placement.entries.rows) + WORD * first
+        inputs = self.struct, streams, rows, pointer(self._masking.sample_keys), gathering.mask_key, count
+        launch("seed_masks_kernel", blocks_for(count), *inputs, pointer(keys), pointer(forced))
+        return keys, forced

@@ -1,17 +1,9 @@
 """The CUDA source, and how to compile it."""
 
+import re
 from pathlib import Path
 
 OPTIONS = ("--std=c++17", "--fmad=false")
-
-KERNELS = (
-    "find_stops_kernel",
-    "seed_masks_kernel",
-    "gather_tokens_kernel<int>",
-    "gather_tokens_kernel<long long>",
-    "gather_events_kernel",
-    "gather_samples_kernel",
-)
 
 
 def source() -> str:
@@ -19,3 +11,7 @@ def source() -> str:
     folder = Path(__file__).with_name("kernels")
     files = [*sorted(folder.glob("*.cuh")), *sorted(folder.glob("*.cu"))]
     return "".join(f'#line 1 "{file.name}"\n{file.read_text(encoding="utf-8")}' for file in files)
+
+
+def kernel_names(code: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"^__global__ void (\w+)", code, re.MULTILINE))

@@ -19,9 +19,10 @@ class Runtime:
     def __init__(self, name: str, device: Device, cupy: Any, cudf: Any | None) -> None:
         self.name, self.device, self.cupy, self.cudf = name, device, cupy, cudf
         self.pool = cupy.cuda.MemoryPool()
+        names = program.kernel_names(code := program.source())
         with cupy.cuda.Device(device.index):
-            module = cupy.RawModule(code=program.source(), options=program.OPTIONS, name_expressions=program.KERNELS)
-            self.kernels = {name: module.get_function(name) for name in program.KERNELS}
+            module = cupy.RawModule(code=code, options=program.OPTIONS, name_expressions=names)
+            self.kernels = {name: module.get_function(name) for name in names}
 
 
 def cuda_device(index: int | None) -> Device:

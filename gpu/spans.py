@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from eventbatch.backend.protocol import Tensors
-from eventbatch.backend.stores import Histories, Placement
+from eventbatch.backend.stores import Placement
 from eventbatch.gpu.device import Device
 from eventbatch.gpu.launch import WORD, blocks_for, by_value
 
@@ -24,14 +24,12 @@ _OUTPUTS = (
 
 
 class Spans:
-    def __init__(self, device: Device, store: Histories, placement: Placement) -> None:
+    def __init__(self, device: Device, placement: Placement) -> None:
         self._device, self._placement = device, placement
-        plan = [placement.entries.rows, placement.totals, placement.spans]
-        self.resident = [*plan, *store.arrays()]
-        self._plan = [tensor.data_ptr() for tensor in plan]
-        self._fixed = (store.starts.data_ptr(), int(placement.pad_left))
+        self.resident = [placement.entries.rows, placement.totals, placement.spans]
+        self._plan = [tensor.data_ptr() for tensor in self.resident]
         self._outputs = [
-            (index, (*store.address, name), dtype, extra)
+            (index, (*placement.address, name), dtype, extra)
             for index, (name, dtype, extra) in enumerate(_OUTPUTS)
             if name in placement.outputs
         ]
@@ -47,4 +45,4 @@ class Spans:
             outputs[index] = tensors[address].data_ptr()
         plan = [start + WORD * first for start in self._plan]
         threads = max(-(-slots // _SLOTS_PER_THREAD), samples + 1)
-        return blocks_for(threads), by_value(*plan, samples, slots, *self._fixed, *outputs)
+        return blocks_for(threads), by_value(*plan, samples, slots, self._placement.pad_left, *outputs)

@@ -113,7 +113,7 @@ class Oracle:
         return events[::-1] if part["order"] == "descending" else events
 
     def tokens(self, part, sample):
-        """Return (id, position of its event's first token, field number) for each token."""
+        """Return (id, its event's place in the history, field number) for each token."""
         blocks, first = {}, FIRST
         for table, fields in part["events"].items():
             for name, encoding in fields.items():
@@ -121,8 +121,7 @@ class Oracle:
                 blocks[table, name] = encoder, first, len(blocks)
                 first += encoder[0]
         tokens = []
-        for table, row in self.history(part, sample):
-            event = len(tokens)
+        for event, (table, row) in enumerate(self.history(part, sample)):
             for name, encoding in part["events"][table].items():
                 encoder, first, number = blocks[table, name]
                 tokens.append((encode(encoder, row[encoding.get("column", name)], first), event, number))

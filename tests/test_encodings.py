@@ -87,7 +87,7 @@ def test_mean_and_deviation_are_exact_and_rounded_once(device, values):
     exact = [Fraction(value) for value in np.array(values).tolist()]
     mean = sum(exact) / len(exact)
     variance = sum((value - mean) ** 2 for value in exact) / len(exact)
-    (encoder,) = prepare_column(values, "zscore", device).fitted._encoders.values()
+    (encoder,) = prepare_column(values, "zscore", device).fitted._state.encoders.values()
     assert encoder.mean == float(mean)
     scale, half_step = Fraction(encoder.scale), Fraction(math.ulp(encoder.scale)) / 2
     assert (scale - half_step) ** 2 <= variance <= (scale + half_step) ** 2

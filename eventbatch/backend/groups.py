@@ -1,8 +1,11 @@
 """Groups of varying size in one flat device array, described by their edges."""
 
-import numpy as np
+from dataclasses import replace
 
-from eventbatch.backend.columns import AnyColumn, Lists, Versions
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions
 from eventbatch.backend.protocol import Array, Backend
 
 
@@ -55,3 +58,25 @@ def take_rows(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
         items, edges = regroup(column.edges, rows, backend)
         return Lists(edges, column.present[rows], column.items.select(items), column.size)
     return column.select(rows)
+
+
+def with_missing_row(column: AnyColumn, backend: Backend) -> AnyColumn:
+    """Append one row that has no value, for whatever matches no row."""
+
+    def appended(array: Array, value: int = 0) -> Array:
+        return backend.xp.concatenate([array, backend.xp.full(1, value, array.dtype)])
+
+    if isinstance(column, Versions):
+        return replace(column, starts=appended(column.starts), stops=appended(column.stops))
+    if isinstance(column, Lists):
+        return replace(column, edges=appended(column.edges, len(column.items)), present=appended(column.present))
+    if isinstance(column, Numbers):
+        return Numbers(appended(column.values), appended(column.present), column.type)
+    dictionary = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type)])
+    return Codes(appended(column.codes.astype(np.int32), len(column.dictionary)), dictionary, column.untyped)
+
+
+def versions_at(column: Versions, horizons: Array, backend: Backend) -> Array:
+    """Return the version of each row that its horizon sees, or the number of versions where it sees none."""
+    found = backend.find_stops(column.known, column.starts, column.stops, horizons)
+    return backend.xp.where(found > column.starts, found - 1, len(column.values))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,12 +13,13 @@ if TYPE_CHECKING:
     import torch
 
     from eventbatch.backend.columns import Column
-    from eventbatch.backend.stores import Address, Entries, EventStore, Placement, StoredColumn, TokenStore
+    from eventbatch.backend.stores import Address, Entries, StoredColumn
+    from eventbatch.backend.tracks import Gathering
 
 Array: TypeAlias = Any
 """A working array: NumPy's or CuPy's. It lives no longer than its workspace."""
 
-Kept: TypeAlias = Any
+Kept: TypeAlias = Annotated[Any, "kept"]
 """An array that outlives the workspace. Only the backend looks inside; others may read `nbytes` and slice it."""
 
 Tensors: TypeAlias = "dict[Address, torch.Tensor]"
@@ -44,6 +45,9 @@ class Backend(Protocol):
 
     def keep(self, values: Array) -> Kept: ...
 
+    def borrow(self, values: Kept) -> Array:
+        """View a kept array as a working one."""
+
     def send(self, values: np.ndarray) -> Kept:
         """Upload and keep in one step, with no workspace."""
 
@@ -67,9 +71,7 @@ class Backend(Protocol):
     def find_stops(self, times: Array, starts: Array, stops: Array, horizons: Array) -> Array:
         """For each sorted slice `times[start:stop]`, find the end of the times at or before its horizon."""
 
-    def gather_tokens(self, store: TokenStore, placement: Placement, mask_key: np.uint64) -> Gather: ...
-
-    def gather_events(self, store: EventStore, placement: Placement) -> Gather: ...
+    def gather_track(self, gathering: Gathering) -> Gather: ...
 
     def gather_samples(self, columns: Sequence[StoredColumn], entries: Entries) -> Gather: ...
 

@@ -10,6 +10,7 @@ from eventbatch.diff.values import Comparison, Tolerance, compare
 from eventbatch.dumps import Dumper
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.stages import prepare
+from eventbatch.targets import Masked
 from eventbatch.targets.base import TokenTarget
 
 _BATCH_SIZE = 256
@@ -49,7 +50,7 @@ def _field(data: Dataset, batch: Batch, comparison: Comparison) -> str | None:
     name = target.input if isinstance(target, TokenTarget) else name
     ids = list(comparison.first_at.values)
     for label, part in data.spec.targets.items():
-        if isinstance(part, TokenTarget) and part.input == name and part.objective(label).masking:
+        if isinstance(part, Masked) and part.input == name:
             ids.append(int(batch.targets[label]["labels"][comparison.first_at.index]))
     for number in ids:
         try:

@@ -1,13 +1,46 @@
 """Encodings: how a column's values become ids or numbers. Adding one adds a file, and a name below."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
+import pydantic
+
 from eventbatch.encodings.buckets import Buckets
+from eventbatch.encodings.hashing import Hash
+from eventbatch.encodings.named import Named
 from eventbatch.encodings.raw import Raw
+from eventbatch.encodings.text import Text
+from eventbatch.encodings.threshold import Threshold
+from eventbatch.encodings.time_fields import Age, Calendar, Gap
 from eventbatch.encodings.vocabulary import Vocabulary
 from eventbatch.encodings.zscore import ZScore
 from eventbatch.options import by_kind
 
-__all__ = ["AnyEncoding", "Buckets", "Raw", "Vocabulary", "ZScore"]
+__all__ = [
+    "Age",
+    "AnyEncoding",
+    "Buckets",
+    "Calendar",
+    "Gap",
+    "Hash",
+    "Named",
+    "Raw",
+    "Text",
+    "Threshold",
+    "Vocabulary",
+    "ZScore",
+]
 
-AnyEncoding = Annotated[Vocabulary | Buckets | ZScore | Raw, by_kind(Vocabulary, Buckets, ZScore, Raw)]
+
+def _name_the_kind(value: object) -> object:
+    """A use of a named encoder needs no `kind`, and a time field is `raw` by default."""
+    if isinstance(value, Mapping) and value.keys() & {"encoder", "time"}:
+        return {"kind": "named" if "encoder" in value else "raw", **value}
+    return value
+
+
+AnyEncoding = Annotated[
+    Vocabulary | Hash | Text | Buckets | Threshold | ZScore | Raw | Named,
+    by_kind(Vocabulary, Hash, Text, Buckets, Threshold, ZScore, Raw, Named),
+    pydantic.BeforeValidator(_name_the_kind),
+]

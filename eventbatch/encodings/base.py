@@ -2,15 +2,32 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import pyarrow as pa
+import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.options import Options
+from eventbatch.encodings.time_fields import AnyTime
+from eventbatch.options import Options, refusal
 from eventbatch.read import types
-from eventbatch.special_ids import FIRST_ID, MISSING
+from eventbatch.special_ids import MISSING
+
+OF_THE_USE = frozenset({"column", "time", "by"})
+"""The keys that say what a field reads. All others say how it is encoded."""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """A value for each row. With `edges`, row `i` has the values from `edges[i]` to `edges[i + 1]` instead."""
+
+    values: Array
+    present: Array
+    """For each value."""
+    edges: Array | None = None
+    filled: Array = None
+    """With `edges`: whether each row has a value, be it an empty one."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +40,7 @@ class Encoder(ABC):
         return types.convert(column, self.type, backend, parse=True)
 
     @abstractmethod
-    def encode(self, column: Column, backend: Backend) -> tuple[Array, Array]:
-        """Return each row's value, and whether it is present."""
+    def encode(self, column: Column, backend: Backend) -> Encoded: ...
 
     @abstractmethod
     def state(self) -> object:
@@ -32,37 +48,46 @@ class Encoder(ABC):
 
 
 class IdEncoder(Encoder):
-    """Gives each value one of `size` ids, or the id for unknown or missing."""
+    """Gives each value one of `size` ids from `FIRST_ID` on, or the id for unknown or missing."""
 
     @property
     @abstractmethod
     def size(self) -> int: ...
 
     @abstractmethod
-    def ids(self, column: Column, first: int, backend: Backend) -> Array:
-        """Return int32 ids, with this encoder's own starting at `first`."""
-
-    @abstractmethod
     def value(self, index: int) -> object:
-        """Return what the id `first + index` stands for."""
+        """Return what the id `FIRST_ID + index` stands for."""
 
-    def encode(self, column: Column, backend: Backend) -> tuple[Array, Array]:
-        ids = self.ids(column, FIRST_ID, backend)
-        return ids, ids != MISSING
+
+def encoded_ids(ids: Array) -> Encoded:
+    return Encoded(ids, ids != MISSING)
 
 
 class Encoding(Options):
     kind: str
     column: str | None = None
     """The column to read, if it is not named as the field is."""
+    time: AnyTime | None = None
+    """A part or a length of time, to encode in place of a column."""
 
     gives_ids: ClassVar[bool] = False
     needs_numbers: ClassVar[bool] = True
+
+    @pydantic.model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if self.time and self.column is not None:
+            raise refusal("column", "give `column` or `time`, not both.")
+        return self
 
     @abstractmethod
     def fit(self, column: Column, backend: Backend) -> Encoder:
         """Fit on the rows that the fit split can see."""
 
+    @property
+    def learns(self) -> bool:
+        """Whether fitting looks at the values, and not only at their type."""
+        return True
+
     def settings(self) -> dict[str, object]:
         """Return the options that decide what is fitted."""
-        return self.model_dump(exclude={"column"})
+        return self.model_dump(exclude={*OF_THE_USE}) | {"by": getattr(self, "by", None) is not None}

@@ -1,9 +1,11 @@
 """`buckets`: one id for each range of numbers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +13,17 @@ import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoding, IdEncoder
+from eventbatch.encodings.base import Encoded, Encoder, IdEncoder
+from eventbatch.encodings.groups import Groupable, GroupedEncoder
+from eventbatch.encodings.vocabulary import VocabularyEncoder
 from eventbatch.options import Count, refusal
-from eventbatch.special_ids import MISSING
+from eventbatch.ragged import running_totals
+from eventbatch.special_ids import FIRST_ID, MISSING
 
 _DEFAULT_BINS = 32
 
 
-def _wide(values: Array, backend: Backend) -> Array:
+def wide(values: Array, backend: Backend) -> Array:
     """Widen to 64 bits. Integers stay integers, so that those above 2^53 compare exactly."""
     if values.dtype.kind == "f":
         return backend.widen(values)
@@ -40,6 +45,14 @@ def _quantile_cuts(values: Array, bins: int, backend: Backend) -> list[float]:
     return [cut + 0 for cut in cuts.tolist()]  # Adding zero makes -0.0 and 0.0, which sort in any order, one cut.
 
 
+def at_precision(numbers: Sequence[float], kind: pa.DataType) -> list[float]:
+    """Round to a float column's precision: the float32 nearest to 0.7 is below 0.7, yet it is that value."""
+    if not pa.types.is_floating(kind):
+        return list(numbers)
+    rounded: list[float] = pa.array(map(float, numbers), pa.float64()).cast(kind).to_pylist()
+    return rounded
+
+
 @dataclass(frozen=True)
 class BucketEncoder(IdEncoder):
     cuts: tuple[float, ...]
@@ -49,17 +62,25 @@ class BucketEncoder(IdEncoder):
     def size(self) -> int:
         return self.separate_zero + len(self.cuts) + 1
 
-    def ids(self, column: Column, first: int, backend: Backend) -> Array:
-        xp, numbers = backend.xp, column.as_numbers(backend)
-        values, cuts = _wide(numbers.values, backend), list(self.cuts)
-        if values.dtype.kind != "f":
-            limits = np.iinfo(values.dtype)
+    def cuts_for(self, dtype: np.dtype) -> np.ndarray:
+        cuts = list(self.cuts)
+        if dtype.kind != "f":
+            limits = np.iinfo(dtype)
             cuts = [max(math.ceil(cut), limits.min) for cut in cuts if cut <= limits.max]
-        ids = xp.searchsorted(backend.upload(np.array(cuts, values.dtype)), values, "right").astype(np.int32)
-        ids = ids + (first + self.separate_zero)
+        return np.array(cuts, dtype)
+
+    def encode(self, column: Column, backend: Backend) -> Encoded:
+        numbers = column.as_numbers(backend)
+        values = wide(numbers.values, backend)
+        ranks = backend.xp.searchsorted(backend.upload(self.cuts_for(values.dtype)), values, "right")
+        return self.of_ranks(ranks, values, numbers.present, backend)
+
+    def of_ranks(self, ranks: Array, values: Array, present: Array, backend: Backend) -> Encoded:
+        """A value's rank is the number of cuts at or below it."""
+        ids = ranks.astype(np.int32) + (FIRST_ID + self.separate_zero)
         if self.separate_zero:
-            ids = xp.where(values == 0, np.int32(first), ids)
-        return xp.where(numbers.present, ids, np.int32(MISSING))
+            ids = backend.xp.where(values == 0, np.int32(FIRST_ID), ids)
+        return Encoded(backend.xp.where(present, ids, np.int32(MISSING)), present)
 
     def value(self, index: int) -> object:
         """Return a bucket's `(low, high)`, of which `low` belongs to it. The bucket of zeros gives 0."""
@@ -72,7 +93,30 @@ class BucketEncoder(IdEncoder):
         return self.cuts
 
 
-class Buckets(Encoding):
+@dataclass(frozen=True)
+class GroupedBucketEncoder(GroupedEncoder, IdEncoder):
+    """Groups share ids: each stands for a bucket's number, from the lowest."""
+
+    @cached_property
+    def size(self) -> int:
+        return max(member.size for member in cast(Sequence[BucketEncoder], self.members))
+
+    def _encode(self, column: Column, members: Array, backend: Backend) -> Encoded:
+        xp, numbers, encoders = backend.xp, column.as_numbers(backend), cast(Sequence[BucketEncoder], self.members)
+        values = wide(numbers.values, backend)
+        cuts = [encoder.cuts_for(values.dtype) for encoder in encoders]
+        # Ranking cuts and values among all groups' cuts lets a group and a rank share one integer.
+        distinct, edges = np.unique(np.concatenate(cuts)), running_totals(np.array(list(map(len, cuts))))
+        keys = np.concatenate([number << 32 | distinct.searchsorted(own, "right") for number, own in enumerate(cuts)])
+        wanted = members << 32 | xp.searchsorted(backend.upload(distinct), values, "right")
+        ranks = xp.searchsorted(backend.upload(keys), wanted, "right") - backend.upload(edges)[members]
+        return encoders[0].of_ranks(ranks, values, numbers.present, backend)
+
+    def value(self, index: int) -> object:
+        return index
+
+
+class Buckets(Groupable):
     """Quantiles of the fitted rows, or given boundaries. A value on a cut goes up."""
 
     kind: Literal["buckets"] = "buckets"
@@ -92,15 +136,18 @@ class Buckets(Encoding):
             raise refusal("boundaries", "each must be above the one before. Sort them, and remove repeats.")
         return self
 
+    @property
+    def learns(self) -> bool:
+        return self.boundaries is None
+
+    def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
+        return GroupedBucketEncoder(members[0].type, groups, tuple(members))
+
     def fit(self, column: Column, backend: Backend) -> BucketEncoder:
         if self.boundaries is not None:
-            cuts = list(self.boundaries)
-            if pa.types.is_floating(column.type):
-                # The float32 nearest to 0.7 is below 0.7, yet it is the value on that boundary.
-                cuts = pa.array(map(float, cuts), pa.float64()).cast(column.type).to_pylist()
-            return BucketEncoder(column.type, tuple(cuts), self.separate_zero)
+            return BucketEncoder(column.type, tuple(at_precision(self.boundaries, column.type)), self.separate_zero)
         numbers = column.as_numbers(backend)
-        values = _wide(numbers.values, backend)
+        values = wide(numbers.values, backend)
         values = values[values != 0 if self.separate_zero else numbers.present]
         cuts = _quantile_cuts(values, self.bins or _DEFAULT_BINS, backend)
         return BucketEncoder(column.type, tuple(cuts), self.separate_zero)

@@ -1,13 +1,13 @@
-"""Id spaces: the special ids, then a block for each field."""
+"""Id spaces: the special ids, then a block for each encoder."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 from eventbatch.encodings.base import IdEncoder
-from eventbatch.errors import EventbatchError
-from eventbatch.special_ids import IGNORE, ROLES
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.special_ids import IGNORE
 
 
 @dataclass(frozen=True)
@@ -20,21 +20,45 @@ class Token:
     role: str | None = None
 
 
+@dataclass(frozen=True)
+class Block:
+    key: str
+    """The encoder's, in the fitted state."""
+    table: str | None
+    field: str
+    encoder: IdEncoder
+
+
+@dataclass(frozen=True)
 class IdSpace:
-    def __init__(self, blocks: Sequence[tuple[str | None, str, IdEncoder]], roles: Sequence[str] = ROLES) -> None:
-        """Each block is a table, a field and its encoder."""
-        self._blocks, self._roles = blocks, roles
-        *self.firsts, self.size = accumulate((encoder.size for _, _, encoder in blocks), initial=len(roles))
-        if self.size >= 2**31:
-            raise EventbatchError(f"{self.size:,} ids do not fit in 32 bits. Set `max_size` on the largest vocabulary.")
+    roles: tuple[str, ...]
+    blocks: tuple[Block, ...]
+
+    @cached_property
+    def _edges(self) -> list[int]:
+        return list(accumulate((block.encoder.size for block in self.blocks), initial=len(self.roles)))
+
+    @property
+    def size(self) -> int:
+        return self._edges[-1]
+
+    @cached_property
+    def ranges(self) -> dict[str, range]:
+        """Each block's ids, by its key."""
+        return {block.key: range(*ends) for block, ends in zip(self.blocks, pairwise(self._edges), strict=True)}
+
+    def role_id(self, role: str) -> int:
+        if role not in self.roles:
+            raise EventbatchError(f"there is no role {role!r} {choices(role, self.roles)}")
+        return self.roles.index(role)
 
     def decode(self, number: int) -> Token:
         if number == IGNORE:
             return Token(role="ignore")
         if not 0 <= number < self.size:
             raise EventbatchError(f"there is no id {number}: ids run from 0 to {self.size - 1}.")
-        if number < len(self._roles):
-            return Token(role=self._roles[number])
-        block = bisect_right(self.firsts, number) - 1
-        table, field, encoder = self._blocks[block]
-        return Token(table, field, encoder.value(number - self.firsts[block]))
+        if number < len(self.roles):
+            return Token(role=self.roles[number])
+        index = bisect_right(self._edges, number) - 1
+        block = self.blocks[index]
+        return Token(block.table, block.field, block.encoder.value(number - self._edges[index]))

@@ -1,28 +1,46 @@
 """`vocabulary`: one id for each distinct value."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pydantic
 
 from eventbatch.backend.columns import Codes, Column, is_plain
-from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoding, IdEncoder
+from eventbatch.backend.protocol import Backend
+from eventbatch.encodings.base import Encoded, Encoding, IdEncoder, encoded_ids
 from eventbatch.errors import EventbatchError
-from eventbatch.options import Count
+from eventbatch.options import Count, refusal
 from eventbatch.read import types
-from eventbatch.read.arrow import TEXT
-from eventbatch.special_ids import MISSING, UNKNOWN
+from eventbatch.read.arrow import TEXT, standard
+from eventbatch.special_ids import FIRST_ID, MISSING, UNKNOWN
 
 
-def _comparable(values: pa.Array) -> pa.Array:
+def comparable(values: pa.Array) -> pa.Array:
     """Make NaN null, and -0.0 the same value as 0.0."""
     if not pa.types.is_floating(values.type):
         return values
     floats = pc.add(values.cast(pa.float64()), 0.0)
     return pc.if_else(pc.is_nan(floats), None, floats)
+
+
+def given_values(values: Sequence[object], column: Column) -> pa.Array:
+    """Read values of a spec in the column's type. Where the file gives it none, their own decides."""
+    kinds = {type(value) for value in values if value is not None}
+    if len(kinds) > 1 and kinds != {int, float}:
+        values = [value if value is None else str(value) for value in values]
+    try:
+        given = standard(pa.array(values))
+    except (*types.ARROW_REFUSALS, OverflowError) as error:
+        raise EventbatchError(f"the given values have no exact type ({error}). Write them as text.") from error
+    if types.is_untyped(column) or pa.types.is_null(column.type):
+        return given
+    if pa.types.is_floating(given.type) and pa.types.is_floating(column.type):
+        return given.cast(column.type)
+    return types.convert_values(given, column.type, parse=True)
 
 
 @dataclass(frozen=True)
@@ -45,9 +63,9 @@ class VocabularyEncoder(IdEncoder):
                 raise EventbatchError(f"holds {column.type}, whose spelling as text is not known.")
         return types.convert(column, self.type, backend)
 
-    def ids(self, column: Column, first: int, backend: Backend) -> Array:
+    def encode(self, column: Column, backend: Backend) -> Encoded:
         coded = column.as_codes(backend)
-        found, known = _comparable(coded.dictionary), self.values
+        found, known = comparable(coded.dictionary), self.values
         if coded.untyped and is_plain(self.type):
             found = types.plain_spellings(found, self.type)
         missing = found.is_null().to_numpy(zero_copy_only=False)
@@ -55,9 +73,9 @@ class VocabularyEncoder(IdEncoder):
             found = pa.nulls(len(found), known.type)
         elif found.type == TEXT and pa.types.is_floating(known.type):
             is_float = pc.match_substring_regex(found, types.PLAIN_FLOAT)
-            found = _comparable(pc.if_else(is_float, found, None).cast(known.type))
-        places = pc.index_in(found, known.cast(found.type)).fill_null(UNKNOWN - first).to_numpy()
-        return coded.look_up(np.where(missing, MISSING, places + first).astype(np.int32), backend)
+            found = comparable(pc.if_else(is_float, found, None).cast(known.type))
+        places = pc.index_in(found, known.cast(found.type)).fill_null(UNKNOWN - FIRST_ID).to_numpy()
+        return encoded_ids(coded.look_up(np.where(missing, MISSING, places + FIRST_ID).astype(np.int32), backend))
 
     def value(self, index: int) -> object:
         return self.values[index].as_py()
@@ -73,18 +91,38 @@ class Vocabulary(Encoding):
     max_size: Count | None = None
     """The most values to keep. Special ids come on top."""
     min_count: Count = 1
+    values: tuple[bool | int | pydantic.FiniteFloat | str, ...] | None = None
+    """The values in the order of their ids, in place of fitting."""
 
     gives_ids: ClassVar[bool] = True
     needs_numbers: ClassVar[bool] = False
 
+    @pydantic.model_validator(mode="after")
+    def _check_values(self) -> Self:
+        if self.values is not None and (self.max_size or self.min_count > 1):
+            raise refusal("values", "given values are all kept. Remove `max_size` and `min_count`.")
+        return self
+
+    @property
+    def learns(self) -> bool:
+        return self.values is None
+
+    def _given(self, column: Column) -> VocabularyEncoder:
+        values, is_untyped = given_values(self.values or (), column), types.is_untyped(column)
+        if values.null_count or len(comparable(values).unique()) < len(values):
+            raise EventbatchError(f"`values` repeats a value, or has none, when read as {values.type}. Correct them.")
+        return VocabularyEncoder(values.type, comparable(values), is_inferred=is_untyped)
+
     def fit(self, column: Column, backend: Backend) -> VocabularyEncoder:
+        if self.values is not None:
+            return self._given(column)
         coded = column.as_codes(backend)
         if coded.untyped:
             # Only the rows that fitting may see decide whether the text is numbers, and so the order of ids.
             coded = coded.pruned(backend)
             kind = types.infer(coded.dictionary, category=True)
             coded = types.convert(coded, kind if is_plain(kind) else TEXT, backend).as_codes(backend)
-        values, counts = Codes(coded.codes, _comparable(coded.dictionary)).value_counts(backend)
+        values, counts = Codes(coded.codes, comparable(coded.dictionary)).value_counts(backend)
         order = pc.sort_indices(values).to_numpy()
         order = order[np.argsort(-counts[order], kind="stable")]
         kept = order[counts[order] >= self.min_count][: self.max_size]

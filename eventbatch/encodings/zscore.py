@@ -1,46 +1,92 @@
 """`zscore`: numbers less their mean, over their deviation."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from fractions import Fraction
+from typing import Annotated, Literal, cast
 
 import numpy as np
+import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoder, Encoding
+from eventbatch.encodings.base import Encoded, Encoder
+from eventbatch.encodings.groups import Groupable, GroupedEncoder
+from eventbatch.encodings.logarithm import log1p
 from eventbatch.encodings.moments import exact_sums, rounded_sqrt
+from eventbatch.encodings.vocabulary import VocabularyEncoder
 
 _SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+_Positive = Annotated[pydantic.FiniteFloat, pydantic.Field(gt=0)]
+
+
+def _signed_log(values: Array, backend: Backend) -> Array:
+    logs = log1p(backend.xp.absolute(values), backend)
+    return backend.xp.where(values < 0, -logs, logs)
 
 
 @dataclass(frozen=True)
 class ZScoreEncoder(Encoder):
     mean: float
     scale: float
+    log: bool
+    clip: float
 
-    def encode(self, column: Column, backend: Backend) -> tuple[Array, Array]:
-        xp, numbers = backend.xp, column.as_numbers(backend)
+    def encode(self, column: Column, backend: Backend) -> Encoded:
+        return self.score(column, self.mean, self.scale, backend)
+
+    def score(self, column: Column, mean: Array | float, scale: Array | float, backend: Backend) -> Encoded:
+        xp, numbers, limit = backend.xp, column.as_numbers(backend), min(self.clip, _LARGEST)
         values = backend.widen(numbers.values)
         present = numbers.present & xp.isfinite(values)
+        if self.log:
+            values = _signed_log(xp.where(present, values, 0.0), backend)
         with np.errstate(over="ignore"):
-            scores = (values - self.mean) / self.scale
+            scores = (values - mean) / scale
         # A GPU flushes a subnormal float32 to zero. Doing so here keeps the backends' bits equal.
         scores = xp.where(present & ((scores >= _SMALLEST) | (scores <= -_SMALLEST)), scores, 0.0)
-        return xp.minimum(xp.maximum(scores, -_LARGEST), _LARGEST).astype(np.float32), present
+        return Encoded(xp.minimum(xp.maximum(scores, -limit), limit).astype(np.float32), present)
 
     def state(self) -> object:
-        return self.mean, self.scale
+        return self.mean, self.scale, self.log, self.clip
 
 
-class ZScore(Encoding):
+@dataclass(frozen=True)
+class GroupedZScoreEncoder(GroupedEncoder):
+    def _encode(self, column: Column, members: Array, backend: Backend) -> Encoded:
+        encoders = cast(Sequence[ZScoreEncoder], self.members)
+        means, scales = map(backend.upload, np.array([(each.mean, each.scale) for each in encoders]).T)
+        return encoders[0].score(column, means[members], scales[members], backend)
+
+
+class ZScore(Groupable):
     """Gives float32, by the population deviation (or 1, if that is 0). Infinities count as missing."""
 
     kind: Literal["zscore"] = "zscore"
+    mean: pydantic.FiniteFloat | None = None
+    scale: _Positive | None = None
+    log: bool = False
+    """Take sign(x)·ln(1 + |x|) first."""
+    clip: _Positive | None = None
+    """The largest score, either way."""
+
+    @property
+    def learns(self) -> bool:
+        return self.mean is None or self.scale is None
 
     def fit(self, column: Column, backend: Backend) -> ZScoreEncoder:
+        mean, variance = self._moments(column, backend) if self.learns else (Fraction(), Fraction())
+        scale = self.scale or rounded_sqrt(variance) or 1.0
+        centre = float(mean) if self.mean is None else self.mean
+        return ZScoreEncoder(column.type, centre, scale, self.log, self.clip or math.inf)
+
+    def _moments(self, column: Column, backend: Backend) -> tuple[Fraction, Fraction]:
         numbers = column.as_numbers(backend)
         values = numbers.values[numbers.present & backend.xp.isfinite(numbers.values)]
-        total, squares = exact_sums(values, backend)
+        total, squares = exact_sums(_signed_log(backend.widen(values), backend) if self.log else values, backend)
         count = max(len(values), 1)
-        mean = total / count
-        return ZScoreEncoder(column.type, float(mean), rounded_sqrt(squares / count - mean**2) or 1.0)
+        return total / count, squares / count - (total / count) ** 2
+
+    def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
+        return GroupedZScoreEncoder(members[0].type, groups, tuple(members))

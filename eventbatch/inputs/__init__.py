@@ -3,9 +3,12 @@
 from typing import Annotated
 
 from eventbatch.inputs.columns import Columns
+from eventbatch.inputs.composite import Composite
+from eventbatch.inputs.nested import Nested
+from eventbatch.inputs.streams import Markers
 from eventbatch.inputs.tokens import Tokens
 from eventbatch.options import by_kind
 
-__all__ = ["AnyInput", "Columns", "Tokens"]
+__all__ = ["AnyInput", "Columns", "Composite", "Markers", "Nested", "Tokens"]
 
-AnyInput = Annotated[Tokens | Columns, by_kind(Tokens, Columns)]
+AnyInput = Annotated[Tokens | Columns | Nested | Composite, by_kind(Tokens, Columns, Nested, Composite)]

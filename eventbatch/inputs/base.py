@@ -1,57 +1,105 @@
-"""What every input kind offers, and the options for a history of events."""
+"""What every input and target offers, and how they list their fields."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated
 
 import pydantic
 
-from eventbatch.backend.stores import Objective
+from eventbatch.backend.protocol import Array
 from eventbatch.encodings import AnyEncoding
-from eventbatch.layouts import AnyLayout, Padded
-from eventbatch.options import Count, Options
-from eventbatch.store.built import Built
-from eventbatch.store.database import Database
-from eventbatch.store.fields import Field, FittedField
-from eventbatch.store.timeline import Timeline
+from eventbatch.errors import choices
+from eventbatch.histories.selection import Site
+from eventbatch.options import Options, refusal
+from eventbatch.read.options import Table
+from eventbatch.store.database import SAMPLES
+from eventbatch.store.fields import Field, Space
+
+if TYPE_CHECKING:
+    from eventbatch.inputs.events import Input
 
 Encodings = dict[str, AnyEncoding]
 EncodingsByTable = dict[str, Annotated[Encodings, pydantic.Field(min_length=1)]]
 
 
-class Input(Options):
-    kind: str
-    events: EncodingsByTable = pydantic.Field(default_factory=dict)
-    """Fields by table. At equal times, an earlier table's events come first."""
-    max_events: Count | None = None
-    keep: Literal["last", "first"] = "last"
-    order: Literal["ascending", "descending"] = "ascending"
-    layout: AnyLayout = Padded()
-    extras: tuple[Literal["position_ids"], ...] = ()
-    id_dtype: Literal["int64", "int32"] = "int64"
+@dataclass(frozen=True)
+class Surroundings:
+    """The rest of the spec, for the checks that need it."""
 
-    takes_objective: ClassVar[bool] = False
+    tables: Mapping[str, Table]
+    inputs: Mapping[str, "Input"]
+    fields: Mapping[str, Sequence[Field]]
+    has_cutoffs: bool
+
+    def check_tables(self, place: str, names: Iterable[str], *, timed: bool | None) -> None:
+        for name in names:
+            if name not in self.tables:
+                raise refusal(f"{place}.{name}", f"there is no such table {choices(name, self.tables)}")
+            if timed is not None and (self.tables[name].time is not None) != timed:
+                raise refusal(
+                    f"{place}.{name}", "`events` takes tables with a `time`, and `entity` those with a `key`."
+                )
+
+
+class Component(Options):
+    """An input or a target."""
+
+    kind: str
 
     @abstractmethod
     def fields(self, name: str) -> list[Field]:
-        """List the fields of the input called `name`."""
+        """List the fields of the component called `name`, with named encoders and id spaces not yet looked up."""
 
-    @abstractmethod
-    def build(self, name: str, fields: Sequence[FittedField], objective: Objective | None, database: Database) -> Built:
-        """Encode the fields, and store them as the batch kernels read them."""
+    def check(self, name: str, around: Surroundings) -> None:
+        """Refuse what makes no sense beside the rest of the spec."""
 
-    def keyed_tables(self) -> list[str]:
-        return []
+    def fit(self, name: str, site: Site, fit_rows: Array) -> None:
+        """Fit what is made of other fields' ids."""
 
-    def _table_fields(self, name: str, section: str, tables: EncodingsByTable) -> list[Field]:
-        return [
-            Field.of(f"inputs.{name}.{section}.{table}.{field}", field, encoding, table)
-            for table, fields in tables.items()
-            for field, encoding in fields.items()
-        ]
+    def _refuse_given(self, keys: Iterable[str], reason: str) -> None:
+        for key in keys:
+            if getattr(self, key) != type(self).model_fields[key].get_default(call_default_factory=True):
+                raise refusal(key, reason)
 
-    def _timeline(self, database: Database) -> Timeline:
-        timeline = database.timeline(list(self.events))
-        if self.max_events:
-            timeline = timeline.limited(self.max_events, database.backend, keep_last=self.keep == "last")
-        return timeline.reversed() if self.order == "descending" else timeline
+
+def table_fields(place: str, tables: EncodingsByTable, *, use: str = "values") -> list[Field]:
+    return [
+        Field.of(f"{place}.{table}.{name}", name, encoding, table, use=use)
+        for table, fields in tables.items()
+        for name, encoding in fields.items()
+    ]
+
+
+def sample_fields(place: str, fields: Encodings, *, use: str = "values") -> list[Field]:
+    return [Field.of(f"{place}.{name}", name, encoding, SAMPLES, use=use) for name, encoding in fields.items()]
+
+
+def merged_by_name(fields: Iterable[Field]) -> list[Field]:
+    """One name under several tables is one column, with one encoder."""
+    merged: dict[str, Field] = {}
+    for field in fields:
+        first = merged.get(field.name)
+        if first and (first.encoding.settings(), first.lapse) != (field.encoding.settings(), field.lapse):
+            raise refusal(field.place, NAME_IS_TAKEN)
+        merged[field.name] = replace(first, table=None, origins=first.origins + field.origins) if first else field
+    return list(merged.values())
+
+
+NAME_IS_TAKEN = (
+    "this name is used above. Only event tables can share a field, and with equal encodings. "
+    "To keep the two apart, rename one and give it a `column`."
+)
+
+
+def in_spaces(fields: Iterable[Field], shared: str | None, *, is_label: bool = False) -> list[Field]:
+    """Put each field in the shared id space, or else in one of its own. A label's own has no special ids."""
+
+    def space(field: Field) -> Space:
+        return Space.named(shared) if shared is not None else Space(field.place, ()) if is_label else Space(field.place)
+
+    return [replace(field, space=space(field), is_label=is_label) for field in fields]
+
+
+def used_as(use: str, fields: Iterable[Field]) -> list[Field]:
+    return [field for field in fields if field.use == use]

@@ -1,105 +1,103 @@
-"""`tokens`: one stream of ids for each sample, with a token for each field of each event."""
+"""`tokens`: one stream of ids for each sample, of its events, or of its entity's values and dated facts."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal, Self, cast
+from typing import Literal, Self
 
 import numpy as np
 import pydantic
 
-from eventbatch.backend.protocol import Array, Backend
-from eventbatch.backend.stores import Objective, TokenStore
-from eventbatch.encodings.base import IdEncoder
-from eventbatch.encodings.id_space import IdSpace
-from eventbatch.errors import at
-from eventbatch.inputs.base import Input
+from eventbatch.backend.columns import Versions
+from eventbatch.backend.groups import run_starts
+from eventbatch.backend.protocol import Array
+from eventbatch.encodings.time_fields import Gap
+from eventbatch.errors import EventbatchError
+from eventbatch.fitting.conversion import column_of
+from eventbatch.histories.selection import Site
+from eventbatch.histories.timeline import Strand, Timeline, merge
+from eventbatch.inputs import base
+from eventbatch.inputs.streams import Stream
+from eventbatch.inputs.token_inputs import Strands
 from eventbatch.options import refusal
-from eventbatch.store.built import Built
 from eventbatch.store.database import Database
-from eventbatch.store.fields import Field, FittedField
-from eventbatch.store.timeline import edges_of
-
-_MOST_FIELDS = 2**16
+from eventbatch.store.fields import Field
+from eventbatch.store.ties import hash_values
 
 
-class _Interleaver:
-    """Puts tables' tokens in the order of a timeline. A table's tokens come as a matrix [rows, fields]."""
-
-    def __init__(self, shapes: Sequence[tuple[int, int]], rows: Array, backend: Backend) -> None:
-        xp = self._xp = backend.xp
-        self._rows, self._width = rows, shapes[0][1]
-        self._edges = self._sources = None
-        if any(width != self._width for _, width in shapes):
-            widths = xp.concatenate([xp.full(count, width, np.int64) for count, width in shapes])
-            self._edges = edges_of(widths[rows], backend)
-            shifts = edges_of(widths, backend)[rows] - self._edges[:-1]
-            self._sources = xp.repeat(shifts, widths[rows]) + xp.arange(int(self._edges[-1]))
-
-    def first_tokens(self, events: Array) -> Array:
-        return events * self._width if self._edges is None else self._edges[events]
-
-    def __call__(self, matrices: Sequence[Array]) -> Array:
-        if self._sources is None:
-            return self._xp.take(self._xp.concatenate(matrices), self._rows, axis=0).ravel()
-        return self._xp.concatenate([matrix.ravel() for matrix in matrices])[self._sources]
+def _repeats(field: Field, database: Database) -> Array:
+    """Flag the facts whose value their entity had before. Going by when each was known lets no hidden one show."""
+    rows, column, backend = database.tables[field.table], column_of(field.origins[0], database), database.backend
+    if isinstance(column, Versions):
+        raise EventbatchError(f"{field.place}: `first_only` needs a fixed value. Read it as of the event.")
+    values, order = hash_values(column, backend).view(np.int64), rows.order
+    order = backend.xp.arange(len(rows)) if order is None else order
+    order = order[
+        backend.argsort(*(key[order] for key in (rows.entities, values, rows.known, rows.times) if key is not None))
+    ]
+    repeats = backend.xp.empty(len(rows), np.bool_)
+    repeats[order] = ~run_starts(rows.entities[order], values[order], backend=backend)
+    return repeats
 
 
-class Tokens(Input):
-    """All fields share one id space, with a block for each (table, field)."""
+class Tokens(Stream):
+    """All fields share one id space, with a block for each (table, field). Each value of an entity is an event."""
 
     kind: Literal["tokens"] = "tokens"
-
-    takes_objective: ClassVar[bool] = True
+    entity: base.EncodingsByTable = pydantic.Field(default_factory=dict)
+    """Fields by table: a keyed one, or one with a `time`, whose rows are dated facts."""
+    sample: base.Encodings = pydantic.Field(default_factory=dict)
+    first_only: bool = False
+    """Of an entity's facts with one value, keep the first."""
 
     @pydantic.model_validator(mode="after")
-    def _check_fields(self) -> Self:
-        if not 0 < sum(map(len, self.events.values())) <= _MOST_FIELDS:
-            raise refusal("events", f"name at least one table, and at most {_MOST_FIELDS:,} fields.")
-        for table, fields in self.events.items():
-            for field, encoding in fields.items():
-                if not encoding.gives_ids:
-                    raise refusal(
-                        f"events.{table}.{field}",
-                        f"`{encoding.kind}` gives numbers, and tokens are ids. "
-                        "Use `buckets` or `vocabulary`, or an input of kind `columns`.",
-                    )
+    def _check_sections(self) -> Self:
+        if self.events and (self.entity or self.sample):
+            raise ValueError("give either `events`, or `entity` or `sample`. Make two inputs of them.")
+        if self.events:
+            self._refuse_given(["first_only"], "applies only to the dated facts of an `entity`. Remove it.")
+        else:
+            self._refuse_given(["window", "stride"], "applies only to `events`. Remove it.")
         return self
 
-    def fields(self, name: str) -> list[Field]:
-        return self._table_fields(name, "events", self.events)
+    @property
+    def has_history(self) -> bool:
+        return True
 
-    def build(self, name: str, fields: Sequence[FittedField], objective: Objective | None, database: Database) -> Built:
-        backend, timeline = database.backend, self._timeline(database)
-        xp = backend.xp
-        encoders = [cast(IdEncoder, fitted.encoder) for fitted in fields]
-        with at(f"inputs.{name}"):
-            space = IdSpace([(f.field.table, f.field.name, e) for f, e in zip(fields, encoders, strict=True)])
-        numbers = {table: [n for n, f in enumerate(fields) if f.field.table == table] for table in self.events}
-        counts = {table: len(database.tables[table].entities) for table in self.events}
-        interleave = _Interleaver([(counts[t], len(numbers[t])) for t in self.events], timeline.rows, backend)
+    @property
+    def timeline_tables(self) -> list[str]:
+        return [*self.events, *self.entity]
 
-        def encoded(table: str) -> Array:
-            ids = [encoders[n].ids(fields[n].columns[table], space.firsts[n], backend) for n in numbers[table]]
-            return xp.stack(ids, axis=1)
+    def _token_fields(self, place: str) -> list[Field]:
+        entity = base.table_fields(f"{place}.entity", self.entity, use="tokens")
+        return super()._token_fields(place) + entity + base.sample_fields(f"{place}.sample", self.sample, use="tokens")
 
-        def tags(by_table: dict[str, Sequence[int]]) -> Array:
-            columns = [[xp.full(counts[table], tag, np.uint16) for tag in row] for table, row in by_table.items()]
-            return backend.keep(interleave([xp.stack(table, axis=1) for table in columns]))
+    def check(self, name: str, around: base.Surroundings) -> None:
+        around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
+        super().check(name, around)
+        if self.sample and any(around.tables[table].time is not None for table in self.entity):
+            raise refusal(f"inputs.{name}.sample", "does not go with dated facts. Make another input of it.")
+        for field in () if self.events else around.fields[name]:
+            if isinstance(field.lapse, Gap):
+                raise refusal(field.place, "a gap is between events, and these are an entity's facts. Use `age`.")
+            if field.lapse and field.use == "tokens" and self.first_only:
+                raise refusal(field.place, "an age has no first value. List it under `columns`.")
 
-        starts = interleave.first_tokens(timeline.starts)
-        lengths = interleave.first_tokens(timeline.stops) - starts
-        masking = objective.masking if objective else None
-        if objective and not masking:
-            lengths = xp.maximum(lengths - 1, 0)
-        places = {table: range(len(row)) for table, row in numbers.items()}
-        store = TokenStore(
-            address=("inputs", name),
-            starts=backend.keep(starts),
-            lengths=backend.download(lengths),
-            ids=backend.keep(interleave([encoded(table) for table in self.events])),
-            dtype=np.dtype(self.id_dtype),
-            objective=objective,
-            sample_keys=backend.keep(database.sample_keys) if masking else None,
-            places=tags({**places}) if masking and masking.event_threshold else None,
-            fields=tags({**numbers}) if masking and masking.field_threshold else None,
-        )
-        return Built(histories=store, id_spaces={None: space})
+    def _strands(self, name: str, site: Site) -> Strands:
+        if self.events:
+            return super()._strands(name, site)
+        database, strands = site.encoders.database, []
+        for field in base.used_as("tokens", site.fields[name]):
+            strand = Strand.of(field.table, database, per_sample=bool(self.sample))
+            if self.first_only and not self.sample and database.tables[field.table].times is not None:
+                strand = strand.without(_repeats(field, database), database.backend, whole_events=False)
+            strands.append((strand, [field]))
+        return strands
+
+    def _merged(self, strands: Sequence[Strand], site: Site) -> tuple[Timeline, Array | None]:
+        if self.events:
+            return super()._merged(strands, site)
+        database = site.encoders.database
+        if self.sample:
+            return merge(strands, len(database.samples), database.backend), database.backend.xp.arange(
+                len(database.samples)
+            )
+        return merge(strands, database.entity_count, database.backend, by_strand=self.order == "fields"), None

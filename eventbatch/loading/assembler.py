@@ -3,47 +3,35 @@
 import time
 from collections.abc import Mapping
 
-import numpy as np
-
-from eventbatch.backend.protocol import Gather, Tensors
-from eventbatch.backend.stores import Address, Entries, Placement
-from eventbatch.errors import EventbatchError
+from eventbatch.backend.protocol import Tensors
+from eventbatch.backend.stores import Address, Entries
 from eventbatch.layouts.base import Layout
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.plan import Plan
-from eventbatch.ragged import running_totals
-
-_MOST_SLOTS = 2**31 - 1
+from eventbatch.store.parts import Bound, Epoch, Sequences
 
 
 class Assembler:
-    def __init__(self, contents: Contents, plan: Plan, layouts: Mapping[str, Layout], mask_key: np.uint64) -> None:
+    def __init__(self, contents: Contents, plan: Plan, layouts: Mapping[str, Layout], seed: int, number: int) -> None:
         backend = contents.backend
         entries = Entries(backend.send(plan.rows), plan.edges.tolist())
-        self._gathers: dict[str, Gather] = {}
-        self._constants: dict[Address, list[int]] = {}
-        for name, store in contents.histories.items():
-            layout, lengths = layouts[name], store.lengths[plan.rows]
-            owned, shapes = layout.place(lengths, plan.edges)
-            if (largest := np.add.reduceat(owned, plan.edges[:-1]).max()) > _MOST_SLOTS:
-                raise EventbatchError(f"a batch of {name!r} would have {largest:,} slots. Set `max_tokens` below 2^31.")
-            totals = backend.send(running_totals(lengths))
-            spans = totals if owned is lengths else backend.send(running_totals(owned))
-            outputs = layout.outputs | set(contents.spec.inputs[name].extras)
-            placement = Placement(entries, totals, spans, shapes, layout.pad_left, outputs)
-            self._gathers[f"inputs.{name}"] = store.gather(placement, mask_key, backend)
-            if "max_seqlen" in outputs:
-                self._constants[*store.address, "max_seqlen"] = np.maximum.reduceat(lengths, plan.edges[:-1]).tolist()
-        self._gathers["samples"] = backend.gather_samples(contents.sample_columns, entries)
+        epoch = Epoch(backend, plan.rows, plan.edges, entries, layouts, seed, number)
+        self._bound = {
+            f"inputs.{name}" if isinstance(part, Sequences) else f"parts.{name}": part.bind(epoch)
+            for name, part in contents.built.parts.items()
+        }
+        self._bound["samples"] = Bound([backend.gather_samples(contents.sample_columns, entries)])
+        self._constants = {key: values for bound in self._bound.values() for key, values in bound.constants.items()}
         self.seconds: dict[int, dict[str, float]] = {}
-        """The time that each gather took, for steps that were made and not yet collected."""
+        """The time that each part took, for steps that were made and not yet collected."""
 
     def tensors(self, step: int) -> Tensors:
         tensors: Tensors = {}
         seconds = self.seconds[step] = {}
-        for name, gather in self._gathers.items():
+        for name, bound in self._bound.items():
             began = time.perf_counter()
-            tensors |= gather(step)
+            for gather in bound.gathers:
+                tensors |= gather(step)
             seconds[name] = time.perf_counter() - began
         return tensors
 

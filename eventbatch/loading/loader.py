@@ -21,7 +21,6 @@ from eventbatch.loading.plan import deal, step_count
 from eventbatch.loading.planner import Planner
 from eventbatch.loading.position import Position, Positioned
 from eventbatch.loading.state import State
-from eventbatch.randomness import Purpose, epoch_key
 
 
 @dataclass(frozen=True)
@@ -103,8 +102,7 @@ class Loader(Positioned):
         epoch, whole = position.epoch, self._planner.plan(position.epoch)
         plan, fillers = deal(whole, position.cursor, rank, world_size, drop_last=options.drop_last)
         if len(plan):
-            mask_key = epoch_key(options.seed, epoch, Purpose.MASK)
-            assembler = Assembler(self._contents, plan, self._planner.layouts, mask_key)
+            assembler = Assembler(self._contents, plan, self._planner.layouts, options.seed, epoch)
             first_step = epoch * len(self) + position.cursor // world_size
             planning = time.perf_counter() - began
             with closing(self._steps(assembler, len(plan))) as steps, self._dumper.nested():

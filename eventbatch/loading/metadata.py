@@ -22,9 +22,11 @@ class HostMetadata(Mapping[str, Any]):
 
     def _readers(self) -> dict[str, Callable[[], Any]]:
         samples, rows = self.contents.samples, self.rows
-        return {
+        in_table = samples.in_table(rows)
+        tiles = {} if samples.tiles is None else {"tile": samples.tiles[rows].tolist}
+        return tiles | {
             "is_filler": lambda: self.is_filler,
-            "sample_id": lambda: rows.tolist() if samples.ids is None else samples.ids.take(rows).to_pylist(),
+            "sample_id": lambda: in_table.tolist() if samples.ids is None else samples.ids.take(in_table).to_pylist(),
             "entity_id": lambda: samples.entity_keys.take(samples.entities[rows]).to_pylist(),
             "cutoff": lambda: None if samples.cutoffs is None else samples.cutoffs[rows].tolist(),
             "time_unit": lambda: samples.clock,
@@ -32,7 +34,7 @@ class HostMetadata(Mapping[str, Any]):
             "epoch": lambda: self.epoch,
             "step": lambda: self.step,
             "passthrough": lambda: {
-                name: column.take(rows).to_pylist() for name, column in samples.passthrough.items()
+                name: column.take(in_table).to_pylist() for name, column in samples.passthrough.items()
             },
             "fingerprints": lambda: dict(self.contents.fingerprints),
         }

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eventbatch.backend.protocol import Backend
-from eventbatch.layouts.base import Layout
 from eventbatch.loading.options import Batching
 from eventbatch.ragged import regroup
 from eventbatch.randomness import Purpose, epoch_key, order_of, random_words
+from eventbatch.store.parts import Sizing
 
 
 @dataclass(frozen=True)
@@ -25,14 +25,6 @@ class Plan:
     def select(self, batches: np.ndarray) -> "Plan":
         entries, edges = regroup(self.edges, batches)
         return Plan(self.rows[entries], edges)
-
-
-@dataclass(frozen=True)
-class Sizing:
-    """The lengths, by row of the samples table, and the layout of the input that batches are sized by."""
-
-    lengths: np.ndarray
-    layout: Layout
 
 
 def plan_epoch(rows: np.ndarray, sizing: Sizing | None, options: Batching, epoch: int, backend: Backend) -> Plan:

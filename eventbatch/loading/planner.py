@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from eventbatch.errors import EventbatchError, choices
+from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.layouts.base import Layout
 from eventbatch.loading import sampling
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.even_epochs import EvenEpochs
 from eventbatch.loading.options import Batching
-from eventbatch.loading.plan import Plan, Sizing, plan_epoch
-from eventbatch.targets.base import TokenTarget
+from eventbatch.loading.plan import Plan, plan_epoch
+from eventbatch.store.parts import Sizing
 
 _log = logging.getLogger("eventbatch")
 
@@ -40,6 +40,8 @@ class Planner:
     def _plan(self) -> Callable[[int], Plan]:
         options, sizing, weights, rows = self.options, self._sizing, self._weights, self._rows
         keys, backend = self._contents.samples.keys, self._contents.backend
+        if sizing and options.max_tokens:
+            options = options.model_copy(update={"max_tokens": max(options.max_tokens // sizing.scale, 1)})
         if sizing and options.max_tokens and options.batch_size:
             widest = int(sizing.layout.slots_alone(sizing.lengths[rows].max(initial=0, keepdims=True))[0])
             if widest * options.batch_size <= options.max_tokens:
@@ -68,9 +70,7 @@ class Planner:
             )
 
     def _warn_of_empty_batches(self) -> None:
-        targets = self._contents.spec.targets.values()
-        has_labels = any(isinstance(t, TokenTarget) and t.input == self._length_input for t in targets)
-        if self._sizing and self.options.bucket and has_labels:
+        if self._sizing and self.options.bucket and self._contents.sequences[self._length_input or ""].has_labels:
             empty = np.count_nonzero(self._sizing.lengths[self._rows] == 0)
             if empty:
                 _log.warning(
@@ -78,13 +78,15 @@ class Planner:
                 )
 
     def _checked_layouts(self) -> dict[str, Layout]:
-        histories = self._contents.histories
+        histories = self._contents.sequences
         for name in self.options.layouts:
             if name not in histories:
                 raise EventbatchError(f"layouts: {name!r} is no input of events {choices(name, histories)}")
-        layouts: dict[str, Layout] = {name: self._contents.spec.inputs[name].layout for name in histories}
+        layouts: dict[str, Layout] = {name: history.layout for name, history in histories.items()}
         layouts |= self.options.layouts
         for name, layout in layouts.items():
+            with at("layouts"):
+                histories[name].check(layout)
             if layout.longest:
                 advice = f"layout's width of {layout.longest:,}. Raise `width`"
                 self._refuse_longer(name, histories[name].lengths[self._rows], layout.longest, advice)
@@ -96,14 +98,15 @@ class Planner:
             raise EventbatchError(f"length_input: {name!r} is no input of events {choices(name, known)}")
         if not (self.options.max_tokens or self.options.bucket):
             return None
-        if name is None and len(known) != 1:
+        leading = [each for each, history in self._contents.sequences.items() if history.is_leading] or known
+        if name is None and len(leading) != 1:
             raise EventbatchError(f"length_input: name the input of events to size batches by {choices('', known)}")
-        return name or known[0]
+        return name or leading[0]
 
     def _checked_sizing(self, name: str) -> Sizing:
-        sizing = Sizing(self._contents.histories[name].lengths, self.layouts[name])
+        sizing = self._contents.sequences[name].sizing(self.layouts[name])
         if budget := self.options.max_tokens:
-            slots = sizing.layout.slots_alone(sizing.lengths[self._rows])
+            slots = sizing.layout.slots_alone(sizing.lengths[self._rows]) * sizing.scale
             self._refuse_longer(name, slots, budget, f"budget of {budget:,}. Raise `max_tokens`")
         return sizing
 

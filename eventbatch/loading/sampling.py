@@ -23,9 +23,11 @@ def given_weights(weights: object, contents: Contents, rows: np.ndarray) -> np.n
         )
     except (TypeError, ValueError) as error:
         raise EventbatchError(f"weights: expected numbers ({error}).") from error
-    if values.shape != (len(samples),):
-        raise EventbatchError(f"weights: expected one for each of the {len(samples):,} samples, got {values.shape}.")
-    chosen: np.ndarray = values[rows]
+    if values.shape != (samples.table_length,):
+        raise EventbatchError(
+            f"weights: expected one for each of the {samples.table_length:,} samples, got {values.shape}."
+        )
+    chosen: np.ndarray = values[samples.in_table(rows)]
     bad = np.flatnonzero(~np.isfinite(chosen) | (chosen < 0))
     if len(bad):
         raise EventbatchError(
@@ -37,8 +39,9 @@ def given_weights(weights: object, contents: Contents, rows: np.ndarray) -> np.n
 def balancing_weights(label: str, contents: Contents, rows: np.ndarray) -> np.ndarray:
     """Give every class of a label the same total weight, and samples with no label none."""
     columns = {column.address[1:]: column.data for column in contents.sample_columns if column.address[0] == "targets"}
+    columns = {key: data for key, data in columns.items() if len(key) == 2 and data.ndim == 1}
     if (label, "values") not in columns:
-        raise EventbatchError(f"balance: {label!r} is no label {choices(label, {name: 0 for name, _ in columns})}")
+        raise EventbatchError(f"balance: {label!r} is no label {choices(label, {key[0]: 0 for key in columns})}")
     values, present = (contents.backend.fetch(columns[label, key])[rows] for key in ("values", "present"))
     if (values != np.round(values.astype(np.float64))).any():
         raise EventbatchError(f"balance: {label!r} holds fractions, not classes. Give it `buckets`, or use `weights`.")

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.protocol import Array, Backend
+from eventbatch.backend.picks import ALWAYS
+from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.pipeline.opening import Readers
 from eventbatch.read.clock import Clock, check_zones, choose_clock, on_clock
@@ -15,6 +16,7 @@ from eventbatch.read.tables import RawTable
 from eventbatch.spec import Spec
 from eventbatch.store import database as db
 from eventbatch.store.samples import SampleIndex, check_complete, read_splits, sample_keys
+from eventbatch.store.ties import settle_ties
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,15 @@ def join_tables(spec: Spec, readers: Readers, fitted_clock: Clock | None, backen
     if not fitted_clock:
         db.check_keys_match(tables, joined, entity_keys)
 
-    own, cutoffs = _sample_rows(spec, samples, entity_keys, clock, backend)
+    shown = [origin for name in spec.inputs for field in spec.fields()[name] for origin in field.origins]
+    for name, rows in joined.items():
+        with at(f"tables.{name}"):
+            content = {column for origin in shown if origin.table == name for column in origin.columns}
+            joined[name] = settle_ties(rows, spec.tables[name], content, entity_keys, clock, backend)
+
+    own = _sample_rows(spec, samples, entity_keys, clock, backend)
+    cutoffs = own.times
+    horizons = backend.xp.full(len(own), ALWAYS, np.int64) if cutoffs is None else cutoffs - (not spec.include_cutoff)
     keys = sample_keys(entity_keys, own.entities, cutoffs, clock, backend)
     ids, passthrough = _host_columns(spec, readers)
     index = SampleIndex(
@@ -57,10 +67,10 @@ def join_tables(spec: Spec, readers: Readers, fitted_clock: Clock | None, backen
         ids=ids,
         passthrough=passthrough,
     )
-    rows: dict[str | None, db.Rows] = {db.SAMPLES: own}
-    rows.update(joined.items())
+    every: dict[str | None, db.Rows] = {db.SAMPLES: own}
+    every.update(joined.items())
     left_out = {name: db.count_left_out(table, backend) for name, table in tables.items()}
-    return Joined(db.Database(backend, rows, len(entity_keys), keys), index, left_out)
+    return Joined(db.Database(backend, every, len(entity_keys), clock, horizons, keys), index, left_out)
 
 
 def _check_fit_split(spec: Spec, count: int, splits: dict[str, np.ndarray] | None) -> None:
@@ -89,8 +99,7 @@ def _entity_keys(tables: Iterable[RawTable], backend: Backend) -> pa.Array:
 
 def _sample_rows(
     spec: Spec, samples: RawTable | None, entity_keys: pa.Array, clock: Clock, backend: Backend
-) -> tuple[db.Rows, Array | None]:
-    """Return the samples as a table of the database, and their cut-offs if they have any."""
+) -> db.Rows:
     xp = backend.xp
     if samples is None or spec.samples is None:
         columns, entities = {}, xp.arange(len(entity_keys), dtype=np.int32)
@@ -100,8 +109,8 @@ def _sample_rows(
         if samples.times:
             with at("samples.time"):
                 cutoffs = on_clock(replace(samples.times, whole=samples.times.whole + spec.samples.shift), clock)
-            return db.Rows(columns, entities, cutoffs if spec.include_cutoff else cutoffs - 1), cutoffs
-    return db.Rows(columns, entities, xp.full(len(entities), db.ALWAYS, np.int64)), None
+            return db.Rows(columns, entities, cutoffs)
+    return db.Rows(columns, entities, None)
 
 
 def _host_columns(spec: Spec, readers: Readers) -> tuple[pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:

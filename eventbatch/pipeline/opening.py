@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from eventbatch.backend.protocol import Backend
-from eventbatch.encodings.base import Encoder
 from eventbatch.errors import EventbatchError, choices
+from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
+from eventbatch.fitting.state import State
 from eventbatch.read.tables import TableReader
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
@@ -38,14 +39,23 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
 
     origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
     for origin in origins:
-        readers[origin.table].source.want(origin.column, origin.place)
+        for column in origin.columns:
+            readers[origin.table].source.want(column, origin.place)
+    for name, table in spec.tables.items():
+        for key, named in (("ties", table.ties.column), ("group", table.group)):
+            if named is not None:
+                readers[name].source.want(named, f"tables.{name}.{key}")
     used = {SAMPLES, *(origin.table for origin in origins)}
     return {name: reader for name, reader in readers.items() if name in used}
 
 
-def check_types(spec: Spec, readers: Readers, encoders: Mapping[str, Encoder] | None, backend: Backend) -> None:
+def check_types(spec: Spec, readers: Readers, state: State, backend: Backend) -> None:
     """Put the first rows of each table through the same conversions as the whole will get."""
     heads = {name: reader.read(backend, head=True).columns for name, reader in readers.items()}
-    for fields in spec.fields().values():
-        for field in fields:
-            field.typed(heads, encoders[field.place] if encoders else None, backend)
+    for field in (field for fields in spec.fields().values() for field in fields):
+        uses = [(o, values_of(heads[o.table][o.column])) for o in field.origins if o.column in heads[o.table]]
+        if encoder := state.encoders.get(field.key):
+            for origin, column in uses:
+                for_encoder(origin, column, encoder, backend)
+        elif uses:
+            for_fitting(uses, backend)

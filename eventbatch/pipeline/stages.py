@@ -6,20 +6,17 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from eventbatch.backend.protocol import Backend
-from eventbatch.backend.stores import StoredColumn
+from eventbatch.backend.trees import map_kept
 from eventbatch.dataset import Dataset
 from eventbatch.devices import open_backend
-from eventbatch.encodings.base import Encoder
-from eventbatch.fitted import Fitted, encoders_for
-from eventbatch.loading.contents import SAMPLE_INDEX, Contents
-from eventbatch.pipeline.joining import Joined, join_tables
+from eventbatch.fitted import Fitted, state_for
+from eventbatch.fitting.state import State
+from eventbatch.loading.contents import Contents
+from eventbatch.pipeline.building import fit_and_build
+from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
 from eventbatch.spec import Spec
-from eventbatch.store.fields import FittedField
-from eventbatch.targets.base import TokenTarget
 
 if TYPE_CHECKING:
     import torch
@@ -51,34 +48,10 @@ def prepare(
 
 def _run(spec: Spec, readers: Readers, fitted: Fitted | None, backend: Backend) -> Dataset:
     """Every working array dies with this call, so the workspace can give all of their memory back."""
-    encoders = None if fitted is None else encoders_for(spec, fitted)
-    check_types(spec, readers, encoders, backend)
+    state = State() if fitted is None else state_for(spec, fitted)
+    check_types(spec, readers, state, backend)
     joined = join_tables(spec, readers, fitted.clock if fitted else None, backend)
-    database, samples = joined.database, joined.samples
-    fields = _fit(spec, joined, encoders)
-    fitted = fitted or Fitted(spec, samples.clock, {f.field.place: f.encoder for part in fields.values() for f in part})
-
-    objectives = {t.input: t.objective(name) for name, t in spec.targets.items() if isinstance(t, TokenTarget)}
-    built = {name: part.build(name, fields[name], objectives.get(name), database) for name, part in spec.inputs.items()}
-    built |= {name: target.build(name, fields[name], database) for name, target in spec.targets.items()}
-
-    row_numbers = StoredColumn(SAMPLE_INDEX, backend.keep(backend.xp.arange(len(samples))), np.dtype(np.int64))
-    histories = {name: part.histories for name, part in built.items() if part.histories}
-    columns = [row_numbers, *(column for part in built.values() for column in part.sample_columns)]
-    contents = Contents(spec, fitted, samples, backend, histories, columns)
-    return Dataset(contents, {name: part.id_spaces for name, part in built.items()}, joined.left_out)
-
-
-def _fit(spec: Spec, joined: Joined, encoders: Mapping[str, Encoder] | None) -> dict[str, list[FittedField]]:
-    """Give each field its encoder: the one in `encoders`, or else one fitted on what the fit split can see."""
-    backend = joined.database.backend
-    columns = {name: rows.columns for name, rows in joined.database.tables.items()}
-    visible = {} if encoders else joined.database.visible_to(backend.upload(joined.samples.rows(spec.fit_split)))
-    fitted: dict[str, list[FittedField]] = {}
-    for name, fields in spec.fields().items():
-        fitted[name] = []
-        for field in fields:
-            known = encoders[field.place] if encoders else None
-            typed = field.typed(columns, known, backend)
-            fitted[name].append(FittedField(field, known or field.fit(typed, visible, backend), typed))
-    return fitted
+    samples, built = fit_and_build(spec, joined.database, joined.samples, state, may_fit=fitted is None)
+    fitted = fitted or Fitted(spec, samples.clock, state)
+    contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
+    return Dataset(spec, fitted, contents, state, joined.left_out)

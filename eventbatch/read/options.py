@@ -124,11 +124,33 @@ class Rows(FileOptions):
         return self
 
 
+class Ties(Options):
+    """The order of an entity's rows that share a time. With neither key, it is the source's."""
+
+    column: str | None = None
+    shuffle: Integer | None = None
+    """The seed of a shuffle by the rows' content."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, ties: object) -> object:
+        return {"source": {}, "shuffle": {"shuffle": 0}}.get(ties, {"column": ties}) if isinstance(ties, str) else ties
+
+    @pydantic.model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if self.column is not None and self.shuffle is not None:
+            raise refusal("shuffle", "give `column` or `shuffle`, not both.")
+        return self
+
+
 class Table(Rows):
     """Events (`entity` and `time`), or one row for each `key`."""
 
     key: str | None = None
     entity: str | None = None
+    ties: Ties = Ties()
+    group: str | None = None
+    """Rows that share this column's value, and their entity and time, are one event."""
 
     @pydantic.model_validator(mode="after")
     def _check_role(self) -> Self:
@@ -136,6 +158,8 @@ class Table(Rows):
         is_timed = self.key is None and self.entity is not None and self.time is not None
         if not (is_keyed or is_timed):
             raise ValueError("give either `entity` and `time` (a table of events) or `key` (one row for each key).")
+        if self.time is None and (self.group is not None or self.ties != Ties()):
+            raise refusal("ties" if self.group is None else "group", "applies only to events. Remove it.")
         return self
 
     @property

@@ -1,26 +1,43 @@
 """The classes that a spec is made of. Each takes the same keys as its YAML or JSON form."""
 
-from eventbatch.encodings import Buckets, Raw, Vocabulary, ZScore
-from eventbatch.inputs import Columns, Tokens
+from eventbatch.encodings import Age, Buckets, Calendar, Gap, Hash, Named, Raw, Text, Threshold, Vocabulary, ZScore
+from eventbatch.inputs import Columns, Composite, Markers, Nested, Tokens
 from eventbatch.layouts import Packed, Padded, Rows
-from eventbatch.read.options import Samples, Table
-from eventbatch.spec.model import Spec
-from eventbatch.targets import Label, Masked, NextToken
+from eventbatch.read.options import Samples, Table, Ties
+from eventbatch.spec.model import SharedIds, Spec
+from eventbatch.targets import Aligned, Label, Masked, MatchingGroup, NextEvent, NextToken, Structured, Views
 
 __all__ = [
+    "Age",
+    "Aligned",
     "Buckets",
+    "Calendar",
     "Columns",
+    "Composite",
+    "Gap",
+    "Hash",
     "Label",
+    "Markers",
     "Masked",
+    "MatchingGroup",
+    "Named",
+    "Nested",
+    "NextEvent",
     "NextToken",
     "Packed",
     "Padded",
     "Raw",
     "Rows",
     "Samples",
+    "SharedIds",
     "Spec",
+    "Structured",
     "Table",
+    "Text",
+    "Threshold",
+    "Ties",
     "Tokens",
+    "Views",
     "Vocabulary",
     "ZScore",
 ]

@@ -7,20 +7,34 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.encodings import AnyEncoding, Text
+from eventbatch.errors import EventbatchError, at
 from eventbatch.inputs import AnyInput
-from eventbatch.options import Options, fingerprint, plain_errors, refusal
-from eventbatch.read.options import Samples, Table
-from eventbatch.spec import files
-from eventbatch.store.database import SAMPLES
+from eventbatch.inputs.base import Component
+from eventbatch.options import Options, fingerprint, plain_errors, refusal, rewritten
+from eventbatch.read.options import FileOptions, Samples, Table
+from eventbatch.spec import checks, files
+from eventbatch.special_ids import ROLES
 from eventbatch.store.fields import Field
 from eventbatch.targets import AnyTarget
-from eventbatch.targets.base import TokenTarget
 
 
 def _at_home(path: str | os.PathLike[str]) -> Path:
     """Expand `~`. An unknown user's is left as it is, to be reported as a missing file."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+class SharedIds(Options):
+    """An id space for several inputs and targets."""
+
+    roles: Annotated[tuple[str, ...], pydantic.Field(max_length=2**16)] = ()
+    """Special ids, after the four that every space has."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_roles(self) -> Self:
+        if len({*ROLES, *self.roles}) < len(ROLES) + len(self.roles):
+            raise refusal("roles", f"name each once, and none of {', '.join(ROLES)}.")
+        return self
 
 
 class Spec(Options):
@@ -31,6 +45,9 @@ class Spec(Options):
     """With none, each entity is one sample with its whole history."""
     include_cutoff: bool = False
     fit_split: str | None = None
+    encoders: dict[str, AnyEncoding] = pydantic.Field(default_factory=dict)
+    """Encodings that several fields share, with one fit."""
+    id_spaces: dict[str, SharedIds] = pydantic.Field(default_factory=dict)
     inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1)]
     targets: dict[str, AnyTarget] = pydantic.Field(default_factory=dict)
 
@@ -71,61 +88,24 @@ class Spec(Options):
         """Whether the clock is no date."""
         return any(rows and rows.time_unit == "ticks" for rows in (self.samples, *self.tables.values()))
 
+    @property
+    def components(self) -> dict[str, Component]:
+        return {**self.inputs, **self.targets}
+
     def fields(self) -> dict[str, list[Field]]:
         """List the fields of each input and target."""
-        return {name: part.fields(name) for parts in (self.inputs, self.targets) for name, part in parts.items()}
+        roles = {name: space.roles for name, space in self.id_spaces.items()}
+        listed = {name: component.fields(name) for name, component in self.components.items()}
+        return {name: [field.resolved(self.encoders, roles) for field in fields] for name, fields in listed.items()}
 
     def _with_paths(self, change: Callable[[Path], Path] | None) -> "Spec":
-        tables = {name: table.with_path(change) for name, table in self.tables.items()}
-        return self.model_copy(update={"tables": tables, "samples": self.samples and self.samples.with_path(change)})
+        def moved(options: Options) -> Options:
+            return options.with_path(change) if isinstance(options, FileOptions | Text) else options
+
+        spec: Spec = rewritten(self, moved)
+        return spec
 
     @pydantic.model_validator(mode="after")
-    def _check_tables(self) -> Self:
-        for name, part in self.inputs.items():
-            for section, names in (("events", list(part.events)), ("entity", part.keyed_tables())):
-                for table in names:
-                    place = f"inputs.{name}.{section}.{table}"
-                    if table not in self.tables:
-                        raise refusal(place, f"there is no such table {choices(table, self.tables)}")
-                    if (self.tables[table].time is None) != (section == "entity"):
-                        raise refusal(place, "`events` takes tables with a `time`, and `entity` those with a `key`.")
-        timed = {f"tables.{name}": table for name, table in self.tables.items()} | {"samples": self.samples}
-        ticks = {rows.time_unit == "ticks": place for place, rows in timed.items() if rows and rows.time}
-        if len(ticks) > 1:
-            raise refusal(
-                f"{ticks[False]}.time", f"holds dates, but {ticks[True]} counts ticks. Use `ticks` for all or for none."
-            )
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_targets(self) -> Self:
-        taken: dict[str, str] = {}
-        for name, target in self.targets.items():
-            if name in self.inputs:
-                raise refusal(f"targets.{name}", "an input has this name too. Rename one of them.")
-            if isinstance(target, TokenTarget):
-                place, usable = f"targets.{name}.input", [n for n, part in self.inputs.items() if part.takes_objective]
-                if target.input not in usable:
-                    raise refusal(place, f"{target.input!r} is no input of tokens {choices(target.input, usable)}")
-                if taken.setdefault(target.input, name) != name:
-                    raise refusal(
-                        place, f"{taken[target.input]!r} changes this input already. Give each its own input."
-                    )
-        return self
-
-    @pydantic.model_validator(mode="after")
-    def _check_samples(self) -> Self:
-        has_splits = self.samples is not None and self.samples.split is not None
-        if has_splits and self.fit_split is None:
-            raise refusal("fit_split", "the samples have splits. Name the one to fit on, as in `fit_split: train`.")
-        if self.fit_split is not None and not has_splits:
-            raise refusal("fit_split", "the samples have no `split` column. Name one there, or remove this key.")
-        used = [(name, o) for name, fields in self.fields().items() for f in fields for o in f.origins]
-        of_samples = [(name, origin) for name, origin in used if origin.table is SAMPLES]
-        labels = {origin.column for name, origin in of_samples if name in self.targets}
-        for name, origin in of_samples:
-            if self.samples is None:
-                raise refusal(origin.place, "reads the samples table, but the spec has no `samples`. Add them.")
-            if name in self.inputs and origin.column in labels:
-                raise refusal(origin.place, f"{origin.column!r} is a label, and as an input it would leak. Remove it.")
+    def _check(self) -> Self:
+        checks.check(self)
         return self

@@ -1,1 +1,1 @@
-"""From tables as read to what inputs are built from: entities, samples, fitted fields and merged timelines."""
+"""The tables joined to the samples, the fields that a spec reads of them, and the parts that are built."""

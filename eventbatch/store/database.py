@@ -1,35 +1,47 @@
 """All tables joined to the samples' entities, on one clock."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.columns import Column
+from eventbatch.backend.columns import AnyColumn
+from eventbatch.backend.groups import run_starts, take_rows, with_missing_row
+from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at
 from eventbatch.read.clock import Clock, on_clock
 from eventbatch.read.keys import positions_in
 from eventbatch.read.tables import RawTable
-from eventbatch.store.timeline import Timeline, merge
 
 _log = logging.getLogger("eventbatch")
 
 SAMPLES = None
 """Stands for the samples table where a table's name is expected."""
 
-NEVER, ALWAYS = np.iinfo(np.int64).min, np.iinfo(np.int64).max
-
 
 @dataclass(frozen=True)
 class Rows:
-    columns: dict[str, Column]
+    """A table of events, the samples, or a keyed table, which has one row for each entity in their order."""
+
+    columns: dict[str, AnyColumn]
     entities: Array
     """Each row's entity, or -1 if it is left out or belongs to no sample."""
     times: Array | None
-    """For the samples, the horizon: the last time that each one can see."""
+    """For the samples, the cut-offs."""
+    known: Array | None = None
+    """When each event became visible, where some did so after their time. Never before it."""
+    order: Array | None = None
+    """The rows in the order that settles ties, where that is not the source's. A group's rows stand together."""
+    leaders: Array | None = None
+    """Where rows are grouped into events: a number that the rows of one event share, and no others."""
+    sources: Array | None = None
+    """Each row's number in its source, or -1 for none, where that is not its own."""
+
+    def __len__(self) -> int:
+        return len(self.entities)
 
 
 @dataclass(frozen=True)
@@ -37,43 +49,49 @@ class Database:
     backend: Backend
     tables: dict[str | None, Rows]
     entity_count: int
+    clock: Clock
+    horizons: Array
+    """The last time that each sample can see."""
     sample_keys: Array
-    _timelines: dict[tuple[str, ...], Timeline] = field(default_factory=dict)
+    tiles: Array | None = None
 
-    def timeline(self, names: Sequence[str]) -> Timeline:
-        if (key := tuple(names)) not in self._timelines:
-            tables, samples = [self.tables[name] for name in names], self.tables[SAMPLES]
-            entities, times = [table.entities for table in tables], [table.times for table in tables]
-            self._timelines[key] = merge(entities, times, samples.entities, samples.times, self.backend)
-        return self._timelines[key]
+    @property
+    def samples(self) -> Rows:
+        return self.tables[SAMPLES]
 
-    def rows_of_samples(self, name: str) -> Array:
-        """Return each sample's row in a keyed table, or the table's length where it has none."""
-        xp, entities = self.backend.xp, self.tables[name].entities
-        matched = xp.flatnonzero(entities >= 0)
-        rows = xp.full(self.entity_count, len(entities), np.int64)
-        rows[entities[matched]] = matched
-        return rows[self.tables[SAMPLES].entities]
+    def latest_of_each_entity(self, sample_rows: Array) -> Array:
+        entities = self.samples.entities
+        order = sample_rows[self.backend.argsort(entities[sample_rows], self.horizons[sample_rows])][::-1]
+        return order[run_starts(entities[order], backend=self.backend)]
 
-    def visible_to(self, sample_rows: Array) -> dict[str | None, Array]:
-        """Flag, in each table, the rows that their entity's latest sample among `sample_rows` can see."""
-        xp, samples = self.backend.xp, self.tables[SAMPLES]
-        assert samples.times is not None
-        order = sample_rows[self.backend.argsort(samples.entities[sample_rows], samples.times[sample_rows])]
-        who = samples.entities[order]
-        is_last = xp.full(len(order), True, np.bool_)
-        is_last[:-1] = who[1:] != who[:-1]
+    def horizons_of_rows(self, table: str | None, sample_rows: Array) -> Array:
+        """Give each row of a table the latest horizon that its entity has among `sample_rows`, or NEVER."""
+        xp = self.backend.xp
+        if table is SAMPLES:
+            horizons = xp.full(len(self.samples), NEVER, np.int64)
+            horizons[sample_rows] = self.horizons[sample_rows]
+            return horizons
+        latest = self.latest_of_each_entity(sample_rows)
         # Element 0 serves the rows whose entity is -1.
         horizons = xp.full(self.entity_count + 1, NEVER, np.int64)
-        horizons[who[is_last] + 1] = samples.times[order[is_last]]
+        horizons[self.samples.entities[latest] + 1] = self.horizons[latest]
+        return horizons[self.tables[table].entities + 1]
 
-        visible: dict[str | None, Array] = {SAMPLES: xp.zeros(len(samples.entities), np.bool_)}
-        visible[SAMPLES][sample_rows] = True
-        for name, table in self.tables.items():
-            if name is not SAMPLES:
-                horizon = horizons[table.entities + 1]
-                visible[name] = horizon != NEVER if table.times is None else table.times <= horizon
-        return visible
+    def visible_to(self, table: str | None, sample_rows: Array) -> Array:
+        """Flag the rows of a table that one of `sample_rows` can see."""
+        rows, horizons = self.tables[table], self.horizons_of_rows(table, sample_rows)
+        if table is SAMPLES or rows.times is None:
+            return horizons != NEVER
+        return (rows.times if rows.known is None else rows.known) <= horizons
+
+    def with_samples(self, rows: Array) -> "Database":
+        """Keep, or repeat, some of the samples."""
+        old = self.samples
+        columns = {name: take_rows(column, rows, self.backend) for name, column in old.columns.items()}
+        sources = rows if old.sources is None else old.sources[rows]
+        samples = Rows(columns, old.entities[rows], None if old.times is None else old.times[rows], sources=sources)
+        tables = self.tables | {SAMPLES: samples}
+        return replace(self, tables=tables, horizons=self.horizons[rows], sample_keys=self.sample_keys[rows])
 
 
 def refuse_duplicate_keys(table: RawTable, backend: Backend) -> None:
@@ -89,10 +107,19 @@ def refuse_duplicate_keys(table: RawTable, backend: Backend) -> None:
 def join(table: RawTable, entity_keys: pa.Array, clock: Clock, backend: Backend) -> Rows:
     entities = table.keys.look_up(positions_in(entity_keys, table.keys.dictionary), backend)
     if table.times is None:
-        return Rows(table.columns, entities, None)
+        return _by_entity(table.columns, entities, len(entity_keys), backend)
     with at(f"{table.place}.time"):
         times = on_clock(table.times, clock)
     return Rows(table.columns, backend.xp.where(table.times.present, entities, np.int32(-1)), times)
+
+
+def _by_entity(columns: Mapping[str, AnyColumn], entities: Array, count: int, backend: Backend) -> Rows:
+    xp = backend.xp
+    matched, sources = xp.flatnonzero(entities >= 0), xp.full(count, -1, np.int64)
+    sources[entities[matched]] = matched
+    rows = xp.where(sources < 0, len(entities), sources)
+    taken = {name: take_rows(with_missing_row(column, backend), rows, backend) for name, column in columns.items()}
+    return Rows(taken, xp.arange(count, dtype=np.int32), None, sources=sources)
 
 
 def count_left_out(table: RawTable, backend: Backend) -> dict[str, int]:
@@ -107,7 +134,8 @@ def count_left_out(table: RawTable, backend: Backend) -> dict[str, int]:
 
 def check_keys_match(raw: Mapping[str, RawTable], joined: Mapping[str, Rows], entity_keys: pa.Array) -> None:
     """When fitting, keys that match nothing mean a wrong column or spelling far more often than new customers."""
-    unmatched = [table for name, table in raw.items() if not bool((joined[name].entities >= 0).any())]
+    matches = {name: rows.entities if rows.sources is None else rows.sources for name, rows in joined.items()}
+    unmatched = [table for name, table in raw.items() if not bool((matches[name] >= 0).any())]
     for table in unmatched:
         message = (
             f"{table.place}: no row has a sample's key. Samples have keys like {entity_keys[:3].to_pylist()}, and this "

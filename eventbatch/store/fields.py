@@ -1,97 +1,93 @@
-"""A field: one or more columns that share an encoder."""
+"""A field: what one tensor, or one block of ids, is made from."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import pyarrow as pa
-
-from eventbatch.backend.columns import Codes, Column
-from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoder, Encoding
-from eventbatch.errors import EventbatchError, at
-from eventbatch.read import types
-from eventbatch.read.arrow import BYTES, TEXT
-
-Tables = Mapping[str | None, Mapping[str, Column]]
+from eventbatch.encodings.base import Encoding
+from eventbatch.encodings.named import Named, as_used
+from eventbatch.encodings.time_fields import Lapse
+from eventbatch.errors import choices
+from eventbatch.options import refusal
+from eventbatch.special_ids import ROLES
 
 
 @dataclass(frozen=True)
 class Origin:
+    """One table's share of a field."""
+
     table: str | None
-    column: str
+    name: str
+    encoding: Encoding
     place: str
+
+    @property
+    def column(self) -> str | None:
+        """A time field reads none."""
+        return None if self.encoding.time else self.encoding.column or self.name
+
+    @property
+    def by(self) -> str | None:
+        return getattr(self.encoding, "by", None)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.by) if name is not None]
+
+
+@dataclass(frozen=True)
+class Space:
+    """Which id space a field's ids are in."""
+
+    key: str
+    roles: tuple[str, ...] = ROLES
+    name: str | None = None
+    """Its name under the spec's `id_spaces`, if it is shared."""
+
+    @classmethod
+    def named(cls, name: str) -> "Space":
+        return cls(f"id_spaces.{name}", name=name)
 
 
 @dataclass(frozen=True)
 class Field:
     name: str
+    place: str
+    table: str | None
+    """None for the samples, and where there are several."""
     encoding: Encoding
     origins: tuple[Origin, ...]
+    key: str
+    """Names the encoder in the fitted state. Fields with one key share one fit, and in one space one block."""
+    space: Space | None = None
+    use: str = "values"
+    """What its input or target does with it."""
+    is_label: bool = False
 
     @classmethod
-    def of(cls, place: str, name: str, encoding: Encoding, table: str | None) -> "Field":
-        return cls(name, encoding, (Origin(table, encoding.column or name, place),))
+    def of(cls, place: str, name: str, encoding: Encoding, table: str | None, *, use: str = "values") -> "Field":
+        return cls(name, place, table, encoding, (Origin(table, name, encoding, place),), place, use=use)
 
     @property
-    def place(self) -> str:
-        return self.origins[0].place
+    def lapse(self) -> Lapse | None:
+        return self.encoding.time if isinstance(self.encoding.time, Lapse) else None
 
-    @property
-    def table(self) -> str | None:
-        """The field's table, if it has just one."""
-        return self.origins[0].table if len(self.origins) == 1 else None
+    def origin(self, table: str | None) -> Origin | None:
+        return next((origin for origin in self.origins if origin.table == table), None)
 
-    def typed(self, tables: Tables, fitted: Encoder | None, backend: Backend) -> dict[str | None, Column]:
-        """Return the field's column of each table: ready for the `fitted` encoder, or else ready to be fitted on."""
-        columns = {origin: tables[origin.table][origin.column] for origin in self.origins}
-        for origin, column in columns.items():
-            is_text = column.type in (TEXT, BYTES) and not types.is_untyped(column)
-            if is_text and self.encoding.needs_numbers and (fitted is None or column.has_values(backend)):
-                raise EventbatchError(
-                    f"{origin.place}: `{self.encoding.kind}` needs numbers, but column {origin.column!r} holds "
-                    f"{types.type_name(column.type)}. Use `vocabulary`, or declare a number type under `types`."
-                )
-        if fitted:
-            convert, remedy = fitted.convert, f"The state was fitted on {types.type_name(fitted.type)}; give it that."
-        elif not self.encoding.needs_numbers and all(map(types.is_untyped, columns.values())):
-            return {origin.table: column for origin, column in columns.items()}
-        else:
-            with at(self.place):
-                kind = self._common_type(list(columns.values()))
-            remedy = "Correct the value, or use `vocabulary` for text."
-
-            def convert(column: Column, backend: Backend) -> Column:
-                return types.convert(column, kind, backend, parse=self.encoding.needs_numbers)
-
-        typed = {}
-        for origin, column in columns.items():
-            try:
-                typed[origin.table] = convert(column, backend)
-            except EventbatchError as error:
-                raise EventbatchError(f"{origin.place}: column {origin.column!r}: {error} {remedy}") from error
-        return typed
-
-    def _common_type(self, columns: list[Column]) -> pa.DataType:
-        category = not self.encoding.needs_numbers
-        typed = [column.type for column in columns if not types.is_untyped(column)]
-        inferred = [types.infer(c.dictionary, category=category) for c in columns if isinstance(c, Codes) and c.untyped]
-        kind = types.common_type(typed if TEXT in typed else typed + inferred)
-        return kind if not pa.types.is_null(kind) else TEXT if category else pa.float64()
-
-    def fit(
-        self, columns: Mapping[str | None, Column], visible: Mapping[str | None, Array], backend: Backend
-    ) -> Encoder:
-        seen = [column.select(visible[table]) for table, column in columns.items()]
-        return self.encoding.fit(types.concatenate(seen, backend), backend)
-
-
-@dataclass(frozen=True)
-class FittedField:
-    """A field, ready to be encoded."""
-
-    field: Field
-    encoder: Encoder
-    columns: dict[str | None, Column]
-
-    def missing(self, count: int, backend: Backend) -> Column:
-        return Codes.missing(count, self.encoder.type, backend)
+    def resolved(self, encoders: Mapping[str, Encoding], roles: Mapping[str, tuple[str, ...]]) -> "Field":
+        """Put the spec's named encoders and id spaces in place of their names."""
+        field, space = self, self.space
+        if isinstance(self.encoding, Named):
+            if (name := self.encoding.encoder) not in encoders:
+                raise refusal(f"{self.place}.encoder", f"there is no encoder {name!r} {choices(name, encoders)}")
+            origins = tuple(replace(o, encoding=as_used(encoders[name], o.encoding)) for o in self.origins)
+            field = replace(field, encoding=origins[0].encoding, origins=origins, key=f"encoders.{name}")
+        if not field.encoding.gives_ids:
+            return replace(field, space=None)
+        if space is None or space.name is None:
+            return field
+        if self.origins and not isinstance(self.encoding, Named):
+            # Inputs that share a space also share the block of a (table, name).
+            tables = "+".join(origin.table or "" for origin in self.origins)
+            field = replace(field, key=f"{space.key}.{tables}.{self.name}")
+        return replace(field, space=replace(space, roles=(*ROLES, *roles[space.name])))

@@ -30,6 +30,17 @@ class SampleIndex:
     """The rows of each split."""
     ids: pa.ChunkedArray | None
     passthrough: dict[str, pa.ChunkedArray]
+    table_rows: np.ndarray | None = None
+    """Each sample's row in the samples table, where that is not its own number. `ids` and `passthrough` go by it."""
+    tiles: np.ndarray | None = None
+    """Each sample's number among those that a stride made of one row."""
+
+    def in_table(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.table_rows is None else self.table_rows[rows]
+
+    @property
+    def table_length(self) -> int:
+        return len(self) if self.table_rows is None else int(self.table_rows.max(initial=-1)) + 1
 
     def __len__(self) -> int:
         return len(self.entities)
@@ -46,8 +57,9 @@ class SampleIndex:
         return self.splits[str(split)]
 
     def describe(self, row: int) -> str:
-        known_as = "" if self.ids is None else f"id {self.ids[row].as_py()!r}, "
-        return f"sample {row} ({known_as}entity {self.entity_keys[self.entities[row]].as_py()!r})"
+        number = row if self.table_rows is None else int(self.table_rows[row])
+        known_as = "" if self.ids is None else f"id {self.ids[number].as_py()!r}, "
+        return f"sample {number} ({known_as}entity {self.entity_keys[self.entities[row]].as_py()!r})"
 
 
 def _refuse_gaps(present: Array, place: str, backend: Backend) -> None:
@@ -89,9 +101,14 @@ def sample_keys(entity_keys: pa.Array, entities: Array, cutoffs: Array | None, c
     is_first[1:] = (who[1:] != who[:-1]) | (when[1:] != when[:-1])
     ordinals = xp.empty(len(order), np.int64)
     ordinals[order] = xp.arange(len(order)) - xp.flatnonzero(is_first)[xp.cumsum(is_first.astype(np.int64)) - 1]
-    # Splitting off the nanoseconds keeps a key the same when another sample's time makes the clock finer.
+    return mix64(hash_moments(entity_keys, entities, cutoffs, clock, backend) ^ ordinals.view(np.uint64))
+
+
+def hash_moments(entity_keys: pa.Array, entities: Array, times: Array, clock: Clock, backend: Backend) -> Array:
+    """Hash the value of each entity with a time."""
+    # Splitting off the nanoseconds keeps a hash the same when some other time makes the clock finer.
     scale = 1000 if clock == "ns" else 1
-    keys = backend.upload(hash_keys(entity_keys))[entities]
-    for part in (cutoffs // scale, cutoffs % scale, ordinals):
-        keys = mix64(keys ^ part.view(np.uint64))
-    return keys
+    hashes = backend.upload(np.append(np.uint64(0), hash_keys(entity_keys)))[entities + 1]
+    for part in (times // scale, times % scale):
+        hashes = mix64(hashes ^ part.view(np.uint64))
+    return hashes

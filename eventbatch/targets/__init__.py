@@ -3,10 +3,18 @@
 from typing import Annotated
 
 from eventbatch.options import by_kind
+from eventbatch.targets.aligned import Aligned
 from eventbatch.targets.label import Label
 from eventbatch.targets.masked import Masked
+from eventbatch.targets.matching_group import MatchingGroup
+from eventbatch.targets.next_event import NextEvent
 from eventbatch.targets.next_token import NextToken
+from eventbatch.targets.structured import Structured
+from eventbatch.targets.views import Views
 
-__all__ = ["AnyTarget", "Label", "Masked", "NextToken"]
+__all__ = ["Aligned", "AnyTarget", "Label", "Masked", "MatchingGroup", "NextEvent", "NextToken", "Structured", "Views"]
 
-AnyTarget = Annotated[Masked | NextToken | Label, by_kind(Masked, NextToken, Label)]
+AnyTarget = Annotated[
+    Masked | NextToken | NextEvent | Aligned | Views | Label | Structured | MatchingGroup,
+    by_kind(Masked, NextToken, NextEvent, Aligned, Views, Label, Structured, MatchingGroup),
+]

@@ -1,29 +1,51 @@
-"""A target either has fields of its own, or turns an input's tokens into labels."""
+"""A target stands alone, or is made in the same pass as one of the inputs."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import ClassVar
 
-from eventbatch.backend.stores import Objective
-from eventbatch.options import Options
-from eventbatch.store.built import Built
-from eventbatch.store.database import Database
-from eventbatch.store.fields import Field, FittedField
+from eventbatch.errors import choices
+from eventbatch.histories.history import History
+from eventbatch.histories.selection import Site
+from eventbatch.inputs.base import Component, Surroundings
+from eventbatch.inputs.events import Input
+from eventbatch.options import refusal
+from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built, Part
 
 
-class Target(Options):
-    kind: str
+class Target(Component):
+    changes_input: ClassVar[bool] = False
+    """Such targets are built last, so that the others see the inputs as the spec has them."""
 
     def fields(self, name: str) -> list[Field]:
         return []
 
-    def build(self, name: str, fields: Sequence[FittedField], database: Database) -> Built:
-        return Built()
+    @abstractmethod
+    def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
+        """`parts` are those built so far. Returning one under the same name replaces it."""
 
 
-class TokenTarget(Target):
-    """Its labels come out of the same pass as its input's ids, and share their id space."""
-
+class InputTarget(Target):
     input: str
 
-    @abstractmethod
-    def objective(self, name: str) -> Objective: ...
+    changes_input: ClassVar[bool] = True
+    has_input_ids: ClassVar[bool] = True
+    """Whether its ids are in its input's spaces."""
+
+    def _input(self, name: str, around: Surroundings, kind: type, what: str) -> Input:
+        usable = {n: part for n, part in around.inputs.items() if isinstance(part, kind) and part.has_history}
+        if self.input not in usable:
+            raise refusal(
+                f"targets.{name}.input", f"{self.input!r} is no input of {what} {choices(self.input, usable)}"
+            )
+        return usable[self.input]
+
+    def _history(self, parts: Mapping[str, Part]) -> History:
+        history = parts[self.input]
+        assert isinstance(history, History)
+        return history
+
+
+class TokenTarget(InputTarget):
+    """It turns its input's tokens into labels. An input takes one such target."""

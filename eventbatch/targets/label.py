@@ -1,20 +1,18 @@
 """`label`: a column of the samples table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Literal, Self
 
-import numpy as np
 import pydantic
 
-from eventbatch.backend.stores import StoredColumn
 from eventbatch.encodings import AnyEncoding, Raw
-from eventbatch.encodings.base import IdEncoder
-from eventbatch.encodings.id_space import IdSpace
+from eventbatch.histories.outputs import Placer
+from eventbatch.histories.selection import Site
+from eventbatch.inputs.base import in_spaces
 from eventbatch.options import refusal
-from eventbatch.special_ids import FIRST_ID, IGNORE
-from eventbatch.store.built import Built
-from eventbatch.store.database import SAMPLES, Database
-from eventbatch.store.fields import Field, FittedField
+from eventbatch.store.database import SAMPLES
+from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built, Part
 from eventbatch.targets.base import Target
 
 
@@ -24,6 +22,8 @@ class Label(Target):
     kind: Literal["label"] = "label"
     column: str
     encoding: AnyEncoding = Raw()
+    id_space: str | None = None
+    """Give the classes their ids in this shared space."""
 
     @pydantic.model_validator(mode="after")
     def _check_column(self) -> Self:
@@ -32,18 +32,9 @@ class Label(Target):
         return self
 
     def fields(self, name: str) -> list[Field]:
-        return [Field.of(f"targets.{name}.column", self.column, self.encoding, SAMPLES)]
+        return in_spaces(
+            [Field.of(f"targets.{name}.column", self.column, self.encoding, SAMPLES)], self.id_space, is_label=True
+        )
 
-    def build(self, name: str, fields: Sequence[FittedField], database: Database) -> Built:
-        backend, (fitted,) = database.backend, fields
-        values, present = fitted.encoder.encode(fitted.columns[SAMPLES], backend)
-        spaces: dict[str | None, IdSpace] = {}
-        if isinstance(fitted.encoder, IdEncoder):
-            present = values >= FIRST_ID
-            values = backend.xp.where(present, values.astype(np.int64) - FIRST_ID, IGNORE)
-            spaces[None] = IdSpace([(None, self.column, fitted.encoder)], roles=())
-        columns = [
-            StoredColumn(("targets", name, key), backend.keep(array), array.dtype)
-            for key, array in (("values", values), ("present", present))
-        ]
-        return Built(sample_columns=columns, id_spaces=spaces)
+    def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
+        return Placer(("targets", name), site.encoders, by_name=False).of_samples(site.fields[name])

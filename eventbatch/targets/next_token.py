@@ -1,15 +1,52 @@
 """`next_token`: each slot's label is the token after it."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
-from eventbatch.backend.stores import Objective
+import numpy as np
+
+from eventbatch.backend.tracks import Track
+from eventbatch.errors import choices
+from eventbatch.histories.history import Laid
+from eventbatch.histories.selection import Site
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.streams import Stream
+from eventbatch.layouts import Rows
+from eventbatch.options import refusal
+from eventbatch.special_ids import IGNORE
+from eventbatch.store.parts import Built, Part
 from eventbatch.targets.base import TokenTarget
 
 
 class NextToken(TokenTarget):
-    """The input loses its last token, and the labels lose the first."""
+    """The input loses its last token, and the labels lose the first, unless a `prefix` is there to predict that."""
 
     kind: Literal["next_token"] = "next_token"
+    prefix: str | None = None
+    """An input of the entity, which the model reads first."""
 
-    def objective(self, name: str) -> Objective:
-        return Objective(("targets", name, "labels"), masking=None)
+    def check(self, name: str, around: Surroundings) -> None:
+        part, place = self._input(name, around, Stream, "tokens in one stream"), f"targets.{name}.prefix"
+        if self.prefix is None:
+            return
+        usable = [n for n, each in around.inputs.items() if not each.events and n != self.input]
+        if self.prefix not in usable:
+            raise refusal(place, f"{self.prefix!r} is no input of an entity {choices(self.prefix, usable)}")
+        if isinstance(part.layout, Rows):
+            raise refusal(place, "the layout `rows` has no room for one. Use `padded` or `packed`.")
+
+    def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
+        history, address = self._history(parts), ("targets", name)
+        tokens = history.tokens
+        assert tokens
+        if self.prefix is None:
+            return Built(
+                {self.input: history.with_tokens(replace(tokens, labels=(*address, "labels"), drops_last=True))}
+            )
+        labels = replace(tokens, address=(*address, "labels"), dtype=np.dtype(np.int64), fill=IGNORE)
+        laid = Laid(
+            Track(history.laid[0].track.pieces, tokens=labels), address, "longer", frozenset({"lengths", "offsets"})
+        )
+        history = history.with_tokens(replace(tokens, drops_last=True))
+        return Built({self.input: history.with_laid([laid], site.encoders.backend)})

@@ -61,7 +61,7 @@ class DeviceArray:
 
     def __init__(self, memory: np.ndarray, buffer: Buffer) -> None:
         self.memory, self.buffer = memory, buffer
-        self.dtype, self.shape, self.size = memory.dtype, memory.shape, memory.size
+        self.dtype, self.shape, self.size, self.ndim = memory.dtype, memory.shape, memory.size, memory.ndim
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise EmulatorError("a device array was converted to NumPy implicitly")
@@ -133,6 +133,9 @@ class DeviceArray:
 
     def ravel(self) -> DeviceArray:
         return launch(np.ravel, self)
+
+    def reshape(self, *shape: int) -> DeviceArray:
+        return launch(lambda values: values.reshape(shape), self)
 
     def any(self) -> DeviceArray:
         return launch(np.any, self)

@@ -100,6 +100,14 @@ def rint(x: DeviceArray) -> DeviceArray:
     return launch(np.rint, x)
 
 
+def sqrt(x: DeviceArray) -> DeviceArray:
+    return launch(np.sqrt, x)
+
+
+def absolute(x: DeviceArray) -> DeviceArray:
+    return launch(np.absolute, x)
+
+
 def isnan(x: DeviceArray) -> DeviceArray:
     return launch(np.isnan, x)
 

@@ -2,14 +2,25 @@
 //
 // Barriers, shared memory and atomics are left undefined on purpose. No kernel uses them, and the first
 // that does will fail to build here until the emulator can check it.
+#include <cmath>
 #include <cstddef>
 #include <cstdio>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
 #define __global__
 #define __device__
 #define __forceinline__ inline
+
+#define sinpi(half_turns) std::sin(M_PI * (half_turns))
+#define cospi(half_turns) std::cos(M_PI * (half_turns))
+
+inline unsigned __float_as_uint(float value) {
+  unsigned bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
 
 namespace host {
 

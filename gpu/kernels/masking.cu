@@ -1,33 +1,74 @@
-// Which tokens a masked target hides.
+// Which tokens a masked target predicts, and what stands in their place.
 
-struct Draws {
-  // For each stored token; null where that draw's rate is zero.
-  const u16* places;
+struct Masking {
+  // For each stored token, and for each field: whether it can be chosen, its first id and its number of ids.
+  // Either is null where it does not matter.
   const u16* fields;
+  const i32* ranges;
   u64 token_threshold;
   u64 event_threshold;
   u64 field_threshold;
+  i64 needs_all;
+  u64 unknown_below;
+  u64 random_below;
+  u64 itself_below;
+  i64 supervises_unknown;
+  i64 forces_one;
 };
 
-__device__ __forceinline__ bool is_drawn(const Draws& draws, u64 key, u32 position, i64 source) {
-  bool drawn = draw((u32)key, position, draws.token_threshold);
-  // An event is known by the position of its first token.
-  if (draws.places) drawn |= draw((u32)(key >> 32), position - draws.places[source], draws.event_threshold);
-  if (draws.fields) drawn |= draw((u32)mix64(key), draws.fields[source], draws.field_threshold);
-  return drawn;
+enum Fate { kUntouched, kToUnknown, kToRandom, kToItself, kToMask };
+
+__device__ __forceinline__ bool is_eligible(const Masking& masking, const Place& place) {
+  return place.kind == kPiece && (!masking.ranges || masking.ranges[3 * masking.fields[place.source]]);
 }
 
-// Runs once an epoch. One thread owns one entry of the plan: it derives the entry's key and, if no draw hides
-// any of its tokens, the position to hide all the same (otherwise -1). The scan stops at the first hit.
-__global__ void seed_masks_kernel(Draws draws, const i64* rows, const i64* totals, const i64* starts,
-                                  const u64* sample_keys, u64 mask_key, i64 entries, u64* keys, i32* forced) {
+__device__ __forceinline__ Fate fate_of(const Masking& masking, u64 key, const Place& place) {
+  if (!is_eligible(masking, place)) return kUntouched;
+  const bool token = draw((u32)key, place.position) < masking.token_threshold;
+  const bool event = draw((u32)(key >> 32), place.ordinal) < masking.event_threshold;
+  const bool field = masking.fields ? draw((u32)mix64(key), masking.fields[place.source]) < masking.field_threshold
+                                    : masking.needs_all;
+  if (!(masking.needs_all ? token && event && field : token || event || field)) return kUntouched;
+  if (!masking.itself_below) return kToMask;
+  const u32 bits = draw((u32)mix64(mix64(key)), place.position);
+  return bits < masking.unknown_below  ? kToUnknown
+         : bits < masking.random_below ? kToRandom
+         : bits < masking.itself_below ? kToItself
+                                       : kToMask;
+}
+
+__device__ __forceinline__ bool is_supervised(const Masking& masking, Fate fate) {
+  return fate != kUntouched && (fate != kToUnknown || masking.supervises_unknown);
+}
+
+__device__ __forceinline__ i32 replacement(const Masking& masking, u64 key, const Place& place, Fate fate, i32 id) {
+  if (fate != kToRandom) return fate == kToMask ? kMask : fate == kToUnknown ? kUnknown : id;
+  const i32* range = masking.ranges + 3 * masking.fields[place.source];
+  return range[2] ? range[1] + (i32)below(draw((u32)(mix64(mix64(key)) >> 32), place.position), range[2]) : kUnknown;
+}
+
+// One thread owns one entry of the plan: it derives the entry's key and, if no draw gives it a label, the position
+// to mask all the same (otherwise -1). The scan stops at the first label.
+__global__ void seed_masks_kernel(Masking masking, Streams streams, const i64* rows, const u64* sample_keys,
+                                  u64 mask_key, i64 entries, u64* keys, i32* forced) {
   const i64 entry = thread_number();
   if (entry >= entries) return;
-  const i64 row = rows[entry], start = starts[row];
-  const u32 length = (u32)(totals[entry + 1] - totals[entry]);
-  const u64 key = mix64(sample_keys[row] ^ mask_key);
-  u32 position = 0;
-  while (position < length && !is_drawn(draws, key, position, start + position)) ++position;
-  keys[entry] = key;
-  forced[entry] = position < length ? -1 : (i32)((mix64(key) >> 32) * length >> 32);
+  const History history = history_of(streams, rows[entry], (i32)entry);
+  const u64 key = keys[entry] = mix64(sample_keys[history.row] ^ mask_key);
+  const u32 first = (u32)streams.head, stop = first + body_length(streams, history);
+  forced[entry] = -1;
+  if (!masking.forces_one) return;
+  u32 eligible = 0;
+  for (u32 position = first; position < stop; ++position) {
+    const Place place = place_at(streams, history, position);
+    if (is_supervised(masking, fate_of(masking, key, place))) return;
+    eligible += is_eligible(masking, place);
+  }
+  u32 to_pass = below((u32)(mix64(key) >> 32), eligible);
+  for (u32 position = first; position < stop; ++position) {
+    if (is_eligible(masking, place_at(streams, history, position)) && !to_pass--) {
+      forced[entry] = (i32)position;
+      return;
+    }
+  }
 }

@@ -9,8 +9,6 @@ struct Spans {
   const i64* spans;
   i64 samples;
   i64 slots;
-  // For each row of the samples table.
-  const i64* starts;
   i64 pad_left;
   // Outputs. Those that the layout does not want are null.
   bool* valid;
@@ -24,9 +22,9 @@ struct Spans {
 struct Slot {
   i64 index;   // in the flat output
   i32 sample;  // in the step
+  i64 row;     // in the samples table
   bool real;
   u32 position;  // in the history, if real
-  i64 source;    // in the store, if real
 };
 
 // Thread t writes element t of the outputs that have one element for each sample, or for each edge between two.
@@ -45,26 +43,22 @@ __device__ __forceinline__ void for_each_slot(const Spans& step, Write write) {
   describe_sample(step);
   const i64 base = step.spans[0];
   i64 index = (i64)blockIdx.x * blockDim.x * kSlotsPerThread + threadIdx.x;
-  i64 span_end = 0, first = 0, length = 0, start = 0;
+  i64 span_end = 0, first = 0, length = 0, row = 0;
   i32 sample = 0;
   for (int turn = 0; turn < kSlotsPerThread && index < step.slots; ++turn, index += blockDim.x) {
     if (index >= span_end) {
       // The owner is the last sample whose span starts at or before the slot: earlier ones may be empty.
-      for (i32 beyond = (i32)step.samples; beyond - sample > 1;) {
-        const i32 middle = sample + (beyond - sample) / 2;
-        if (step.spans[middle] - base <= index) sample = middle;
-        else beyond = middle;
-      }
+      sample = (i32)end_of(step.spans, sample + 1, step.samples, base + index) - 1;
       span_end = step.spans[sample + 1] - base;
       length = step.totals[sample + 1] - step.totals[sample];
       first = step.pad_left ? span_end - length : step.spans[sample] - base;
-      start = step.starts[step.rows[sample]];
+      row = step.rows[sample];
     }
     const i64 position = index - first;
     const bool real = position >= 0 && position < length;
     if (step.valid) step.valid[index] = real;
     if (step.position_ids) step.position_ids[index] = real ? position : 0;
     if (step.segment_ids) step.segment_ids[index] = real ? sample + 1 : 0;
-    write(Slot{index, sample, real, (u32)position, start + position});
+    write(Slot{index, sample, row, real, (u32)position});
   }
 }

@@ -2,13 +2,5 @@
 __global__ void find_stops_kernel(const i64* times, const i64* starts, const i64* stops, const i64* horizons,
                                   i64 samples, i64* found) {
   const i64 sample = thread_number();
-  if (sample >= samples) return;
-  const i64 horizon = horizons[sample];
-  i64 low = starts[sample], high = stops[sample];
-  while (low < high) {
-    const i64 middle = low + (high - low) / 2;
-    if (times[middle] <= horizon) low = middle + 1;
-    else high = middle;
-  }
-  found[sample] = low;
+  if (sample < samples) found[sample] = end_of(times, starts[sample], stops[sample], horizons[sample]);
 }

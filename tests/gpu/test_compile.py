@@ -40,10 +40,11 @@ def local_bytes(log):
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90", "sm_100"])
 def test_every_kernel_compiles_with_no_warning_stack_or_spill(architecture):
-    succeeded, log = compile_for(architecture, program.source(), program.KERNELS)
+    names = program.kernel_names(program.source())
+    succeeded, log = compile_for(architecture, program.source(), names)
     assert succeeded, log
     assert "warning" not in log
-    assert local_bytes(log) == [0] * len(program.KERNELS)
+    assert local_bytes(log) == [0] * len(names)
 
 
 def test_the_check_sees_local_memory():
@@ -52,9 +53,9 @@ def test_the_check_sees_local_memory():
 
 
 def test_every_kernel_in_the_source_is_listed():
-    assert set(re.findall(r"__global__ void (\w+)", program.source())) == {n.partition("<")[0] for n in program.KERNELS}
+    assert len(program.kernel_names(program.source())) == program.source().count("__global__")
 
 
 def test_kernels_write_the_same_special_ids():
     constants = dict(re.findall(r"constexpr i\d+ k(\w+) = (-?\d+);", program.source()))
-    assert constants == {name: str(getattr(special_ids, name.upper())) for name in ("Pad", "Mask", "Ignore")}
+    assert constants == {name: str(getattr(special_ids, name.upper())) for name in ("Unknown", "Mask", "Ignore")}

@@ -52,7 +52,7 @@ def test_prepare_keeps_only_the_store_and_close_frees_that():
     try:
         before = MACHINE.bytes_in_use()
         data = prepare_lengths([500] * 4, "emulated", target=masked())
-        assert MACHINE.bytes_in_use() - before == data.nbytes == 2000 * 4 + 4 * 3 * 8
+        assert MACHINE.bytes_in_use() - before == data.nbytes == 2000 * 4 + 4 * 5 * 8
         loader = data.loader(batch_size=2)
         assert sum(1 for _ in loader) == 2
         data.close()

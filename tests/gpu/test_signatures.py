@@ -87,6 +87,8 @@ def test_cupy_classes(real_cupy, path):
             assert_binds(method, real_signature(real))
         elif name == "__call__":
             assert_binds(method, parse(re.search(r"\((.*)\)", real.__call__.__doc__)[1]))
+        elif name == "reshape":
+            assert "*shape" in str(real_signature(real.reshape))
         elif not name.startswith("_"):
             assert_binds(method, real_signature(getattr(real, name)))
     for name, member in vars(fake).items():

@@ -1,0 +1,48 @@
+"""Stores are trees of dataclasses, and their device arrays are the fields annotated `Kept`.
+
+While a store is being built, those fields hold working arrays. `map_kept` turns one kind into the other.
+"""
+
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from functools import cache
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from eventbatch.backend.protocol import Kept
+
+_Tree = TypeVar("_Tree")
+
+
+@cache
+def kept_fields(cls: type) -> frozenset[str]:
+    hints = get_type_hints(cls, include_extras=True)
+    return frozenset(name for name, hint in hints.items() if Kept in (hint, *get_args(hint)))
+
+
+def map_kept(tree: _Tree, change: Callable[[Kept], Any]) -> _Tree:
+    """Return the tree with each device array changed. One that appears twice is changed once."""
+    done: dict[int, Any] = {}
+
+    def leaf(array: Kept) -> Any:
+        if array is not None and id(array) not in done:
+            done[id(array)] = change(array)
+        return done.get(id(array))
+
+    changed: _Tree = _visit(tree, leaf)
+    return changed
+
+
+def _visit(node: Any, leaf: Callable[[Kept], Any]) -> Any:
+    if is_dataclass(node) and not isinstance(node, type):
+        kept, values = kept_fields(type(node)), {field.name: getattr(node, field.name) for field in fields(node)}
+        return replace(node, **{name: leaf(v) if name in kept else _visit(v, leaf) for name, v in values.items()})
+    if isinstance(node, dict):
+        return {key: _visit(child, leaf) for key, child in node.items()}
+    return type(node)(_visit(child, leaf) for child in node) if type(node) in (list, tuple) else node
+
+
+def kept_arrays(tree: object) -> list[Kept]:
+    """List each device array once."""
+    found: list[Kept] = []
+    map_kept(tree, found.append)
+    return found

@@ -1,0 +1,51 @@
+"""Lengths of time in a spec: text such as `90d`, or a whole number of ticks."""
+
+from datetime import timedelta
+from typing import Annotated
+
+import pydantic
+
+from eventbatch.read.clock import Clock
+from eventbatch.read.options import microseconds
+
+_LONGEST = 2**60
+
+
+class Ticks(int):
+    """The type of a duration shows which clock it is for, so that a spec can check all of its own."""
+
+
+class Interval(str):
+    pass
+
+
+def _checked(value: object) -> Ticks | Interval:
+    if isinstance(value, timedelta):
+        value = f"{value // timedelta(microseconds=1)}us"
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise ValueError(f"expected a duration such as 24h, or a whole number of ticks, got {value!r}.")
+    if abs(microseconds(value) if isinstance(value, str) else value) > _LONGEST:
+        raise ValueError(f"{value} is longer than any clock. Shorten it.")
+    return Interval(value) if isinstance(value, str) else Ticks(value)
+
+
+def _positive(value: object) -> Ticks | Interval:
+    if on_clock(duration := _checked(value), "us") <= 0:
+        raise ValueError(f"expected a duration above zero, got {value!r}.")
+    return duration
+
+
+_PLAIN = pydantic.PlainSerializer(lambda value: str(value) if isinstance(value, str) else int(value))
+
+Offset = Annotated[int | str, pydantic.PlainValidator(_checked, json_schema_input_type=int | str), _PLAIN]
+Duration = Annotated[int | str, pydantic.PlainValidator(_positive, json_schema_input_type=int | str), _PLAIN]
+
+
+def on_clock(duration: int | str, clock: Clock) -> int:
+    """Count a duration in the clock's unit. Beyond 2^62 it stays there, which is longer than any history.
+
+    >>> on_clock("2ms", "ns"), on_clock(5, "ticks")
+    (2000000, 5)
+    """
+    count = microseconds(duration) * (1000 if clock == "ns" else 1) if isinstance(duration, str) else int(duration)
+    return max(-(2**62), min(count, 2**62))

@@ -1,0 +1,23 @@
+"""A logarithm made of the four basic operations, which round alike on every device. Libraries' own do not."""
+
+import math
+
+import numpy as np
+
+from eventbatch.backend.protocol import Array, Backend
+
+_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_TERMS = 12
+
+
+def log1p(values: Array, backend: Backend) -> Array:
+    """Return ln(1 + x) of finite float64 values from 0 up, to within a few units in the last place."""
+    sums = values + 1.0
+    exponents = (sums.view(np.int64) - _ROOT_HALF_BITS) >> 52
+    mantissas = (sums.view(np.int64) - (exponents << 52)).view(np.float64)
+    ratios = (mantissas - 1.0) / (mantissas + 1.0)
+    squares, series = ratios * ratios, 0.0
+    for term in reversed(range(_TERMS)):
+        series = series * squares + 2 / (2 * term + 1)
+    # The last term gives back what adding one rounded away.
+    return exponents.astype(np.float64) * math.log(2) + ratios * series + (values - (sums - 1.0)) / sums

@@ -1,0 +1,82 @@
+"""One id for each tuple of other fields' ids. `composite` inputs and `matching_group` targets use it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from eventbatch.backend.columns import Column
+from eventbatch.backend.groups import run_starts
+from eventbatch.backend.protocol import Array, Backend
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder
+from eventbatch.special_ids import FIRST_ID, ROLES, UNKNOWN
+
+Value = bool | int | float | str | None
+
+Members = tuple[tuple[str, IdEncoder], ...]
+"""The fields of one kind of tuple, by name."""
+
+
+@dataclass(frozen=True)
+class TupleEncoder(IdEncoder):
+    tuples: np.ndarray
+    """A row for each id: the number of its kind, its members' ids, and zeros where other kinds have more."""
+    kinds: tuple[tuple[str | None, Members], ...]
+    """The table and the members of each kind."""
+
+    @property
+    def size(self) -> int:
+        return len(self.tuples)
+
+    def encode(self, column: Column, backend: Backend) -> Encoded:
+        raise AssertionError("a tuple is encoded from its members")
+
+    def find(self, parts: Sequence[Array], backend: Backend) -> Array:
+        """Return the id of each row of `parts`. Each part narrows down the known tuples that start as the row does."""
+        xp = backend.xp
+        if not self.size:
+            return xp.full(len(parts[0]), UNKNOWN, np.int32)
+        known, ranks = np.zeros(self.size, np.int64), xp.zeros(len(parts[0]), np.int64)
+        for part, of_known in zip(parts, self.tuples.T, strict=True):
+            starts, known = np.unique(known << 31 | of_known, return_inverse=True)
+            starts, wanted = backend.upload(starts), ranks << 31 | part.astype(np.int64)
+            ranks = xp.minimum(xp.searchsorted(starts, wanted), len(starts) - 1)
+            ranks = xp.where(starts[ranks] == wanted, ranks, self.size)
+        ids = np.full(self.size + 1, UNKNOWN, np.int32)
+        ids[known] = FIRST_ID + np.arange(self.size)
+        return backend.upload(ids)[ranks]
+
+    def value(self, index: int) -> object:
+        """Return each member's value by its name: `table.field` where there are several tables."""
+        kind, *ids = self.tuples[index].tolist()
+        table, members = self.kinds[kind]
+        prefix = f"{table}." if len(self.kinds) > 1 else ""
+        return {
+            prefix + name: encoder.value(number - FIRST_ID) if number >= FIRST_ID else f"<{ROLES[number]}>"
+            for (name, encoder), number in zip(members, ids, strict=False)
+        }
+
+    def state(self) -> object:
+        return self.tuples.tolist()
+
+
+class Tuples(Encoding):
+    """Ids go by falling count, and then by the members' ids."""
+
+    kind: Literal["tuples"] = "tuples"
+    top_k: int | None = None
+    required: tuple[str, ...] = ()
+    given: dict[str, tuple[tuple[Value, ...], ...]] | None = None
+
+    gives_ids: ClassVar[bool] = True
+
+    def fit(self, column: Column, backend: Backend) -> Encoder:
+        raise AssertionError("a tuple is fitted on its members")
+
+    def most_frequent(self, parts: Sequence[Array], backend: Backend) -> np.ndarray:
+        xp, order = backend.xp, backend.argsort(*parts)
+        firsts = xp.flatnonzero(run_starts(*(part[order] for part in parts), backend=backend))
+        counts = xp.concatenate([firsts, xp.full(1, len(order), np.int64)])[1:] - firsts
+        kept = order[firsts[backend.argsort(-counts)[: self.top_k]]]
+        return backend.download(xp.stack([part[kept] for part in parts], axis=1))

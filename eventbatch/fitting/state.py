@@ -1,0 +1,31 @@
+"""What fitting learns."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from eventbatch.encodings.base import Encoder
+from eventbatch.encodings.id_space import IdSpace
+
+Shape: TypeAlias = Literal["value", "list"] | int
+"""What a row holds: one value, any number of them, or a vector of this many."""
+
+
+@dataclass(frozen=True)
+class State:
+    """Fitting adds only what is not here yet."""
+
+    encoders: dict[str, Encoder] = field(default_factory=dict)
+    """By `Field.key`."""
+    shapes: dict[str, Shape] = field(default_factory=dict)
+    """By `Field.place`. A batch's keys and ranks go by them, so later data must have the same."""
+    spaces: dict[str, IdSpace] = field(default_factory=dict)
+    """By `Space.key`."""
+
+    def copy(self) -> "State":
+        return State(dict(self.encoders), dict(self.shapes), dict(self.spaces))
+
+    def content(self) -> object:
+        """Return it all as JSON-like data."""
+        encoders = {key: [str(encoder.type), encoder.state()] for key, encoder in sorted(self.encoders.items())}
+        spaces = {key: [space.roles, list(space.ranges)] for key, space in sorted(self.spaces.items())}
+        return [encoders, dict(sorted(self.shapes.items())), spaces]

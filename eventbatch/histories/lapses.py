@@ -1,0 +1,73 @@
+"""Ages and gaps: what their encoders are fitted on, and what tells a kernel to work them out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import Numbers
+from eventbatch.backend.groups import owners_of, spread
+from eventbatch.backend.picks import UNDATED
+from eventbatch.backend.protocol import Array
+from eventbatch.backend.sources import Curve, Elapsed
+from eventbatch.durations import on_clock
+from eventbatch.encodings.buckets import BucketEncoder
+from eventbatch.encodings.logarithm import log1p
+from eventbatch.encodings.time_fields import Age
+from eventbatch.encodings.zscore import ZScoreEncoder
+from eventbatch.fitting.encoding import Encoders
+from eventbatch.histories.listing import listings
+from eventbatch.histories.selection import Selection
+from eventbatch.special_ids import MISSING
+from eventbatch.store.database import Database
+from eventbatch.store.fields import Field
+
+_JUST_ABOVE_ZERO = 1e-300
+
+
+def _durations(field: Field, selection: Selection, is_fitted: Array, database: Database) -> Iterator[Array]:
+    backend, times, picks = database.backend, selection.timeline.times, selection.picks
+    own = selection.times_of(field)
+    for slices in listings(picks, backend):
+        places, edges = spread(slices.starts, backend.xp.where(is_fitted[slices.samples], slices.counts, 0), backend)
+        events, owners = places if slices.events is None else slices.events[places], owners_of(edges, backend)
+        if isinstance(field.lapse, Age) and (cutoffs := database.samples.times) is not None:
+            yield (cutoffs[slices.samples][owners] - times[events])[own[events] != UNDATED]
+        else:
+            later, earlier = (events[:-1], events[1:]) if picks.is_descending else (events[1:], events[:-1])
+            yield (times[later] - times[earlier])[(owners[1:] == owners[:-1]) & (own[later] != UNDATED)]
+
+
+def fitted_on(field: Field, selection: Selection, is_fitted: Array, database: Database) -> Numbers:
+    """Return a value for each kept event of each fit sample."""
+    backend, lapse = database.backend, field.lapse
+    assert lapse
+    parts = list(_durations(field, selection, is_fitted, database)) if field.encoding.learns else []
+    values = backend.xp.concatenate([backend.xp.zeros(0, np.int64), *parts]).astype(np.float64)
+    values = values / lapse.unit_on(database.clock)
+    if lapse.soft_log:
+        values = 8 * log1p(values / 8, backend)
+    return Numbers(values, backend.xp.full(len(values), True, np.bool_), pa.float64())
+
+
+def elapsed(field: Field, selection: Selection, encoders: Encoders) -> tuple[Elapsed, np.dtype]:
+    """Return the source of the field's values, and their dtype."""
+    database, lapse, encoder = encoders.database, field.lapse, encoders.state.encoders[field.key]
+    assert lapse
+    is_age = isinstance(lapse, Age)
+    times = selection.times_of(field) if is_age else selection.timeline.times
+    start, unit = (times, database.samples.times if is_age else None), lapse.unit_on(database.clock)
+    if isinstance(encoder, BucketEncoder):
+        cuts = encoder.cuts_for(np.dtype(np.float64))
+        if encoder.separate_zero:
+            cuts = np.maximum(np.append(0.0, cuts), _JUST_ABOVE_ZERO)
+        on_device, first = database.backend.upload(np.append(cuts, np.inf)), encoders.ids(field).start
+        return Elapsed(*start, "ids", Curve(unit), cuts=on_device, first=first, absent=MISSING), np.dtype(np.int32)
+    if isinstance(encoder, ZScoreEncoder):
+        curve = Curve(unit, lapse.soft_log, encoder.log, encoder.mean, encoder.scale, encoder.clip)
+        return Elapsed(*start, "float", curve), np.dtype(np.float32)
+    if lapse.wave and lapse.period:
+        return Elapsed(*start, lapse.wave, period=on_clock(lapse.period, database.clock)), np.dtype(np.float32)
+    if lapse.unit or lapse.soft_log:
+        return Elapsed(*start, "float", Curve(unit, lapse.soft_log)), np.dtype(np.float32)
+    return Elapsed(*start, "exact"), np.dtype(np.int64)

@@ -1,0 +1,114 @@
+"""`composite`: one id for each row's tuple of encoded fields."""
+
+from collections.abc import Sequence
+from typing import Literal, Self, cast
+
+import pydantic
+
+from eventbatch.backend.protocol import Array
+from eventbatch.encodings.base import Encoded, encoded_ids
+from eventbatch.encodings.tuples import TupleEncoder, Tuples, Value
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.fitting.tuples import TupleKinds
+from eventbatch.histories.selection import Site
+from eventbatch.histories.timeline import Strand
+from eventbatch.inputs import base
+from eventbatch.inputs.streams import Stream
+from eventbatch.inputs.token_inputs import Strands
+from eventbatch.options import Count, refusal
+from eventbatch.special_ids import MISSING
+from eventbatch.store.fields import Field
+
+_Rows = tuple[tuple[Value, ...], ...]
+
+
+class Composite(Stream):
+    kind: Literal["composite"] = "composite"
+    top_k: Count | None = None
+    """The most tuples to keep. Others are unknown."""
+    required: tuple[str, ...] = ()
+    """Fields without which an event is dropped."""
+    vocabulary: _Rows | dict[str, _Rows] | None = None
+    """The tuples in the order of their ids, in place of fitting: by table, if there are several."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_tuples(self) -> Self:
+        self._refuse_given(["missing"], "a tuple takes a missing value as one of its own. Use `required`.")
+        names = {name: None for fields in self.events.values() for name in fields}
+        for name in self.required:
+            if name not in names:
+                raise refusal("required", f"there is no field {name!r} {choices(name, names)}")
+        if self.vocabulary is not None and self.top_k:
+            raise refusal("top_k", "a given `vocabulary` is kept whole. Remove one of them.")
+        if isinstance(self.vocabulary, tuple) and len(self.events) != 1:
+            raise refusal("vocabulary", "there are several tables, so give each table's tuples under its name.")
+        for table, rows in (self._given or {}).items():
+            if table not in self.events:
+                raise refusal(f"vocabulary.{table}", f"this input has no such table {choices(table, self.events)}")
+            if not rows or any(len(row) != len(self.events[table]) for row in rows):
+                raise refusal("vocabulary", f"list tuples with a value for each of: {', '.join(self.events[table])}.")
+        if self._given == {} or not self.events:
+            raise refusal("vocabulary" if self.events else "events", "is empty. Fill it.")
+        return self
+
+    @property
+    def _given(self) -> dict[str, _Rows] | None:
+        return dict.fromkeys(self.events, self.vocabulary) if isinstance(self.vocabulary, tuple) else self.vocabulary
+
+    @property
+    def _drops_events(self) -> bool:
+        return bool(self.required)
+
+    def _token_fields(self, place: str) -> list[Field]:
+        encoding = Tuples(top_k=self.top_k, required=self.required, given=self._given)
+        table = next(iter(self.events)) if len(self.events) == 1 else None
+        tuples = Field("tuple", place, table, encoding, (), place, use="tokens")
+        return [*base.table_fields(f"{place}.events", self.events, use="members"), tuples]
+
+    def check(self, name: str, around: base.Surroundings) -> None:
+        super().check(name, around)
+        for field in base.used_as("members", around.fields[name]):
+            if field.lapse:
+                raise refusal(field.place, "depends on the sample, and a tuple may not. List it under `columns`.")
+
+    def _members(self, name: str, table: str | None, site: Site) -> Sequence[Field]:
+        members = [field for field in base.used_as("members", site.fields[name]) if field.table == table]
+        for member in members:
+            if site.encoders.versions(member, table) is not None:
+                raise EventbatchError(f"{member.place}: a tuple needs a fixed value. Read it as of the event.")
+        return members
+
+    def _kinds(self, name: str, site: Site) -> TupleKinds:
+        return TupleKinds({table: self._members(name, table, site) for table in self.events}, site.encoders)
+
+    def _lacking(self, name: str, table: str, site: Site) -> list[Array]:
+        members = self._members(name, table, site)
+        return [
+            self._kinds(name, site).member_ids(field) == MISSING for field in members if field.name in self.required
+        ]
+
+    def fit(self, name: str, site: Site, fit_rows: Array) -> None:
+        (field,), kinds, state = base.used_as("tokens", site.fields[name]), self._kinds(name, site), site.encoders.state
+        if field.key in state.encoders:
+            return
+        seen: dict[str | None, Sequence[Array]] = {}
+        for table in self.events:
+            visible = site.encoders.database.visible_to(table, fit_rows)
+            for lacking in self._lacking(name, table, site):
+                visible = visible & ~lacking
+            seen[table] = [kinds.member_ids(member)[visible] for member in self._members(name, table, site)]
+        state.encoders[field.key] = kinds.fit(field, seen)
+
+    def _strands(self, name: str, site: Site) -> Strands:
+        database, strands = site.encoders.database, []
+        for table in self.events:
+            strand = Strand.of(table, database)
+            for lacking in self._lacking(name, table, site):
+                strand = strand.without(lacking, database.backend, whole_events=False)
+            strands.append((strand, base.used_as("tokens", site.fields[name])))
+        return strands
+
+    def _encoded(self, name: str, field: Field, table: str | None, site: Site) -> Encoded:
+        kinds, encoder = self._kinds(name, site), cast(TupleEncoder, site.encoders.state.encoders[field.key])
+        ids = [kinds.member_ids(member) for member in self._members(name, table, site)]
+        return encoded_ids(encoder.find(kinds.parts(table, ids), site.encoders.backend))

@@ -1,0 +1,46 @@
+"""`nested`: events, and within each its tokens. Each axis is padded or packed."""
+
+from typing import Literal
+
+import numpy as np
+
+from eventbatch.backend.sources import Counted
+from eventbatch.backend.tracks import Markers, Output, Track
+from eventbatch.histories.history import Laid
+from eventbatch.histories.outputs import Placer
+from eventbatch.histories.selection import Site
+from eventbatch.inputs.base import used_as
+from eventbatch.inputs.token_inputs import TokenInput
+from eventbatch.store.parts import Built
+
+_INDEX = np.dtype(np.int64)
+
+
+class Nested(TokenInput):
+    """`layout` is that of the events, whose tensors stand under `events`."""
+
+    kind: Literal["nested"] = "nested"
+    token_layout: Literal["padded", "packed"] = "padded"
+
+    def build(self, name: str, site: Site) -> Built:
+        address, selection = ("inputs", name, "events"), site.selections[name]
+        placer = Placer(address, site.encoders, self.id_dtype)
+        outputs, ragged = placer.of_events(used_as("values", site.fields[name]), selection)
+        outputs += self._event_extras(address, self.extras, site, selection.timeline)
+        outputs.append(Output((*address, "owner"), Counted("sample"), _INDEX))
+        events = Laid(Track(outputs=tuple(outputs)), address, outputs=frozenset({"position_ids"}))
+        return self._history(name, site, [events, self._token_track(name, site), *ragged])
+
+    def _token_track(self, name: str, site: Site) -> Laid:
+        address, arranged = ("inputs", name), site.selections[name].tokens
+        assert arranged
+        tokens, outputs = self._tokens(name, site, Markers()), self._token_extras(name, site)
+        if "position_ids" in self.extras:
+            outputs.append(Output((*address, "position_ids"), Counted("place"), _INDEX))
+        if self.token_layout == "packed":
+            grouping = tuple((key, (*address, key)) for key in ("lengths", "offsets", "cu_seqlens"))
+            track = Track(arranged.pieces, tuple(outputs), tokens, grouping=grouping)
+            return Laid(track, address, "packed", frozenset({"max_seqlen"}))
+        outputs.append(Output((*address, "valid"), Counted("real"), np.dtype(np.bool_)))
+        width, grouping = self.max_event_tokens or arranged.pieces.width, (("lengths", (*address, "lengths")),)
+        return Laid(Track(arranged.pieces, tuple(outputs), tokens, width, grouping), address, "grid")

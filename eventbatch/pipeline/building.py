@@ -1,0 +1,95 @@
+"""From joined tables to parts: fit, choose events, lay out ids and encode."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eventbatch.backend.groups import owners_of, spread
+from eventbatch.backend.protocol import Array
+from eventbatch.backend.stores import StoredColumn
+from eventbatch.errors import at
+from eventbatch.fitting.encoding import Encoders
+from eventbatch.fitting.fitter import Fitter, by_key
+from eventbatch.fitting.spaces import lay_out_spaces
+from eventbatch.fitting.state import State
+from eventbatch.histories.lapses import fitted_on
+from eventbatch.histories.selection import Site
+from eventbatch.loading.contents import SAMPLE_INDEX
+from eventbatch.ragged import ranges, running_totals
+from eventbatch.randomness import mix64
+from eventbatch.read import types
+from eventbatch.spec import Spec
+from eventbatch.store.database import Database
+from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built
+from eventbatch.store.samples import SampleIndex
+
+
+def fit_and_build(
+    spec: Spec, database: Database, samples: SampleIndex, state: State, *, may_fit: bool
+) -> tuple[SampleIndex, Built]:
+    """Add to `state` what it lacks. What is built still has working arrays."""
+    backend, fields = database.backend, spec.fields()
+    every = [field for own in fields.values() for field in own]
+
+    def fit_rows() -> Array:
+        return backend.upload(samples.rows(spec.fit_split) if may_fit else np.zeros(0, np.int64))
+
+    Fitter(database, fit_rows(), state).fit(every)
+    site = Site(Encoders(database, state), fields)
+    for name, component in spec.components.items():
+        component.fit(name, site, fit_rows())
+    for name, part in spec.inputs.items():
+        if part.stride:
+            database, samples = _tiled(database, samples, part.count_tiles(name, site))
+            site = Site(Encoders(database, state), fields, timelines=site.timelines)
+    for name, part in sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None):
+        if selection := part.select(name, site):
+            site.selections[name] = selection
+    _fit_lapses(fields, site, fit_rows())
+    lay_out_spaces(every, state)
+    return samples, _build(spec, site)
+
+
+def _tiled(database: Database, samples: SampleIndex, counts: Array) -> tuple[Database, SampleIndex]:
+    """Make `counts` samples of each. The first keeps its key."""
+    backend = database.backend
+    tiles, edges = spread(counts * 0, counts, backend)
+    database = database.with_samples(owners := owners_of(edges, backend))
+    keys = backend.xp.where(tiles == 0, database.sample_keys, mix64(database.sample_keys ^ tiles.view(np.uint64)))
+    rows, sizes = backend.download(owners), backend.download(counts)
+    firsts = running_totals(sizes)
+    tiled = replace(
+        samples,
+        entities=samples.entities[rows],
+        cutoffs=None if samples.cutoffs is None else samples.cutoffs[rows],
+        keys=backend.download(keys),
+        splits=samples.splits and {name: ranges(firsts[own], sizes[own]) for name, own in samples.splits.items()},
+        table_rows=samples.in_table(rows),
+        tiles=backend.download(tiles),
+    )
+    return replace(database, sample_keys=keys, tiles=tiles), tiled
+
+
+def _fit_lapses(fields: Mapping[str, Sequence[Field]], site: Site, fit_rows: Array) -> None:
+    database, encoders, backend = site.encoders.database, site.encoders.state.encoders, site.encoders.backend
+    owners = {field.place: name for name, own in fields.items() for field in own}
+    for key, group in by_key(field for own in fields.values() for field in own if field.lapse).items():
+        if key not in encoders:
+            is_fitted = backend.xp.zeros(len(database.samples), np.bool_)
+            is_fitted[fit_rows] = True
+            columns = [fitted_on(field, site.selections[owners[field.place]], is_fitted, database) for field in group]
+            with at(group[0].place):
+                encoders[key] = group[0].encoding.fit(types.concatenate(columns, backend), backend)
+
+
+def _build(spec: Spec, site: Site) -> Built:
+    samples = site.encoders.database.samples
+    numbers = site.encoders.backend.xp.arange(len(samples)) if samples.sources is None else samples.sources
+    built = Built(columns=[StoredColumn(SAMPLE_INDEX, numbers, np.dtype(np.int64))])
+    for name, part in spec.inputs.items():
+        built |= part.build(name, site)
+    for name, target in sorted(spec.targets.items(), key=lambda entry: entry[1].changes_input):
+        built |= target.build(name, site, built.parts)
+    return built

@@ -1,0 +1,138 @@
+"""The checks that span a spec's parts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from eventbatch.durations import Interval, Ticks
+from eventbatch.encodings import Age, Buckets, Calendar, Named, Raw, Threshold, ZScore
+from eventbatch.errors import choices
+from eventbatch.fitting.fitter import by_key
+from eventbatch.inputs.base import Surroundings
+from eventbatch.options import refusal, walk
+from eventbatch.store.database import SAMPLES
+from eventbatch.store.fields import Field, Origin
+from eventbatch.targets.base import TokenTarget
+
+if TYPE_CHECKING:
+    from eventbatch.spec.model import Spec
+
+
+def check(spec: Spec) -> None:
+    _check_names(spec)
+    _check_clock(spec)
+    _check_splits(spec)
+    fields = spec.fields()
+    around = Surroundings(spec.tables, spec.inputs, fields, has_cutoffs=bool(spec.samples and spec.samples.time))
+    # A follower's leader is checked first.
+    for name, part in sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None):
+        part.check(name, around)
+    for name, target in spec.targets.items():
+        target.check(name, around)
+    _check_shared_inputs(spec)
+    every = [field for own in fields.values() for field in own]
+    for field in every:
+        for origin in field.origins:
+            _check_origin(field, origin, spec, around)
+    _check_shared_encoders(every)
+    _check_labels_are_withheld(every)
+
+
+def _check_names(spec: Spec) -> None:
+    for name in spec.targets.keys() & spec.inputs:
+        raise refusal(f"targets.{name}", "an input has this name too. Rename one of them.")
+    for name, encoding in spec.encoders.items():
+        if isinstance(encoding, Named) or encoding.column is not None:
+            raise refusal(f"encoders.{name}", "says how to encode. Its uses give `encoder` and `column`.")
+    for place, value in walk(spec):
+        is_space = place.endswith((".id_space", ".field_id_space")) and isinstance(value, str)
+        if is_space and value not in spec.id_spaces:
+            raise refusal(place, f"there is no id space {value!r} {choices(value, spec.id_spaces)}")
+
+
+def _check_clock(spec: Spec) -> None:
+    timed = {f"tables.{name}": table for name, table in spec.tables.items()} | {"samples": spec.samples}
+    ticks = {rows.time_unit == "ticks": place for place, rows in timed.items() if rows and rows.time}
+    if len(ticks) > 1:
+        raise refusal(
+            f"{ticks[False]}.time", f"holds dates, but {ticks[True]} counts ticks. Use `ticks` for all or for none."
+        )
+    for place, value in walk(spec):
+        if isinstance(value, Interval if spec.counts_ticks else Ticks):
+            raise refusal(place, "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
+        if isinstance(value, Calendar) and spec.counts_ticks:
+            raise refusal(place, "ticks are no dates, so they have no calendar. Use `age` or `gap` with a `wave`.")
+
+
+def _check_splits(spec: Spec) -> None:
+    has_splits = spec.samples is not None and spec.samples.split is not None
+    if has_splits and spec.fit_split is None:
+        raise refusal("fit_split", "the samples have splits. Name the one to fit on, as in `fit_split: train`.")
+    if spec.fit_split is not None and not has_splits:
+        raise refusal("fit_split", "the samples have no `split` column. Name one there, or remove this key.")
+
+
+def _check_shared_inputs(spec: Spec) -> None:
+    taken: dict[str, str] = {}
+    for name, target in spec.targets.items():
+        if isinstance(target, TokenTarget) and taken.setdefault(target.input, name) != name:
+            raise refusal(
+                f"targets.{name}.input", f"{taken[target.input]!r} changes this input already. Give each its own input."
+            )
+    striding = [name for name, part in spec.inputs.items() if part.stride]
+    if len(striding) > 1:
+        raise refusal(
+            f"inputs.{striding[1]}.stride",
+            f"{striding[0]!r} makes the tiles. Let this one follow it, or remove the key.",
+        )
+
+
+def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings) -> None:
+    time, encoding, lapse = origin.encoding.time, origin.encoding, field.lapse
+    if origin.table is SAMPLES and spec.samples is None:
+        raise refusal(origin.place, "reads the samples table, but the spec has no `samples`. Add them.")
+    if time is None:
+        return
+    is_timed = around.has_cutoffs if origin.table is None else spec.tables[origin.table].time is not None
+    if not is_timed or (lapse and origin.table is SAMPLES):
+        raise refusal(
+            f"{origin.place}.time", f"`{time.kind}` needs rows with a time of their own, and these have none."
+        )
+    if isinstance(time, Age) and not around.has_cutoffs:
+        raise refusal(
+            f"{origin.place}.time", "an age is measured at the cut-off, and the samples have no `time`. Add one."
+        )
+    if isinstance(encoding, Raw) and encoding.size:
+        raise refusal(f"{origin.place}.size", "a time is one number. Remove this key.")
+    if lapse is None:
+        return
+    if field.is_label:
+        raise refusal(origin.place, f"`{lapse.kind}` cannot be a label here. Use a `next_event` target.")
+    if not isinstance(encoding, Raw | ZScore | Buckets | Threshold) or origin.by is not None:
+        raise refusal(origin.place, f"`{lapse.kind}` takes `raw`, `zscore`, `buckets` or `threshold`, with no `by`.")
+    if lapse.wave and not isinstance(encoding, Raw):
+        raise refusal(origin.place, "a `wave` is already between -1 and 1. Use `raw`.")
+    if lapse.soft_log and encoding.gives_ids:
+        raise refusal(f"{origin.place}.time.soft_log", "would not change the order that buckets go by. Remove it.")
+
+
+def _check_shared_encoders(fields: list[Field]) -> None:
+    def outline(field: Field) -> object:
+        return field.encoding.settings(), field.lapse and (field.lapse.unit, field.lapse.soft_log)
+
+    fitted_on = by_key(fields)
+    for field in fields:
+        if outline(field) != outline(first := fitted_on[field.key][0]):
+            raise refusal(
+                field.place,
+                f"shares an encoder with {first.place}, by its name or in their id space, but has another encoding, "
+                "`by` or unit. Make them equal, or rename one.",
+            )
+
+
+def _check_labels_are_withheld(fields: list[Field]) -> None:
+    labels = {(o.table, o.column) for f in fields if f.is_label and f.use == "values" for o in f.origins if o.column}
+    for origin in (origin for field in fields if not field.is_label for origin in field.origins):
+        for column in origin.columns:
+            if (origin.table, column) in labels:
+                raise refusal(origin.place, f"{column!r} is a label, and as an input it would leak. Remove it.")

@@ -1,0 +1,114 @@
+"""What building an input or a target gives, and what a loader needs of it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from eventbatch.backend.protocol import Backend, Gather
+from eventbatch.backend.stores import Address, Entries, Placement, StoredColumn
+from eventbatch.errors import EventbatchError
+from eventbatch.layouts.base import Layout, Shapes
+from eventbatch.ragged import running_totals
+from eventbatch.randomness import Purpose, epoch_key
+
+_MOST_SLOTS = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One rank's share of an epoch: step `s` holds the samples `rows[edges[s]:edges[s + 1]]`."""
+
+    backend: Backend
+    rows: np.ndarray
+    edges: np.ndarray
+    entries: Entries
+    layouts: Mapping[str, Layout]
+    seed: int
+    number: int
+
+    def key(self, purpose: Purpose) -> np.uint64:
+        return epoch_key(self.seed, self.number, purpose)
+
+    def placement(
+        self,
+        address: Address,
+        lengths: np.ndarray,
+        owned: np.ndarray,
+        shapes: Shapes,
+        pad_left: bool,
+        outputs: frozenset[str],
+    ) -> Placement:
+        """Upload each entry's real slots, and those that it owns."""
+        if (largest := np.add.reduceat(owned, self.edges[:-1]).max()) > _MOST_SLOTS:
+            raise EventbatchError(
+                f"a batch of {address[1]!r} would have {largest:,} slots. Set `max_tokens` below 2^31."
+            )
+        totals = self.backend.send(running_totals(lengths))
+        spans = totals if owned is lengths else self.backend.send(running_totals(owned))
+        return Placement(address, self.entries, totals, spans, shapes, pad_left, outputs)
+
+    def longest(self, lengths: np.ndarray) -> list[int]:
+        """Return each step's greatest length."""
+        longest: list[int] = np.maximum.reduceat(lengths, self.edges[:-1]).tolist()
+        return longest
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A part in one epoch."""
+
+    gathers: list[Gather]
+    constants: dict[Address, list[int]] = field(default_factory=dict)
+    """Plain integers for each step."""
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """What a token budget and bucketing go by. Each of a sample's `lengths` slots counts as `scale` tokens."""
+
+    lengths: np.ndarray
+    layout: Layout
+    scale: int = 1
+
+
+class Part(ABC):
+    """Tensors whose shapes depend on the samples. A part is a dataclass, whose device arrays are annotated `Kept`."""
+
+    @abstractmethod
+    def bind(self, epoch: Epoch) -> Bound:
+        """Do all of an epoch's uploading."""
+
+
+class Sequences(Part):
+    """A part that a loader can lay out in its own way, and size batches by."""
+
+    layout: Layout
+    is_leading: bool
+    """Whether batches go by it when no `length_input` is named."""
+
+    @property
+    @abstractmethod
+    def lengths(self) -> np.ndarray:
+        """The most slots of the layout that each sample takes in any epoch."""
+
+    @property
+    def has_labels(self) -> bool:
+        return False
+
+    def sizing(self, layout: Layout) -> Sizing:
+        return Sizing(self.lengths, layout)
+
+    def check(self, layout: Layout) -> None:
+        """Refuse a layout that cannot hold it."""
+
+
+@dataclass(frozen=True)
+class Built:
+    parts: dict[str, Part] = field(default_factory=dict)
+    """By name: an input's or a target's, with a dot and more where it has several."""
+    columns: list[StoredColumn] = field(default_factory=list)
+
+    def __or__(self, other: "Built") -> "Built":
+        return Built(self.parts | other.parts, self.columns + other.columns)

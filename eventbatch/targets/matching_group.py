@@ -1,0 +1,67 @@
+"""`matching_group`: one id for each tuple of an entity's values, so that a contrastive loss can find its likes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Literal, Self, cast
+
+import numpy as np
+import pydantic
+
+from eventbatch.backend.protocol import Array
+from eventbatch.backend.stores import StoredColumn
+from eventbatch.encodings.tuples import TupleEncoder, Tuples
+from eventbatch.fitting.tuples import TupleKinds
+from eventbatch.histories.outputs import rows_of_samples
+from eventbatch.histories.selection import Site
+from eventbatch.inputs import base
+from eventbatch.options import refusal
+from eventbatch.special_ids import FIRST_ID
+from eventbatch.store.fields import Field, Space
+from eventbatch.store.parts import Built, Part
+from eventbatch.targets.base import Target
+
+
+class MatchingGroup(Target):
+    """Groups count from 0, the largest first. A tuple that fitting did not see is -1, and not `present`."""
+
+    kind: Literal["matching_group"] = "matching_group"
+    entity: base.EncodingsByTable = pydantic.Field(default_factory=dict)
+    sample: base.Encodings = pydantic.Field(default_factory=dict)
+
+    @pydantic.model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        if not (self.entity or self.sample):
+            raise refusal("entity", "name the fields that a group shares, under `entity` or `sample`.")
+        return self
+
+    def fields(self, name: str) -> list[Field]:
+        place = f"targets.{name}"
+        members = base.table_fields(f"{place}.entity", self.entity, use="members")
+        members += base.sample_fields(f"{place}.sample", self.sample, use="members")
+        labels = [replace(member, is_label=True) for member in members]
+        return [*labels, Field("group", place, None, Tuples(), (), place, Space(place, ()), is_label=True)]
+
+    def check(self, name: str, around: base.Surroundings) -> None:
+        around.check_tables(f"targets.{name}.entity", self.entity, timed=False)
+        for field in around.fields[name]:
+            if not field.encoding.gives_ids:
+                raise refusal(field.place, f"`{field.encoding.kind}` gives numbers. Use `buckets` or `vocabulary`.")
+
+    def _member_ids(self, name: str, site: Site) -> tuple[TupleKinds, Sequence[Array]]:
+        members = base.used_as("members", site.fields[name])
+        kinds = TupleKinds({None: members}, site.encoders)
+        return kinds, [kinds.member_ids(member)[rows_of_samples(member, site.encoders)] for member in members]
+
+    def fit(self, name: str, site: Site, fit_rows: Array) -> None:
+        field, state = site.fields[name][-1], site.encoders.state
+        if field.key not in state.encoders:
+            kinds, ids = self._member_ids(name, site)
+            rows = fit_rows if self.sample else site.encoders.database.latest_of_each_entity(fit_rows)
+            state.encoders[field.key] = kinds.fit(field, {None: [each[rows] for each in ids]})
+
+    def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
+        backend, (kinds, ids) = site.encoders.backend, self._member_ids(name, site)
+        encoder = cast(TupleEncoder, site.encoders.state.encoders[site.fields[name][-1].key])
+        groups = backend.xp.maximum(encoder.find(kinds.parts(None, ids), backend).astype(np.int64) - FIRST_ID, -1)
+        arrays = {"values": groups, "present": groups >= 0}
+        return Built(columns=[StoredColumn(("targets", name, key), each, each.dtype) for key, each in arrays.items()])
