@@ -12,7 +12,7 @@ from eventbatch.encodings import AnyEncoding
 from eventbatch.errors import choices
 from eventbatch.histories.selection import Site
 from eventbatch.options import Options, refusal
-from eventbatch.read.options import Table
+from eventbatch.relations.tables import Table
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Space
 

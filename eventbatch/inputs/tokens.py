@@ -18,9 +18,9 @@ from eventbatch.inputs import base
 from eventbatch.inputs.streams import Stream
 from eventbatch.inputs.token_inputs import Strands
 from eventbatch.options import refusal
+from eventbatch.relations.ties import hash_values
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field
-from eventbatch.store.ties import hash_values
 
 
 def _repeats(field: Field, database: Database) -> Array:

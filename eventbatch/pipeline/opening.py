@@ -6,6 +6,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
 from eventbatch.fitting.state import State
+from eventbatch.pipeline.samples import open_samples
 from eventbatch.read.tables import TableReader
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
@@ -20,22 +21,12 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
     for name in frames:
         if name not in spec.tables:
             raise EventbatchError(f"tables: the spec has no table {name!r} {choices(name, spec.tables)}")
-    readers: Readers = {
-        name: TableReader(f"tables.{name}", table, frames.get(name)) for name, table in spec.tables.items()
-    }
-    if spec.samples:
-        readers[SAMPLES] = TableReader("samples", spec.samples, samples)
-        source = readers[SAMPLES].source
-        if spec.samples.split is not None:
-            source.want(spec.samples.split, "samples.split")
-        if spec.samples.id is not None:
-            source.check(spec.samples.id, "samples.id")
-        for column in spec.samples.passthrough:
-            source.check(column, "samples.passthrough")
-    elif samples is not None:
-        raise EventbatchError(
-            "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
-        )
+    readers: Readers = {}
+    for name, table in spec.tables.items():
+        keyed_by = (table.key[0], "key") if table.key else (table.entity or "", "entity")
+        readers[name] = TableReader(f"tables.{name}", table, frames.get(name), *keyed_by)
+    if reader := open_samples(spec, samples):
+        readers[SAMPLES] = reader
 
     origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
     for origin in origins:

@@ -5,7 +5,6 @@ import os
 import re
 import zoneinfo
 from collections.abc import Callable
-from datetime import timedelta
 from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -20,7 +19,6 @@ TypeName = Literal["text", "integer", "float", "boolean"]
 _MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _MICROSECONDS |= {"d": 24 * _MICROSECONDS["h"], "w": 7 * 24 * _MICROSECONDS["h"]}
 _DURATION_PART = r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d|w)\s*"
-_LONGEST_OFFSET = 2**60
 
 
 def microseconds(duration: str) -> int:
@@ -122,88 +120,3 @@ class Rows(FileOptions):
         if self.time_unit and len(given) > 1:
             raise refusal(given[1], "does not go with `time_unit`, which counts from 1970 in UTC. Remove one of them.")
         return self
-
-
-class Ties(Options):
-    """The order of an entity's rows that share a time. With neither key, it is the source's."""
-
-    column: str | None = None
-    shuffle: Integer | None = None
-    """The seed of a shuffle by the rows' content."""
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _spell_out(cls, ties: object) -> object:
-        return {"source": {}, "shuffle": {"shuffle": 0}}.get(ties, {"column": ties}) if isinstance(ties, str) else ties
-
-    @pydantic.model_validator(mode="after")
-    def _check_one(self) -> Self:
-        if self.column is not None and self.shuffle is not None:
-            raise refusal("shuffle", "give `column` or `shuffle`, not both.")
-        return self
-
-
-class Table(Rows):
-    """Events (`entity` and `time`), or one row for each `key`."""
-
-    key: str | None = None
-    entity: str | None = None
-    ties: Ties = Ties()
-    group: str | None = None
-    """Rows that share this column's value, and their entity and time, are one event."""
-
-    @pydantic.model_validator(mode="after")
-    def _check_role(self) -> Self:
-        is_keyed = self.key is not None and self.entity is None and self.time is None
-        is_timed = self.key is None and self.entity is not None and self.time is not None
-        if not (is_keyed or is_timed):
-            raise ValueError("give either `entity` and `time` (a table of events) or `key` (one row for each key).")
-        if self.time is None and (self.group is not None or self.ties != Ties()):
-            raise refusal("ties" if self.group is None else "group", "applies only to events. Remove it.")
-        return self
-
-    @property
-    def key_column(self) -> str:
-        return self.entity or self.key or ""
-
-
-class Samples(Rows):
-    """One row for each sample. With no `time`, a sample sees its entity's whole history."""
-
-    entity: str
-    offset: Integer | str | None = None
-    """Added to every cut-off: a duration such as `24h`, or a number of ticks."""
-    split: str | None = None
-    id: str | None = None
-    passthrough: tuple[str, ...] = ()
-    """Columns that reach `batch.metadata` as they are."""
-
-    @pydantic.field_validator("offset", mode="plain")
-    @classmethod
-    def _check_offset(cls, offset: object) -> int | str | None:
-        if isinstance(offset, timedelta):
-            offset = f"{offset // timedelta(microseconds=1)}us"
-        if offset is None:
-            return None
-        if isinstance(offset, bool) or not isinstance(offset, int | str):
-            raise ValueError(f"expected a duration such as 24h, or a whole number of ticks, got {offset!r}.")
-        if abs(microseconds(offset) if isinstance(offset, str) else offset) > _LONGEST_OFFSET:
-            raise ValueError(f"{offset} is longer than any clock. Shorten it.")
-        return offset
-
-    @pydantic.model_validator(mode="after")
-    def _check_offset_fits_clock(self) -> Self:
-        if self.offset and self.time is None:
-            raise refusal("offset", "there is no `time` column to shift. Add one, or remove this key.")
-        if self.offset and isinstance(self.offset, int) != (self.time_unit == "ticks"):
-            raise refusal("offset", "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
-        return self
-
-    @property
-    def key_column(self) -> str:
-        return self.entity
-
-    @property
-    def shift(self) -> int:
-        """The offset, in microseconds or ticks."""
-        return microseconds(self.offset) if isinstance(self.offset, str) else self.offset or 0

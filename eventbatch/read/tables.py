@@ -6,7 +6,7 @@ from typing import Any
 from eventbatch.backend.columns import Codes
 from eventbatch.backend.protocol import Backend
 from eventbatch.read.keys import read_keys
-from eventbatch.read.options import Samples, Table
+from eventbatch.read.options import Rows
 from eventbatch.read.source import Source
 from eventbatch.read.times import Times, read_times
 
@@ -20,10 +20,9 @@ class RawTable:
 
 
 class TableReader:
-    def __init__(self, place: str, options: Table | Samples, frame: object | None) -> None:
+    def __init__(self, place: str, options: Rows, frame: object | None, key: str, key_place: str) -> None:
         self.source, self._options = Source(place, options, frame), options
-        self._key_place = f"{place}.entity" if options.entity is not None else f"{place}.key"
-        self._key = options.key_column
+        self._key, self._key_place = key, f"{place}.{key_place}"
         self.source.want(self._key, self._key_place)
         if options.time is not None:
             self.source.want(options.time, f"{place}.time")

@@ -3,7 +3,8 @@
 from eventbatch.encodings import Age, Buckets, Calendar, Gap, Hash, Named, Raw, Text, Threshold, Vocabulary, ZScore
 from eventbatch.inputs import Columns, Composite, Markers, Nested, Tokens
 from eventbatch.layouts import Packed, Padded, Rows
-from eventbatch.read.options import Samples, Table, Ties
+from eventbatch.relations.samples import Samples
+from eventbatch.relations.tables import Link, Table, Ties
 from eventbatch.spec.model import SharedIds, Spec
 from eventbatch.targets import Aligned, Label, Masked, MatchingGroup, NextEvent, NextToken, Structured, Views
 
@@ -17,6 +18,7 @@ __all__ = [
     "Gap",
     "Hash",
     "Label",
+    "Link",
     "Markers",
     "Masked",
     "MatchingGroup",

@@ -12,7 +12,9 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.inputs import AnyInput
 from eventbatch.inputs.base import Component
 from eventbatch.options import Options, fingerprint, plain_errors, refusal, rewritten
-from eventbatch.read.options import FileOptions, Samples, Table
+from eventbatch.read.options import FileOptions
+from eventbatch.relations.samples import Samples
+from eventbatch.relations.tables import Table
 from eventbatch.spec import checks, files
 from eventbatch.special_ids import ROLES
 from eventbatch.store.fields import Field

@@ -12,7 +12,6 @@ from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import hash_keys, positions_in, sorted_distinct
-from eventbatch.read.options import Samples
 from eventbatch.read.tables import RawTable
 
 
@@ -78,11 +77,11 @@ def check_complete(table: RawTable, backend: Backend) -> None:
         _refuse_gaps(table.times.present, "samples.time", backend)
 
 
-def read_splits(table: RawTable, options: Samples, backend: Backend) -> dict[str, np.ndarray] | None:
-    if options.split is None:
+def read_splits(table: RawTable, split: str | None, backend: Backend) -> dict[str, np.ndarray] | None:
+    if split is None:
         return None
     with at("samples.split"):
-        column = types.convert(table.columns[options.split], TEXT, backend).as_codes(backend)
+        column = types.convert(table.columns[split], TEXT, backend).as_codes(backend)
     names = sorted_distinct([column.value_counts(backend)[0]])
     splits = column.look_up(positions_in(names, column.dictionary), backend)
     _refuse_gaps(splits >= 0, "samples.split", backend)

@@ -17,7 +17,7 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.randomness import mix64
 from eventbatch.read import types
 from eventbatch.read.clock import Clock
-from eventbatch.read.options import Table
+from eventbatch.relations.tables import Table
 from eventbatch.store.database import Rows
 from eventbatch.store.samples import hash_moments
 

@@ -1,0 +1,82 @@
+"""The part of a spec that declares a table, and its links to others."""
+
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from eventbatch.options import Integer, Options, refusal
+from eventbatch.read.options import Rows
+from eventbatch.relations.where import Where
+
+Names = Annotated[
+    tuple[str, ...],
+    pydantic.Field(min_length=1),
+    pydantic.BeforeValidator(
+        lambda names: (names,) if isinstance(names, str | int) else names, json_schema_input_type=str | list[str]
+    ),
+    pydantic.PlainSerializer(lambda names: names[0] if len(names) == 1 else list(names)),
+]
+"""One column, or several that make a key together."""
+
+
+class Link(Options):
+    """A foreign key. A table's bare name stands for `{table: name}`."""
+
+    table: str
+    columns: Names | None = None
+    """This table's columns that hold the other's key. By default the link's name, or with `many` this table's key."""
+    as_of: Literal["event", "cutoff"] | None = None
+    """Which row to take, where the other table has several versions of a key."""
+    many: Names | None = None
+    """The other table's columns that hold this one's key. The link then gives a list of rows."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, link: object) -> object:
+        return {"table": link} if isinstance(link, str) else link
+
+
+class Linked(Rows):
+    """What a table and the samples have in common, beyond their files."""
+
+    links: dict[str, Link] = pydantic.Field(default_factory=dict)
+    where: Where | None = None
+
+
+class Ties(Options):
+    """The order of an entity's rows that share a time. With neither key, it is the source's."""
+
+    column: str | None = None
+    shuffle: Integer | None = None
+    """The seed of a shuffle by the rows' content."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, ties: object) -> object:
+        return {"source": {}, "shuffle": {"shuffle": 0}}.get(ties, {"column": ties}) if isinstance(ties, str) else ties
+
+    @pydantic.model_validator(mode="after")
+    def _check_one(self) -> Self:
+        if self.column is not None and self.shuffle is not None:
+            raise refusal("shuffle", "give `column` or `shuffle`, not both.")
+        return self
+
+
+class Table(Linked):
+    """Events (`entity` and `time`), or one row for each `key`."""
+
+    key: Names | None = None
+    entity: str | None = None
+    ties: Ties = Ties()
+    group: str | None = None
+    """Rows that share this column's value, and their entity and time, are one event."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_role(self) -> Self:
+        is_keyed = self.key is not None and self.entity is None and self.time is None
+        is_timed = self.key is None and self.entity is not None and self.time is not None
+        if not (is_keyed or is_timed):
+            raise ValueError("give either `entity` and `time` (a table of events) or `key` (one row for each key).")
+        if self.time is None and (self.group is not None or self.ties != Ties()):
+            raise refusal("ties" if self.group is None else "group", "applies only to events. Remove it.")
+        return self
