@@ -28,9 +28,12 @@ class Windows:
     tokens: np.ndarray
     start: np.ndarray
     stop: np.ndarray
+    cutoffs: np.ndarray | None = None
+    times: np.ndarray | None = None
+    tables: np.ndarray | None = None
 
 
-def prepare_with_polars(folder: Path) -> Windows:
+def prepare_with_polars(folder: Path, *, with_times: bool = False) -> Windows:
     parts, next_id = [], 2
     for name in TABLES:
         frame, columns = pl.read_parquet(folder / f"{name}.parquet"), []
@@ -42,6 +45,7 @@ def prepare_with_polars(folder: Path) -> Windows:
         cuts = np.nanquantile(x, np.arange(1, 32) / 32)
         columns.append(pl.Series("x", np.where(np.isnan(x), 32, np.searchsorted(cuts, x)) + next_id, pl.Int32))
         next_id += 33
+        columns += [pl.lit(len(parts), pl.Int64).alias("table")] * with_times
         parts.append(frame.select("user_id", "ts", *columns))
     events = pl.concat(parts).sort("user_id", "ts", maintain_order=True)
     index = events.select("user_id", "ts").with_row_index("row")
@@ -51,7 +55,8 @@ def prepare_with_polars(folder: Path) -> Windows:
     stop = found["row"].to_numpy().astype(np.int64) + 1
     start = np.maximum(stop - MAX_EVENTS, found["first"].to_numpy())
     tokens = events.select(*CATEGORIES, "x").to_numpy(order="c").ravel()
-    return Windows(tokens, FIELDS * start, FIELDS * stop)
+    more = (found["cutoff"], events["ts"], events["table"]) if with_times else ()
+    return Windows(tokens, FIELDS * start, FIELDS * stop, *(np.array(each.to_physical()) for each in more))
 
 
 def shuffled_batches(windows: Windows, rng: np.random.Generator) -> list[np.ndarray]:
