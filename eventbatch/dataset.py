@@ -2,29 +2,36 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import torch
 
-from eventbatch.devices import open_delivery
+from eventbatch import saving
+from eventbatch.devices import open_backend, open_delivery
 from eventbatch.dumps import Dumper, default_dumper
 from eventbatch.errors import EventbatchError, at
+from eventbatch.fitted import Fitted
 from eventbatch.id_lookup import IdLookup
+from eventbatch.loading.contents import Contents
 from eventbatch.loading.loader import Loader
 from eventbatch.loading.options import Batching, Placing
 from eventbatch.loading.planner import Planner
+from eventbatch.packing import pack, pack_spec, unpack
+from eventbatch.spec import Spec
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from eventbatch.backend.protocol import Backend
     from eventbatch.batch import Batch
     from eventbatch.encodings.id_space import Token
-    from eventbatch.fitted import Fitted
     from eventbatch.fitting.state import State
-    from eventbatch.loading.contents import Contents
-    from eventbatch.spec import Spec
+
+KIND = "dataset"
 
 
 class Dataset:
@@ -150,6 +157,35 @@ class Dataset:
         """Return the id of a special role, such as `"mask"` or a marker's."""
         with at(name):
             return self._ids.space(name, None).role_id(role)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the dataset, with its fitted state, to a folder that either backend can load."""
+        saving.save(folder, self._pack())
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str], *, device: str | torch.device = "auto") -> Dataset:
+        """Check every file of a saved dataset or a cache's entry, and open it. No source is read."""
+        saved, backend = saving.load(folder, KIND), open_backend(device)
+        with at(str(folder)):
+            return cls._unpack(saved, backend)
+
+    def _pack(self) -> saving.Saved:
+        contents, spec = self._contents, pack_spec(self.spec)
+        stored = pack({"samples": contents.samples, "built": contents.built}, contents.backend)
+        tree = {"spec": spec, "fitted": self.fitted._pack(), "left_out": self.left_out, **stored}
+        fingerprints = {"spec": self.spec.fingerprint, "fitted": self.fitted.fingerprint}
+        return saving.Saved(KIND, tree, {"spec": spec}, fingerprints, {"samples": len(self), "splits": self.splits})
+
+    @staticmethod
+    def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None) -> Dataset:
+        """`spec` is the caller's own, which still has its paths."""
+        tree = saved.tree
+        spec, fitted = spec or Spec.load(tree["spec"]), Fitted._unpack(tree["fitted"])
+        if fitted.spec.fingerprint == spec.fingerprint:
+            fitted = replace(fitted, spec=spec)
+        samples, built = unpack([tree["samples"], tree["built"]], backend)
+        contents = Contents(samples, backend, built, {"spec": spec, "fitted": fitted})
+        return Dataset(spec, fitted, contents, fitted._state, tree["left_out"])
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

@@ -7,6 +7,7 @@ from typing import Any
 from eventbatch.errors import EventbatchError
 from eventbatch.fitting.state import State
 from eventbatch.options import fingerprint
+from eventbatch.packing import pack, pack_spec, unpack
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 from eventbatch.store.fields import Field
@@ -38,6 +39,13 @@ class Fitted:
     def fingerprint(self) -> str:
         """A hash of what was fitted."""
         return fingerprint([self.clock, self._state.content()])
+
+    def _pack(self) -> dict[str, Any]:
+        return {"spec": pack_spec(self.spec), "clock": self.clock, "state": pack(self._state)}
+
+    @classmethod
+    def _unpack(cls, tree: dict[str, Any]) -> "Fitted":
+        return cls(Spec.load(tree["spec"]), tree["clock"], unpack(tree["state"]))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fitted) and self.fingerprint == other.fingerprint

@@ -40,6 +40,7 @@ class Source:
         self.place, self._options = place, options
         self.files: list[File] = []
         self._wanted: dict[str, str] = {}
+        self._checked: dict[str, None] = {}
         self._parts: list[NamedPart] = []
         rows = options.path if frame is None else frame
         if rows is None:
@@ -71,6 +72,13 @@ class Source:
             raise EventbatchError(
                 f"{place}: {first.label} has no column {name!r} {choices(name, self.names)}{first.hint(name)}"
             )
+        self._checked[name] = None
+
+    def named_columns(self) -> Iterator[pa.Table]:
+        """Yield every column that the spec names, as the source has it."""
+        for part in self._parts:
+            with reading(part.label):
+                yield from part.tables(list(self._checked))
 
     def want(self, name: str, place: str) -> None:
         self.check(name, place)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -79,6 +79,17 @@ def _hash_json(document: object) -> str:
 def content_hash(tree: object) -> str:
     """Hash whatever can be saved. Types and the order of keys count; strides, chunks and sharing do not."""
     return _hash_json(trees.encode(tree, _hash_bulk, str))
+
+
+def hash_stream(stream: IO[bytes]) -> str:
+    """Give what `hash_files` would for a file of these bytes."""
+    blocks, digest, filled = [], hashlib.sha256(), 0
+    while content := stream.read(_BLOCK - filled):
+        digest.update(content)
+        if (filled := filled + len(content)) == _BLOCK:
+            blocks.append(digest.digest())
+            digest, filled = hashlib.sha256(), 0
+    return hashlib.sha256(b"".join([*blocks, digest.digest()])).hexdigest()
 
 
 def _hash_block(path: Path, start: int) -> bytes:

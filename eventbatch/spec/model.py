@@ -80,10 +80,13 @@ class Spec(Options):
         """Return the spec as plain data, with defaults left out."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def without_paths(self) -> "Spec":
+        return self._with_paths(None)
+
     @property
     def fingerprint(self) -> str:
         """A hash of everything but the paths."""
-        return fingerprint(self._with_paths(None).to_dict())
+        return fingerprint(self.without_paths().to_dict())
 
     @property
     def counts_ticks(self) -> bool:

@@ -1,0 +1,63 @@
+"""What decides a prepared dataset entirely, so that a cache is never stale."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
+from typing import Any
+
+from eventbatch import saving
+from eventbatch.encodings import Text
+from eventbatch.errors import EventbatchError, at
+from eventbatch.fitting.state import State
+from eventbatch.pipeline.opening import Readers
+from eventbatch.read.arrow import is_untyped
+from eventbatch.read.files import File
+from eventbatch.read.refusals import reading
+from eventbatch.read.source import Source
+from eventbatch.spec import Spec
+
+
+def cache_of(cache: saving.Cache | str | os.PathLike[str] | None, remote: object) -> saving.Cache | None:
+    if cache is None and remote is None:
+        return None
+    with at("cache"):
+        chosen = saving.Cache.of(cache)
+        if remote is not None and chosen.remote is not None:
+            raise EventbatchError("has a `remote` of its own, and `remote=` is given too. Keep one.")
+        return chosen if remote is None else saving.Cache(**{**dict(chosen), "remote": remote})
+
+
+def _hash_remote(file: File) -> str:
+    with reading(file.label), file.open() as stream:
+        return saving.hash_stream(stream)
+
+
+def _hash_source(source: Source) -> Any:
+    """A file counts by its every byte, and by its name, which gives its format and partitions."""
+    with at(source.place):
+        if not source.files:
+            tables = source.named_columns()
+            return [saving.content_hash([table, list(map(is_untyped, table.schema))]) for table in tables]
+        if all(file.local_path for file in source.files):
+            hashes = saving.hash_files(file.name for file in source.files)
+        else:
+            with ThreadPoolExecutor() as pool:
+                hashes = list(pool.map(_hash_remote, source.files))
+    return saving.content_hash([[file.label for file in source.files], hashes])
+
+
+def hash_sources(spec: Spec, readers: Readers, state: State) -> dict[str, Any]:
+    """Hash the tables, and the tokenizers that the state does not hold already."""
+    hashes = {reader.source.place: _hash_source(reader.source) for reader in readers.values()}
+    for field in (field for fields in spec.fields().values() for field in fields):
+        if isinstance(field.encoding, Text) and field.key not in state.encoders and field.key not in hashes:
+            with at(field.place):
+                if definition := field.encoding.given():
+                    hashes[field.key] = hashlib.sha256(definition.encode()).hexdigest()
+    return hashes
+
+
+def readable_name(given: object, spec: Spec) -> str:
+    """The spec's file name, or else its inputs' names."""
+    return PurePosixPath(given).stem if isinstance(given, str | os.PathLike) else "-".join(spec.inputs)
