@@ -1,5 +1,6 @@
 """The NumPy implementation of `eventbatch.backend.protocol.Backend`."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,9 @@ class CpuBackend:
         return values
 
     download = borrow = send = fetch = upload
+
+    def send_aside(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        return list(arrays)
 
     def keep(self, values: np.ndarray) -> np.ndarray:
         # A view may point into the user's frame, which they are free to change.

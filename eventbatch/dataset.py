@@ -18,8 +18,10 @@ from eventbatch.fitted import Fitted
 from eventbatch.id_lookup import IdLookup
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.loader import Loader
-from eventbatch.loading.options import Batching, Placing
+from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.planner import Planner
+from eventbatch.loading.shard_planner import ShardPlanner
+from eventbatch.loading.shards import Shards
 from eventbatch.packing import pack, pack_spec, unpack
 from eventbatch.spec import Spec
 
@@ -47,7 +49,7 @@ class Dataset:
         """For each table, how many rows had `no_key` and how many `no_time`."""
 
     def __len__(self) -> int:
-        return len(self._contents.samples)
+        return len(self._contents)
 
     def __repr__(self) -> str:
         inputs, targets = list(self.spec.inputs), list(self.spec.targets)
@@ -56,11 +58,11 @@ class Dataset:
     @property
     def splits(self) -> dict[str, int]:
         """The number of samples in each split. Empty where the samples have none."""
-        return {name: len(rows) for name, rows in (self._contents.samples.splits or {}).items()}
+        return self._contents.split_sizes
 
     @property
     def nbytes(self) -> int:
-        """The memory that the dataset takes on its device."""
+        """The memory that the dataset takes on its device, or in all of its shards."""
         return sum(array.nbytes for array in self._contents.arrays())
 
     def loader(
@@ -79,6 +81,8 @@ class Dataset:
         balance: str | None = None,
         max_samples: int | None = None,
         layouts: Mapping[str, Any] | None = None,
+        resident_shards: int = 4,
+        lanes: int = 1,
         rank: int | None = None,
         world_size: int | None = None,
         prefetch: int = 0,
@@ -103,6 +107,8 @@ class Dataset:
             balance: Draw samples so that each class of this label is equally likely.
             max_samples: The most samples in an epoch, over all ranks. With weights, the number to draw.
             layouts: Layouts by input, in place of the spec's.
+            resident_shards: For a store in shards, how many a lane keeps on the device and shuffles together.
+            lanes: For a store in shards, among how many lanes they are dealt: best the number of ranks.
             rank: By default torch.distributed's.
             world_size: By default torch.distributed's.
             prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.
@@ -130,7 +136,12 @@ class Dataset:
         if not isinstance(dumper, Dumper | None):
             raise EventbatchError(f"dumper: expected an eb.dumps.Dumper, got {dumper!r:.60}.")
         delivery = None if device is None else open_delivery(self._contents.backend, device)
-        planner = Planner(self._contents, batching, weights)
+        sharding = Sharding(resident_shards=resident_shards, lanes=lanes)
+        planner = (
+            ShardPlanner(self._contents, batching, sharding, weights)
+            if isinstance(self._contents, Shards)
+            else Planner(self._contents, batching, weights)
+        )
         return Loader(self._contents, planner, placing, delivery, finalizer, dumper or default_dumper())
 
     def vocab_size(self, name: str, field: str | None = None) -> int:

@@ -21,6 +21,7 @@ class GpuBackend:
         self.name = runtime.name
         self.xp = runtime.cupy
         self.send = runtime.device.send
+        self.send_aside = runtime.device.send_aside
         self.fetch = runtime.device.fetch
         self.workspace = partial(arrays.workspace, runtime)
         self.upload = partial(arrays.upload, runtime)

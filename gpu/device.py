@@ -1,7 +1,8 @@
 """One CUDA device, as torch sees it. torch owns all memory that outlives `prepare`."""
 
 import os
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,22 @@ class Device:
         pinned = self.torch.Tensor.pin_memory(host)
         tensor: torch.Tensor = self.torch.Tensor.to(pinned, self._device, non_blocking=True)
         return tensor
+
+    @cached_property
+    def _upload_stream(self) -> Any:
+        """Always the same one, since torch reuses freed memory only on the stream that it came from."""
+        return self.torch.cuda.Stream(self.index)
+
+    def send_aside(self, arrays: Sequence[np.ndarray]) -> list[torch.Tensor]:
+        """Upload through pinned memory. Only the calling thread waits, and then any stream may read the result."""
+        self.refuse_other_processes()
+        try:
+            with self.torch.cuda.device(self.index), self.torch.cuda.stream(self._upload_stream):
+                return [self.send_pinned(torch.from_numpy(np.require(a, requirements=["C", "W"]))) for a in arrays]
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from error
+        finally:
+            self._upload_stream.synchronize()
 
     def fetch(self, tensor: torch.Tensor) -> np.ndarray:
         values: np.ndarray = self.torch.Tensor.cpu(tensor).numpy()

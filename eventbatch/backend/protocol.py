@@ -51,6 +51,9 @@ class Backend(Protocol):
     def send(self, values: np.ndarray) -> Kept:
         """Upload and keep in one step, with no workspace."""
 
+    def send_aside(self, arrays: Sequence[np.ndarray]) -> list[Kept]:
+        """Send on a stream of its own, while other threads' work goes on. With no room, raise `MemoryError`."""
+
     def fetch(self, values: Kept) -> np.ndarray: ...
 
     def read_parquet(self, path: Path, schema: pa.Schema) -> dict[str, Column]:

@@ -31,6 +31,13 @@ class Contents:
         self.samples, self.backend, self._made_by = samples, backend, made_by
         self._built: Built | None = built
 
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    @property
+    def split_sizes(self) -> dict[str, int]:
+        return {name: len(rows) for name, rows in (self.samples.splits or {}).items()}
+
     def close(self) -> None:
         self._built = None
 

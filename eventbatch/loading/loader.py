@@ -1,7 +1,7 @@
 """`Loader`: passes over a dataset, and where in them the training run stands."""
 
 import time
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import Any, Self
@@ -13,13 +13,14 @@ from eventbatch.batch import Batch, nest
 from eventbatch.devices import Delivery
 from eventbatch.dumps import Dumper
 from eventbatch.errors import EventbatchError
-from eventbatch.loading.assembler import Assembler
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Placing
-from eventbatch.loading.plan import deal, step_count
+from eventbatch.loading.plan import step_count
 from eventbatch.loading.planner import Planner
 from eventbatch.loading.position import Position, Positioned
+from eventbatch.loading.shard_planner import ShardPlanner
+from eventbatch.loading.shares import Share
 from eventbatch.loading.state import State
 
 
@@ -41,7 +42,7 @@ class Loader(Positioned):
     def __init__(
         self,
         contents: Contents,
-        planner: Planner,
+        planner: Planner | ShardPlanner,
         placing: Placing,
         delivery: Delivery | None,
         finalizer: Callable[[Batch], Any] | None,
@@ -63,13 +64,13 @@ class Loader(Positioned):
 
     def _steps_from(self, cursor: int) -> int:
         _, world_size = self._placing.rank_and_world_size()
-        batches = len(self._planner.plan(self.epoch)) - cursor
+        batches = self._planner.count(self.epoch) - cursor
         return step_count(batches, world_size, drop_last=self._planner.options.drop_last)
 
     def skip(self, steps: int) -> Self:
         """Make the next pass, of whichever epoch, start after `steps` steps. For trainers that save only a count."""
         self._position = self._position.skipping(steps, self._placing.rank_and_world_size()[1])
-        self._position.cursor = min(self._position.cursor, len(self._planner.plan(self.epoch)))
+        self._position.cursor = min(self._position.cursor, self._planner.count(self.epoch))
         return self
 
     def set_epoch(self, epoch: int) -> None:
@@ -83,7 +84,7 @@ class Loader(Positioned):
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from `state`."""
         checked = State.read(state, like=self._state())
-        batches = len(self._planner.plan(checked.epoch))
+        batches = self._planner.count(checked.epoch)
         if checked.cursor > batches:
             raise EventbatchError(f"the state is damaged: its cursor is {checked.cursor}, of {batches} batches.")
         self._position = self._position.resumed(checked.epoch, checked.cursor)
@@ -99,36 +100,35 @@ class Loader(Positioned):
         options, (rank, world_size) = self._planner.options, self._placing.rank_and_world_size()
         # The pass moves its own position, so that one left half done cannot disturb a later one.
         position = self._position = self._position.for_next_pass()
-        epoch, whole = position.epoch, self._planner.plan(position.epoch)
-        plan, fillers = deal(whole, position.cursor, rank, world_size, drop_last=options.drop_last)
-        if len(plan):
-            assembler = Assembler(self._contents, plan, self._planner.layouts, options.seed, epoch)
+        epoch, total = position.epoch, self._planner.count(position.epoch)
+        share = self._planner.share(epoch, position.cursor, rank, world_size)
+        if count := len(share.fillers):
             first_step = epoch * len(self) + position.cursor // world_size
             planning = time.perf_counter() - began
-            with closing(self._steps(assembler, len(plan))) as steps, self._dumper.nested():
+            with closing(self._steps(share)) as steps, self._dumper.nested():
                 for step, tensors in enumerate(steps):
-                    rows = plan.rows[plan.edges[step] : plan.edges[step + 1]]
+                    made = share.take(step)
                     metadata = HostMetadata(
-                        self._contents, rows, options.split, epoch, first_step + step, fillers[step]
+                        made.contents, made.rows, options.split, epoch, first_step + step, share.fillers[step]
                     )
-                    batch = nest(tensors | assembler.constants(step), metadata)
+                    batch = nest(tensors | made.constants, metadata)
                     self._dumper.step, self._dumper.rank = metadata.step, rank if world_size > 1 else None
                     self._dumper.dump("batch", batch, split=options.split)
                     item = self._finalizer(batch) if self._finalizer else batch
-                    position.advance(min(position.cursor + world_size, len(whole)), is_last=step == len(plan) - 1)
+                    position.advance(min(position.cursor + world_size, total), is_last=step == count - 1)
                     waited = time.perf_counter() - began
-                    self.last_batch_profile = BatchProfile(planning, assembler.seconds.pop(step), waited)
+                    self.last_batch_profile = BatchProfile(planning, made.seconds, waited)
                     yield item
                     began, planning = time.perf_counter(), 0.0
-                    if step < len(plan) - 1:
+                    if step < count - 1:
                         self._contents.refuse_if_closed()
         if position is self._position:
             self._position = position.next_epoch()
 
-    def _steps(self, assembler: Assembler, count: int) -> Generator[Tensors, None, None]:
+    def _steps(self, share: Share) -> Generator[Tensors, None, None]:
         depth = self._placing.prefetch
-        steps: Iterator[Tensors] = map(assembler.tensors, range(count))
         with ExitStack() as stack:
+            steps = stack.enter_context(closing(share.tensors))
             if depth:
                 steps = stack.enter_context(closing(self._contents.backend.prefetch(steps, depth)))
             if self._delivery:

@@ -26,7 +26,9 @@ class HostMetadata(Mapping[str, Any]):
         tiles = {} if samples.tiles is None else {"tile": samples.tiles[rows].tolist}
         return tiles | {
             "is_filler": lambda: self.is_filler,
-            "sample_id": lambda: in_table.tolist() if samples.ids is None else samples.ids.take(in_table).to_pylist(),
+            "sample_id": lambda: (
+                samples.numbered(rows).tolist() if samples.ids is None else samples.ids.take(in_table).to_pylist()
+            ),
             "entity_id": lambda: samples.entity_keys.take(samples.entities[rows]).to_pylist(),
             "cutoff": lambda: None if samples.cutoffs is None else samples.cutoffs[rows].tolist(),
             "time_unit": lambda: samples.clock,

@@ -33,6 +33,13 @@ class Batching(Options):
         return self
 
 
+class Sharding(Options):
+    """The options that order the batches of a store in shards."""
+
+    resident_shards: Count = 4
+    lanes: Count = 1
+
+
 class Placing(Options):
     """The options that decide only who makes which batch, and when."""
 

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.layouts.base import Layout
 from eventbatch.loading import sampling
+from eventbatch.loading.assembler import Assembler
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.even_epochs import EvenEpochs
 from eventbatch.loading.options import Batching
-from eventbatch.loading.plan import Plan, plan_epoch
+from eventbatch.loading.plan import Plan, deal, plan_epoch
+from eventbatch.loading.shares import Share, Step
 from eventbatch.store.parts import Sizing
 
 _log = logging.getLogger("eventbatch")
@@ -35,6 +37,18 @@ class Planner:
         if self._latest is None or self._latest[0] != epoch:
             self._latest = epoch, self._plan(epoch)
         return self._latest[1]
+
+    def count(self, epoch: int) -> int:
+        return len(self.plan(epoch))
+
+    def share(self, epoch: int, cursor: int, rank: int, world_size: int) -> Share:
+        """Return a rank's steps, from the batch `cursor` on."""
+        plan, fillers = deal(self.plan(epoch), cursor, rank, world_size, drop_last=self.options.drop_last)
+        if not len(plan):
+            return Share.empty()
+        assembler = Assembler(self._contents, plan, self.layouts, self.options.seed, epoch)
+        tensors = (assembler.tensors(step) for step in range(len(plan)))
+        return Share(fillers, tensors, partial(Step.of, self._contents, plan, assembler))
 
     @cached_property
     def _plan(self) -> Callable[[int], Plan]:
@@ -69,13 +83,14 @@ class Planner:
                 f"or lower inputs.{name}.max_events."
             )
 
-    def _warn_of_empty_batches(self) -> None:
+    def count_empty(self) -> int:
+        """Count the samples that bucketing could put in a batch with no label at all."""
         if self._sizing and self.options.bucket and self._contents.sequences[self._length_input or ""].has_labels:
-            empty = np.count_nonzero(self._sizing.lengths[self._rows] == 0)
-            if empty:
-                _log.warning(
-                    "%d samples have no tokens. Bucketing can make a batch of only those, whose loss is NaN", empty
-                )
+            return int(np.count_nonzero(self._sizing.lengths[self._rows] == 0))
+        return 0
+
+    def _warn_of_empty_batches(self) -> None:
+        warn_of_empty_batches(self.count_empty())
 
     def _checked_layouts(self) -> dict[str, Layout]:
         histories = self._contents.sequences
@@ -111,11 +126,10 @@ class Planner:
         return sizing
 
     def _checked_weights(self, given: object | None) -> np.ndarray | None:
-        weights = None if given is None else sampling.given_weights(given, self._contents, self._rows)
-        if self.options.balance is not None:
-            if weights is not None:
-                raise EventbatchError("give `weights` or `balance`, not both.")
-            weights = sampling.balancing_weights(self.options.balance, self._contents, self._rows)
-        if weights is not None and len(weights) and not weights.any():
-            raise EventbatchError("every sample of this split has the weight 0, so none can be drawn.")
-        return weights
+        weights = sampling.weights_of(given, self.options.balance, [(self._contents, self._rows)])
+        return weights[0] if weights else None
+
+
+def warn_of_empty_batches(count: int) -> None:
+    if count:
+        _log.warning("%d samples have no tokens. Bucketing can make a batch of only those, whose loss is NaN", count)

@@ -48,7 +48,7 @@ def available_bytes(root: Path = Path("/")) -> int | None:
     return min(limits, default=None)
 
 
-def _in_units(size: int) -> str:
+def in_units(size: int) -> str:
     power = min(max(size.bit_length() - 1, 0) // 10, 5)
     return f"{round(size / 1024**power, 1):g} {('bytes', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB')[power]}"
 
@@ -58,5 +58,5 @@ def check_fits(needed: int, task: str, remedy: str, *, free: int | None = None) 
     free = available_bytes() if free is None else free
     if free is not None and needed > free:
         raise EventbatchError(
-            f"{task} needs about {_in_units(int(needed))} of memory, and {_in_units(int(free))} is free. {remedy}"
+            f"{task} needs about {in_units(int(needed))} of memory, and {in_units(int(free))} is free. {remedy}"
         )

@@ -33,12 +33,19 @@ class SampleIndex:
     """Each sample's row in the samples table, where that is not its own number. `ids` and `passthrough` go by it."""
     tiles: np.ndarray | None = None
     """Each sample's number among those that a stride made of one row."""
+    numbers: np.ndarray | None = None
+    """In a shard, whose table is a part of the whole: each sample's row in the whole."""
+
+    def numbered(self, rows: np.ndarray) -> np.ndarray:
+        return self.in_table(rows) if self.numbers is None else self.numbers[rows]
 
     def in_table(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.table_rows is None else self.table_rows[rows]
 
     @property
     def table_length(self) -> int:
+        if self.numbers is not None:
+            return int(self.numbers.max(initial=-1)) + 1
         return len(self) if self.table_rows is None else int(self.table_rows.max(initial=-1)) + 1
 
     def __len__(self) -> int:
@@ -58,6 +65,7 @@ class SampleIndex:
     def describe(self, row: int) -> str:
         number = row if self.table_rows is None else int(self.table_rows[row])
         known_as = "" if self.ids is None else f"id {self.ids[number].as_py()!r}, "
+        number = number if self.numbers is None else int(self.numbers[row])
         return f"sample {number} ({known_as}entity {self.entity_keys[self.entities[row]].as_py()!r})"
 
 

@@ -35,7 +35,7 @@ class Stream:
         self.seen: dict[int, int] = {self.handle: 0}
 
     def wait(self, seen: dict[int, int]) -> None:
-        self.seen |= {handle: max(tick, self.seen.get(handle, 0)) for handle, tick in seen.items()}
+        self.seen |= {handle: max(tick, self.seen.get(handle, 0)) for handle, tick in seen.copy().items()}
 
 
 @dataclass(eq=False)
