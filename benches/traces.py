@@ -24,6 +24,7 @@ USUAL_TOKENS = 100_000
 """The usual method is timed on the first requests only, as a whole trace would take it minutes."""
 CHARACTERS_A_TOKEN = 6
 MOONCAKE_BLOCK = 512
+BATCH_TOKENS = 2**15
 
 
 def usual_prompts(counts: Iterable[int], tokenizer: Tokenizer) -> Iterator[str]:
@@ -38,6 +39,14 @@ def usual_prompts(counts: Iterable[int], tokenizer: Tokenizer) -> Iterator[str]:
         yield tokenizer.decode(ids[:count])
 
 
+def packed_ids(trace: traces.Trace) -> Iterator[np.ndarray]:
+    """Each request's ids, from the NumPy backend's packed batches."""
+    budget = max(trace.summary().prompt_tokens.most, BATCH_TOKENS)
+    for batch in trace.loader(device="cpu", max_tokens=budget, layout="packed"):
+        tokens = batch.inputs["prompt"]
+        yield from np.split(tokens["ids"].numpy(), tokens["offsets"][1:-1].numpy())
+
+
 def speeds(trace: traces.Trace, tokenizer: Tokenizer) -> list[str]:
     counts = np.array([row["prompt_tokens_count"] for row in trace])
     first = counts[: counts.cumsum().searchsorted(USUAL_TOKENS) + 1].tolist()
@@ -45,6 +54,7 @@ def speeds(trace: traces.Trace, tokenizer: Tokenizer) -> list[str]:
         "usual": lambda: drain(usual_prompts(first, tokenizer)),
         "in order": partial(drain, trace),
         "by index": lambda: drain(trace[index] for index in range(len(trace))),
+        "ids": lambda: drain(packed_ids(trace)),
     }
     seconds = median_seconds(contenders, rounds=3)
     usual = sum(first) / seconds.pop("usual")
@@ -90,7 +100,8 @@ def exactness(path: Path, trace: traces.Trace, tokenizer: Tokenizer) -> list[str
         ids.append(np.array(tokenizer.encode_batch_fast([row["prompt"]], add_special_tokens=False)[0].ids, np.int32))
         exact += len(ids[-1]) == row["prompt_tokens_count"]
     as_recorded = np.equal(longest_shared(ids), recorded_reuse(path, len(trace))).sum()
-    return [f"{exact}/{len(trace)}", f"{as_recorded}/{len(trace)}"]
+    as_batched = sum(np.array_equal(*pair) for pair in zip(ids, packed_ids(trace), strict=True))
+    return [f"{count}/{len(trace)}" for count in (exact, as_recorded, as_batched)]
 
 
 def main() -> None:
@@ -99,18 +110,21 @@ def main() -> None:
     parser.add_argument("--tokenizer", action="append", help="By default gpt2, BERT and T5.")
     parser.add_argument("--verify", action="store_true", help="Tokenise every prompt, in place of timing.")
     arguments = parser.parse_args()
-    figures = ("exact length", "recorded reuse") if arguments.verify else ("usual", "in order", "by index")
+    checks, contenders = ("exact length", "recorded reuse", "same ids"), ("usual", "in order", "by index", "ids")
+    figures = checks if arguments.verify else contenders
     title = "Requests" if arguments.verify else "Million tokens a CPU second (goal: 50x the usual method)"
     table = Table("trace", "tokenizer", "open, s", *figures, title=title)
     for name in arguments.tokenizer or TOKENIZERS:
         tokenizer = Tokenizer.from_pretrained(name)
+        # Given a name, `open` loads a tokenizer of its own, so the one that judges it has had no part in the prompts.
+        given = name if arguments.verify else tokenizer
         for path in sorted([*arguments.folder.glob("*.jsonl"), *arguments.folder.glob("*.csv")]):
             began = time.process_time()
-            trace = traces.open(path, tokenizer=tokenizer)
+            trace = traces.open(path, tokenizer=given)
             opening = time.process_time() - began
             results = exactness(path, trace, tokenizer) if arguments.verify else speeds(trace, tokenizer)
             table.add_row(trace.format, name.split("/")[-1], f"{opening:.2f}", *results)
-    Console().print(table)
+    Console(width=120).print(table)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import Column
-from eventbatch.cpu_fallback import arrays, columns, prefetch, tracks, windows
+from eventbatch.cpu_fallback import arrays, columns, prefetch, prompts, tracks, windows
 
 
 class CpuBackend:
@@ -24,6 +24,7 @@ class CpuBackend:
     find_stops = staticmethod(windows.find_stops)
     gather_track = staticmethod(tracks.gather_track)
     gather_samples = staticmethod(columns.gather_samples)
+    gather_prompts = staticmethod(prompts.gather_prompts)
     prefetch = staticmethod(prefetch.prefetch)
 
     def workspace(self) -> AbstractContextManager[None]:

@@ -12,7 +12,6 @@ import torch
 
 from eventbatch import saving
 from eventbatch.devices import open_backend, open_delivery
-from eventbatch.dumps import Dumper, default_dumper
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitted import Fitted
 from eventbatch.id_lookup import IdLookup
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
     from eventbatch.backend.protocol import Backend
     from eventbatch.batch import Batch
+    from eventbatch.dumps import Dumper
     from eventbatch.encodings.id_space import Token
     from eventbatch.fitting.state import State
 
@@ -131,10 +131,6 @@ class Dataset:
             layouts=cast(Any, layouts or {}),
         )
         placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
-        if not (finalizer is None or callable(finalizer)):
-            raise EventbatchError(f"finalizer: expected a function of a batch, got {finalizer!r:.60}.")
-        if not isinstance(dumper, Dumper | None):
-            raise EventbatchError(f"dumper: expected an eb.dumps.Dumper, got {dumper!r:.60}.")
         delivery = None if device is None else open_delivery(self._contents.backend, device)
         sharding = Sharding(resident_shards=resident_shards, lanes=lanes)
         planner = (
@@ -142,7 +138,7 @@ class Dataset:
             if isinstance(self._contents, Shards)
             else Planner(self._contents, batching, weights)
         )
-        return Loader(self._contents, planner, placing, delivery, finalizer, dumper or default_dumper())
+        return Loader(self._contents, planner, placing, delivery, finalizer, dumper)
 
     def vocab_size(self, name: str, field: str | None = None) -> int:
         """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array
-from eventbatch.gpu import arrays, columns, prefetch, tracks, windows
+from eventbatch.gpu import arrays, columns, prefetch, prompts, tracks, windows
 from eventbatch.gpu.reading import CudfReader
 from eventbatch.gpu.runtime import Runtime
 
@@ -33,6 +33,7 @@ class GpuBackend:
         self.find_stops = partial(windows.find_stops, runtime)
         self.gather_track = partial(tracks.gather_track, runtime)
         self.gather_samples = partial(columns.gather_samples, runtime)
+        self.gather_prompts = partial(prompts.gather_prompts, runtime)
         self.prefetch = partial(prefetch.prefetch, runtime.device)
         self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None
 

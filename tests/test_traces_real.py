@@ -60,8 +60,6 @@ def test_a_name_gives_the_prompts_of_its_tokenizer(tmp_path):
 def test_real_prompts_share_what_their_trace_records(real_data, name):
     tokenizer, path = published(name), real_data / "traces" / MOONCAKE
     trace, rows = eb.traces.open(path, tokenizer=tokenizer), list(map(json.loads, path.read_text().splitlines()))
-    after_the_first_block = {row["hash_ids"][1]: index for index, row in enumerate(rows) if len(row["hash_ids"]) > 1}
-    assert len({trace.token_ids(index)[512] for index in after_the_first_block.values()}) == 1441
     short = sorted((row["hash_ids"], index) for index, row in enumerate(rows) if 1024 < row["input_length"] < 4000)
     pairs = [(a, b) for (ids, a), (others, b) in itertools.pairwise(short) if ids[:2] == others[:2]][:8]
     assert len(pairs) == 8
@@ -70,5 +68,12 @@ def test_real_prompts_share_what_their_trace_records(real_data, name):
         assert list(map(len, prompts)) == [rows[index]["input_length"] for index in pair]
         blocks = common_start(*(rows[index]["hash_ids"] for index in pair))
         assert common_start(*prompts) == min(512 * blocks, *map(len, prompts))
-    azure = eb.traces.open(real_data / "traces" / AZURE, tokenizer=tokenizer)
-    assert len({azure.token_ids(index)[0] for index in range(2000)}) == 2000
+
+
+def test_real_prompts_part_at_the_first_token_that_they_do_not_share(real_data):
+    tokenizer = published(NAMES[2])
+    for file, place, distinct in [(MOONCAKE, 512, 1441), (AZURE, 0, 2000)]:
+        trace = eb.traces.open(real_data / "traces" / file, tokenizer=tokenizer)
+        batches = (batch.inputs["prompt"] for batch in trace.loader(device="cpu", batch_size=4, layout="packed"))
+        found = (batch["ids"][batch["offsets"][:-1][batch["lengths"] > place] + place].tolist() for batch in batches)
+        assert len(set(itertools.chain(*found))) == distinct

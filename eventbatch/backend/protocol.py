@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import torch
 
     from eventbatch.backend.columns import Column
+    from eventbatch.backend.prompts import Prompting
     from eventbatch.backend.stores import Address, Entries, StoredColumn
     from eventbatch.backend.tracks import Gathering
 
@@ -77,6 +78,8 @@ class Backend(Protocol):
     def gather_track(self, gathering: Gathering) -> Gather: ...
 
     def gather_samples(self, columns: Sequence[StoredColumn], entries: Entries) -> Gather: ...
+
+    def gather_prompts(self, prompting: Prompting) -> Gather: ...
 
     def prefetch(self, steps: Iterator[Tensors], depth: int) -> Generator[Tensors, None, None]:
         """Yield `steps`, making up to `depth` of them ahead of the caller."""

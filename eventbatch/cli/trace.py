@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def trace(
-    file: Annotated[Path, typer.Argument(help="A trace of LLM requests.")],
+    file: Annotated[str, typer.Argument(help="A trace of LLM requests: a file, a glob or a URL.")],
     tokenizer: Annotated[str, typer.Option(help="A Hugging Face name, its folder or its tokenizer.json.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A .jsonl or .parquet file to write.")] = None,
     format: Annotated[str, typer.Option(help="auto, minimal, mooncake, bailian, azure or burstgpt.")] = "auto",
@@ -24,6 +24,7 @@ def trace(
     start: Annotated[float, typer.Option(help="Keep the requests from this second of the trace on.")] = 0.0,
     end: Annotated[float | None, typer.Option(help="Keep the requests before this second.")] = None,
     passthrough: Annotated[list[str] | None, typer.Option(help="A column to keep. May be repeated.")] = None,
+    cache: Annotated[Path | None, typer.Option(help="A folder that keeps the trace once it is read.")] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="An option of the format or the reader, such as time_unit=ms."),
@@ -35,11 +36,11 @@ def trace(
 
     if output:
         writer_for(output)
-        if output.exists() and file.exists() and output.samefile(file):
+        if output.exists() and Path(file).exists() and output.samefile(file):
             raise EventbatchError(f"--output: {output} is the trace itself. Name another file.")
     arguments: dict[str, Any] = {"tokenizer": tokenizer, "format": format, "seed": seed, "salt": True}
     arguments |= {"special_tokens": special_tokens, "passthrough": passthrough or ()}
-    arguments |= {"time_scale": time_scale, "start": start, "end": end}
+    arguments |= {"time_scale": time_scale, "start": start, "end": end, "cache": cache}
     options = dict(map(_setting, settings or ()))
     if clashes := sorted(options.keys() & {"path", *arguments}):
         raise EventbatchError(f"--set: {clashes[0]} is no option of a format. See --help for how to give it.")

@@ -4,7 +4,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Any, ClassVar
 
-from eventbatch.dataset import Dataset
 from eventbatch.errors import EventbatchError, at
 from eventbatch.loaders.base import ConfiguredLoader, LoaderOptions, Processing
 from eventbatch.loaders.combining import combine, combined_length
@@ -35,8 +34,8 @@ class DeviceLoader(ConfiguredLoader, Positioned):
     options_type: ClassVar[type[LoaderOptions]] = DeviceOptions
 
     def __init__(self, options: DeviceOptions, datasets: Sequence[Any], process: Processing, seed: int) -> None:
-        if not all(isinstance(dataset, Dataset) for dataset in datasets):
-            raise EventbatchError("takes datasets from prepare(). For others, use the kind `pytorch`.")
+        if not all(callable(getattr(dataset, "loader", None)) for dataset in datasets):
+            raise EventbatchError("takes datasets from prepare(), and traces. For others, use the kind `pytorch`.")
         seed = options.seed if "seed" in options.model_fields_set else seed
         super().__init__(options.model_copy(update={"seed": seed}), datasets, process, seed)
         self._position = Position.start(options.epoch)

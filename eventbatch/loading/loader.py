@@ -11,7 +11,7 @@ import torch
 from eventbatch.backend.protocol import Tensors
 from eventbatch.batch import Batch, nest
 from eventbatch.devices import Delivery
-from eventbatch.dumps import Dumper
+from eventbatch.dumps import Dumper, default_dumper
 from eventbatch.errors import EventbatchError
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.metadata import HostMetadata
@@ -46,10 +46,14 @@ class Loader(Positioned):
         placing: Placing,
         delivery: Delivery | None,
         finalizer: Callable[[Batch], Any] | None,
-        dumper: Dumper,
+        dumper: Dumper | None,
     ) -> None:
+        if not (finalizer is None or callable(finalizer)):
+            raise EventbatchError(f"finalizer: expected a function of a batch, got {finalizer!r:.60}.")
+        if not isinstance(dumper, Dumper | None):
+            raise EventbatchError(f"dumper: expected an eb.dumps.Dumper, got {dumper!r:.60}.")
         self._contents, self._planner, self._placing = contents, planner, placing
-        self._delivery, self._finalizer, self._dumper = delivery, finalizer, dumper
+        self._delivery, self._finalizer, self._dumper = delivery, finalizer, dumper or default_dumper()
         self._position = Position.start(planner.options.epoch)
         self.last_batch_profile: BatchProfile | None = None
 

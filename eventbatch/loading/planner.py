@@ -80,7 +80,7 @@ class Planner:
             sample = self._contents.samples.describe(int(self._rows[over[0]]))
             raise EventbatchError(
                 f"{sample} takes {slots[over[0]]:,} slots of {name!r}, over the {advice} to {slots.max():,}, "
-                f"or lower inputs.{name}.max_events."
+                f"or {self._contents.sequences[name].how_to_shorten(name)}."
             )
 
     def count_empty(self) -> int:

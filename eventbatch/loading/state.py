@@ -9,6 +9,7 @@ from eventbatch.options import Natural, Options, plain_errors
 _VERSION = 1
 
 _MEANINGS = {"spec": "another spec", "fitted": "another fitted state", "data": "other data"}
+_MEANINGS |= {"trace": "another trace, tokenizer or options"}
 
 
 class State(Options):
@@ -28,7 +29,7 @@ class State(Options):
         if state is None:
             raise EventbatchError(f"the state has format {version}, newer than {_VERSION}. Upgrade eventbatch.")
         differences = [
-            meaning for key, meaning in _MEANINGS.items() if state.fingerprints.get(key) != like.fingerprints[key]
+            meaning for key, meaning in _MEANINGS.items() if state.fingerprints.get(key) != like.fingerprints.get(key)
         ]
         differences += [
             f"{key}={state.batching.get(key)!r} (now {value!r})"

@@ -103,6 +103,9 @@ class Sequences(Part):
     def check(self, layout: Layout) -> None:
         """Refuse a layout that cannot hold it."""
 
+    def how_to_shorten(self, name: str) -> str:
+        return f"lower inputs.{name}.max_events"
+
 
 @dataclass(frozen=True)
 class Built:

@@ -9,11 +9,12 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.options import plain_errors
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
+from eventbatch.saving import Cache
+from eventbatch.traces.caching import cached_requests
 from eventbatch.traces.checking import Checker
 from eventbatch.traces.formats import Format, format_named, recognise
 from eventbatch.traces.prompts import Prompts
 from eventbatch.traces.replay import Replay, ReplayOptions
-from eventbatch.traces.requests import read_requests
 from eventbatch.traces.tokenizer import Tokenizer
 from eventbatch.traces.trace import Trace
 from eventbatch.traces.vocabulary import find_vocabulary
@@ -32,6 +33,7 @@ def open(
     end: float | None = None,
     passthrough: Sequence[str] = (),
     file_format: str | None = None,
+    cache: Cache | str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> Trace:
     """Read and check a trace, and return its requests in time order.
@@ -49,6 +51,7 @@ def open(
         end: Keep the requests before this second.
         passthrough: Columns of the file that each row keeps.
         file_format: A table's `format`, such as `csv`, where the file's name and bytes do not show it.
+        cache: A folder or a `Cache`, which keeps the trace as it is once read and checked.
         options: The format's, such as `time`, `time_unit` and `block_size`, and the reader's, such as `separator`.
     """
     replaying = ReplayOptions(
@@ -60,6 +63,8 @@ def open(
         end=end,
         passthrough=cast(Any, passthrough),
     )
+    with at("cache"):
+        cache = Cache.of(cache)
     options["format"] = file_format
     source = _open_source(path, options)
     name = recognise(source.names) if format == "auto" else format
@@ -71,7 +76,7 @@ def open(
         with at("tokenizer"):
             encoder = Tokenizer(tokenizer)
             vocabulary, is_proved = find_vocabulary(encoder, special_tokens=replaying.special_tokens)
-        requests = read_requests(source, form, replaying.passthrough, len(vocabulary))
+        requests = cached_requests(cache, source, name, form, replaying.passthrough, len(vocabulary))
         checker = None if is_proved else Checker(encoder, vocabulary, replaying.special_tokens)
         replay = Replay(name, requests, Prompts(requests.input_counts, requests.blocks, vocabulary, checker), replaying)
     return Trace(replay, replay.window)

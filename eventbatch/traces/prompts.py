@@ -2,14 +2,16 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from eventbatch.backend.prompts import Wording
+from eventbatch.backend.words import choose_words, token_ids
 from eventbatch.ragged import running_totals
 from eventbatch.traces.blocks import Blocks
 from eventbatch.traces.checking import Checker
 from eventbatch.traces.vocabulary import Vocabulary
-from eventbatch.traces.words import choose_words
 
 _log = logging.getLogger("eventbatch")
 
@@ -20,7 +22,10 @@ _TOKENS_AT_ONCE = 2**14
 class Prompts:
     def __init__(self, counts: np.ndarray, blocks: Blocks, vocabulary: Vocabulary, checker: Checker | None) -> None:
         self.blocks, self.vocabulary, self.checker = blocks, vocabulary, checker
-        self._specials = len(vocabulary.before) + len(vocabulary.after)
+        before, after = vocabulary.before, vocabulary.after
+        ids = np.append(vocabulary.ids, np.array(before + after, np.int32))
+        self._wording = Wording(blocks.ids, blocks.edges[:-1], ids, blocks.size, len(before), len(after))
+        self._specials = len(before) + len(after)
         self.lengths = np.maximum(counts, self._specials)
         if short := np.count_nonzero(counts < self._specials):
             _log.warning(
@@ -33,10 +38,12 @@ class Prompts:
 
     def token_ids(self, rows: np.ndarray, key: np.uint64) -> np.ndarray:
         """Return the prompts' ids, end to end."""
-        vocabulary, (words, edges) = self.vocabulary, self._words(rows, key)
-        before, after = (np.array(ids, np.int32) for ids in (vocabulary.before, vocabulary.after))
-        texts = np.split(vocabulary.ids[words], edges[1:-1])
-        return np.concatenate([part for text in texts for part in (before, text, after)])
+        return token_ids(self._wording, self._words(rows, key)[0], self.lengths[rows])
+
+    def wording_of(self, rows: np.ndarray) -> Wording:
+        """Return the wording whose prompt `i` is `rows[i]`. It holds their blocks only."""
+        blocks = self.blocks.select(rows)
+        return replace(self._wording, codes=blocks.ids, starts=blocks.edges[:-1])
 
     def in_runs(self, rows: range) -> Iterator[np.ndarray]:
         """Cut `rows` into runs that are worth making at once. The checked route gains nothing by that."""
@@ -47,18 +54,7 @@ class Prompts:
             rows = rows[min(count, len(ahead)) :]
 
     def _words(self, rows: np.ndarray, key: np.uint64) -> tuple[np.ndarray, np.ndarray]:
-        vocabulary, blocks, lengths = self.vocabulary, self.blocks, self.lengths[rows]
-        around = len(vocabulary.before), len(vocabulary.after)
-        lengths = np.where(lengths > self._specials, lengths, around[1])
-        words = choose_words(
-            blocks.ids,
-            blocks.edges[rows],
-            lengths,
-            block_size=blocks.size,
-            around=around,
-            words=len(vocabulary),
-            key=key,
-        )
+        words = choose_words(self._wording, rows, self.lengths[rows], key)
         edges = running_totals(self.lengths[rows] - self._specials)
         if self.checker:
             for prompt in np.split(words, edges[1:-1]):

@@ -61,7 +61,7 @@ class Replay:
     def key(self, epoch: int) -> np.uint64:
         epoch, latest = epoch if self.options.salt else 0, self._latest_key
         if latest[0] != epoch:
-            latest = self._latest_key = epoch, epoch_key(self.options.seed, epoch, Purpose.MASK)
+            latest = self._latest_key = epoch, epoch_key(self.options.seed, epoch, Purpose.PROMPTS)
         return latest[1]
 
     def rows(self, rows: np.ndarray, epoch: int) -> list[Row]:

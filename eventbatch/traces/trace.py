@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +15,20 @@ import pyarrow as pa
 from eventbatch.errors import EventbatchError, at
 from eventbatch.loading.options import Placing
 from eventbatch.options import Natural, Options, fingerprint, plain_errors
+from eventbatch.traces.batches import token_loader
 from eventbatch.traces.blocks import UNBROKEN
 from eventbatch.traces.epoch import SharedEpoch
 from eventbatch.traces.replay import Replay
 from eventbatch.traces.summary import Summary
 from eventbatch.traces.writing import Row, write_rows
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import ArrayLike
+
+    from eventbatch.batch import Batch
+    from eventbatch.dumps import Dumper
+    from eventbatch.loading.loader import Loader
 
 _VERSION = 1
 
@@ -75,6 +84,9 @@ class Trace:
             raise IndexError(f"request {index} of a trace of {len(self):,}")
         return self._rows[index]
 
+    def _row_array(self) -> np.ndarray:
+        return np.arange(self._rows.start, self._rows.stop, self._rows.step)
+
     def __iter__(self) -> Iterator[Row]:
         # The pass moves its own cursor, so that one left half done cannot disturb a later one.
         cursor = self._cursor = [self._cursor[0] if self._is_resuming else 0]
@@ -93,6 +105,28 @@ class Trace:
         """Return the ids that a request's prompt tokenises to, with the special tokens if they count."""
         ids = self._replay.prompts.token_ids(np.array([self._row(index)]), self._replay.key(self.epoch))
         return list(ids.tolist())
+
+    def loader(
+        self,
+        *,
+        device: str | torch.device | None = "auto",
+        weights: ArrayLike | str | None = None,
+        finalizer: Callable[[Batch], Any] | None = None,
+        dumper: Dumper | None = None,
+        **options: Any,
+    ) -> Loader:
+        """Return batches of the prompts' token ids, as `inputs["prompt"]`, from this trace's epoch on.
+
+        Args:
+            device: Where the ids are made, as for `prepare`.
+            weights: As for `Dataset.loader`, as are `finalizer` and `dumper`.
+            options: `layout`, `pad_id`, `extras`, and those of `Dataset.loader`, such as `max_tokens` and `bucket`.
+                `seed` decides the order, and not the words.
+        """
+        device = "auto" if device is None else device
+        loader = token_loader(self._replay, self._row_array(), device, weights, finalizer, dumper, options)
+        loader.set_epoch(self.epoch)
+        return loader
 
     def shard(self, rank: int | None = None, world_size: int | None = None) -> Self:
         """Return every `world_size`-th request from `rank` on. Both are torch.distributed's by default."""
@@ -139,7 +173,7 @@ class Trace:
 
     def summary(self) -> Summary:
         """Return the rate, the lengths and the prefix reuse, without making any prompt."""
-        replay, rows = self._replay, np.arange(self._rows.start, self._rows.stop, self._rows.step)
+        replay, rows = self._replay, self._row_array()
         requests = replay.requests
         reusable = None
         if requests.blocks.size != UNBROKEN:

@@ -1,0 +1,119 @@
+"""A trace's prompts as batches of token ids, through the ordinary `Loader`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pydantic
+import torch
+
+from eventbatch.backend.prompts import Prompting, Wording
+from eventbatch.backend.protocol import Backend
+from eventbatch.backend.stores import StoredColumn
+from eventbatch.backend.trees import map_kept
+from eventbatch.batch import Batch
+from eventbatch.devices import open_backend
+from eventbatch.dumps import Dumper
+from eventbatch.layouts import AnyLayout, Padded
+from eventbatch.layouts.base import Layout
+from eventbatch.loading.contents import SAMPLE_INDEX, Contents
+from eventbatch.loading.loader import Loader
+from eventbatch.loading.options import Batching, Placing
+from eventbatch.loading.planner import Planner
+from eventbatch.options import Integer, Options, plain_errors
+from eventbatch.randomness import mix64
+from eventbatch.store.parts import Bound, Built, Epoch, Sequences
+from eventbatch.store.samples import SampleIndex
+from eventbatch.traces.replay import Replay
+
+_NAME = "prompt"
+
+
+class _TokenOptions(Options):
+    layout: AnyLayout = Padded()
+    pad_id: Annotated[Integer, pydantic.Field(ge=-(2**31), lt=2**31)] = 0
+    extras: tuple[Literal["position_ids", "segment_ids"], ...] = ()
+
+
+class _Options(_TokenOptions, Batching, Placing):
+    """All together, so that an unknown key is met with the nearest of them all."""
+
+
+class _Requests(SampleIndex):
+    def describe(self, row: int) -> str:
+        return f"request {row}"
+
+
+@dataclass(frozen=True)
+class _PromptIds(Sequences):
+    replay: Replay
+    requests: np.ndarray
+    """Each sample's row in the whole trace."""
+    wording: Wording
+    layout: Layout
+    pad_id: int
+    extras: frozenset[str]
+    is_leading: bool = True
+
+    @property
+    def lengths(self) -> np.ndarray:
+        lengths: np.ndarray = self.replay.prompts.lengths[self.requests]
+        return lengths
+
+    def how_to_shorten(self, name: str) -> str:
+        return "leave that request out"
+
+    def bind(self, epoch: Epoch) -> Bound:
+        prompts, key, requests = self.replay.prompts, self.replay.key(epoch.number), self.requests[epoch.rows]
+        layout, lengths, address = epoch.layouts[_NAME], prompts.lengths[requests], ("inputs", _NAME)
+        owned, shapes = layout.place(lengths, epoch.edges)
+        placement = epoch.placement(address, lengths, owned, shapes, layout.pad_left, layout.outputs | self.extras)
+
+        def checked_ids(step: int) -> np.ndarray:
+            return prompts.token_ids(requests[epoch.edges[step] : epoch.edges[step + 1]], key)
+
+        prompting = Prompting(self.wording, key, placement, self.pad_id, checked_ids if prompts.checker else None)
+        bound = Bound([epoch.backend.gather_prompts(prompting)])
+        if "max_seqlen" in layout.outputs:
+            bound.constants[*address, "max_seqlen"] = epoch.longest(lengths)
+        return bound
+
+
+def _contents(replay: Replay, rows: np.ndarray, options: _TokenOptions, backend: Backend) -> Contents:
+    numbers = {"output_tokens_count": replay.requests.output_counts, "relative_timestamp": replay.seconds}
+    columns = {name: pa.array(values) for name, values in numbers.items()} | replay.requests.passthrough
+    samples = _Requests(
+        entity_keys=pa.array(rows),
+        entities=np.arange(len(rows)),
+        cutoffs=None,
+        clock="us",
+        keys=mix64(rows.view(np.uint64)),
+        splits=None,
+        ids=None,
+        passthrough={name: pa.chunked_array([values.take(rows)]) for name, values in columns.items()},
+    )
+    wording, extras = replay.prompts.wording_of(rows), frozenset[str](options.extras)
+    built = Built(
+        {_NAME: _PromptIds(replay, rows, wording, options.layout, options.pad_id, extras)},
+        [StoredColumn(SAMPLE_INDEX, samples.entities, np.dtype(np.int64))],
+    )
+    return Contents(samples, backend, map_kept(built, backend.send), {"trace": replay})
+
+
+def token_loader(
+    replay: Replay,
+    rows: np.ndarray,
+    device: str | torch.device,
+    weights: object | None,
+    finalizer: Callable[[Batch], Any] | None,
+    dumper: Dumper | None,
+    given: Mapping[str, Any],
+) -> Loader:
+    with plain_errors():
+        options = _Options.model_validate(given)
+    batching, placing = ({key: getattr(options, key) for key in kind.model_fields} for kind in (Batching, Placing))
+    contents = _contents(replay, rows, options, open_backend(device))
+    planner = Planner(contents, Batching(**batching), weights)
+    return Loader(contents, planner, Placing(**placing), None, finalizer, dumper)
