@@ -47,7 +47,7 @@ def test_other_content_options_or_words_make_another_entry(tmp_path):
 
 
 def test_an_entry_goes_by_content_and_keeps_no_place_or_secret(tmp_path):
-    path, url = write_lines(tmp_path, requests([3, 4])), f"memory://{tmp_path.name}/copy.jsonl"
+    path, url = write_lines(tmp_path, requests([3, 4])), f"memory://{tmp_path.name}/trace.jsonl"
     with fsspec.open(url, "wb") as file:
         file.write(path.read_bytes())
     remote = open_trace(url, tmp_path / "cache", storage_options={"token": "hush"})

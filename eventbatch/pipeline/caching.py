@@ -33,7 +33,7 @@ def _hash_remote(file: File) -> str:
         return saving.hash_stream(stream)
 
 
-def _hash_source(source: Source) -> Any:
+def hash_source(source: Source) -> Any:
     """A file counts by its every byte, and by its name, which gives its format and partitions."""
     with at(source.place):
         if not source.files:
@@ -49,7 +49,7 @@ def _hash_source(source: Source) -> Any:
 
 def hash_sources(spec: Spec, readers: Readers, state: State) -> dict[str, Any]:
     """Hash the tables, and the tokenizers that the state does not hold already."""
-    hashes = {reader.source.place: _hash_source(reader.source) for reader in readers.values()}
+    hashes = {reader.source.place: hash_source(reader.source) for reader in readers.values()}
     for field in (field for fields in spec.fields().values() for field in fields):
         if isinstance(field.encoding, Text) and field.key not in state.encoders and field.key not in hashes:
             with at(field.place):

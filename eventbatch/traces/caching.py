@@ -1,14 +1,10 @@
 """Keep a trace's checked requests in the dataset cache. Prompts are made faster than they could be read."""
 
-import hashlib
 from collections.abc import Sequence
-from pathlib import PurePosixPath
-from typing import Any
 
 from eventbatch import saving
 from eventbatch.errors import EventbatchError
-from eventbatch.read.files import File
-from eventbatch.read.refusals import reading
+from eventbatch.pipeline.caching import hash_source
 from eventbatch.read.source import Source
 from eventbatch.traces.blocks import Blocks
 from eventbatch.traces.formats import Format
@@ -18,8 +14,6 @@ _KIND = "trace"
 _VERSION = 1
 """Raise it when the same file and options give other `Requests`."""
 
-_BYTES_AT_ONCE = 2**26
-
 
 def cached_requests(
     cache: saving.Cache, source: Source, name: str, form: Format, passthrough: Sequence[str], words: int
@@ -27,11 +21,11 @@ def cached_requests(
     """Do as `read_requests`. The seed, the salt and the window come later, so they all share an entry."""
     if not (cache.folder or cache.remote) and cache.build:
         return read_requests(source, form, passthrough, words)
-    content = _content(source, passthrough)
+    content = hash_source(source)
 
     def build() -> Requests:
         requests = read_requests(source, form, passthrough, words)
-        if source.files and _content(source, passthrough) != content:
+        if source.files and hash_source(source) != content:
             raise EventbatchError("changed while it was read. Open it again when it is complete.")
         return requests
 
@@ -41,20 +35,6 @@ def cached_requests(
     configuration |= {"passthrough": list(passthrough), "words": words}
     recipe = saving.Recipe(name=name, kind=_KIND, configuration=configuration, build=build, pack=_pack, unpack=_unpack)
     return cache.get(recipe)
-
-
-def _content(source: Source, passthrough: Sequence[str]) -> list[Any]:
-    if source.files:
-        return [[PurePosixPath(file.label).suffixes, file.partitions, _hash(file)] for file in source.files]
-    return [saving.content_hash([*source.batches(_BYTES_AT_ONCE), source.read_on_host([*passthrough])])]
-
-
-def _hash(file: File) -> str:
-    with reading(file.label), file.open() as stream:
-        digest = hashlib.sha256()
-        while block := stream.read(_BYTES_AT_ONCE):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _pack(requests: Requests) -> saving.Saved:
