@@ -51,7 +51,7 @@ class Masks:
         eligible = self._eligible(fields, stream, len(ids))
         is_chosen = self._drawn(draw_keys, fields, stream)
         chosen = (is_chosen if eligible is None else is_chosen & eligible).nonzero()[0]
-        supervised, replacements = chosen, np.full(len(chosen), MASK, np.int32)
+        supervised, replacements = chosen, np.array(MASK, np.int32)
 
         if masking.fates[-1]:
             owners, positions = stream.totals.searchsorted(chosen, "right") - 1, stream.positions.take(chosen)
@@ -64,8 +64,9 @@ class Masks:
             supervised = chosen if masking.supervises_unknown else chosen[fates != _UNKNOWN]
 
         forced = _forced(supervised, eligible, pick_keys, stream) if masking.forces_one else chosen[:0]
-        supervised = np.concatenate([supervised, forced])
-        tensors = {labels: stream.lay_out_some(ids.take(supervised), supervised, np.int64, fill=IGNORE)}
+        slots = np.concatenate([stream.slots_of(supervised), stream.slots_of(forced)])
+        hidden = ids.take(np.concatenate([supervised, forced]))
+        tensors = {labels: stream.spans.lay_out(hidden, np.int64, fill=IGNORE, slots=slots)}
         before = ids.copy() if masking.changed else ids
         ids[chosen], ids[forced] = replacements, MASK
         if masking.changed:

@@ -39,7 +39,8 @@ def event_values(source: Source, stream: Stream) -> np.ndarray:
     picked = stream.picked
     match source:
         case Stored(data):
-            return stream.read_events(data)
+            stored: np.ndarray = data.take(picked.events, axis=0)
+            return stored
         case Versioned(data, starts, stops, known):
             starts, stops = starts.take(picked.events), stops.take(picked.events)
             assert picked.picks.horizons is not None

@@ -7,7 +7,7 @@ import torch
 
 from eventbatch.backend.tracks import Gathering
 from eventbatch.cpu_fallback.picks import Picked
-from eventbatch.cpu_fallback.spans import Spans
+from eventbatch.cpu_fallback.spans import Spans, flag_runs
 from eventbatch.ragged import ranges, running_totals
 
 _LONG = 24
@@ -79,15 +79,11 @@ class Stream:
     def read(self, stored: np.ndarray) -> np.ndarray:
         """Return a copy of each piece's stored value [P]."""
         picked, pieces = self.picked, self._track.pieces
-        if picked.starts is None and pieces.edges is None and self._trims is None and stored.ndim == 1:
-            return stored.reshape(-1, max(pieces.width, 1)).take(picked.events, axis=0).ravel()
+        if pieces.edges is None and self._trims is None and stored.ndim == 1:
+            return stored.reshape(-1, pieces.width).take(picked.events, axis=0).ravel()
         if picked.starts is None or stored.ndim > 1 or self.totals[-1] < _LONG * len(picked.rows):
             return stored.take(self._sources, axis=0)
         return np.frombuffer(bytearray().join(map(stored.data.__getitem__, self._slices)), stored.dtype)
-
-    def read_events(self, stored: np.ndarray) -> np.ndarray:
-        """Return each event's stored value [E]."""
-        return self.read(stored) if self._is_events else stored.take(self.picked.events, axis=0)
 
     @property
     def _is_events(self) -> bool:
@@ -118,7 +114,9 @@ class Stream:
 
     @cached_property
     def _piece_places(self) -> np.ndarray:
-        return ranges(self._event_starts, self.widths)
+        if self._markers.separator:
+            return flag_runs(self._event_starts, self.widths, self.totals[-1])
+        return flag_runs(self.totals[:-1] + len(self._markers.head), self._pieces_of_samples, self.totals[-1])
 
     def with_markers(self, values: np.ndarray, fill: int = 0) -> np.ndarray:
         """Put each piece's value [P] in the stream [S], and `fill` where the markers are."""
@@ -141,21 +139,31 @@ class Stream:
 
     @cached_property
     def _kept(self) -> np.ndarray:
-        return ranges(self.totals[:-1], self.spans.lengths)
+        return flag_runs(self.totals[:-1], self.spans.lengths, self.totals[-1])
 
     @cached_property
-    def _targets(self) -> np.ndarray | None:
-        """Each kept place's slot in the flat output, or None where there is no padding."""
-        if not (row_width := self._track.row_width):
-            return self.spans.targets
-        return ranges(self.spans.firsts.repeat(self.picked.counts) + self.picked.ordinals * row_width, self.widths)
+    def _row_firsts(self) -> np.ndarray:
+        """Each event's first slot [E], where it has a row of them."""
+        firsts: np.ndarray = self.picked.ordinals * (self._track.row_width or 0)
+        firsts += self.spans.firsts.repeat(self.picked.counts)
+        return firsts
+
+    @cached_property
+    def _row_slots(self) -> np.ndarray | None:
+        return flag_runs(self._row_firsts, self.widths, self.spans.size) if self._track.row_width else None
 
     def lay_out(self, values: np.ndarray, dtype: np.dtype | type, *, fill: int = 0, ahead: int = 0) -> torch.Tensor:
         """Put the stream's values [S] in their slots, each taken from `ahead` places on. May reuse `values`."""
         if self._drops_last:
-            values = values[ahead:].take(self._kept, axis=0)
-        return self.spans.scatter(values, self._targets, dtype, fill)
+            values = values[ahead:][self._kept[: len(values) - ahead]]
+        return self.spans.lay_out(values, dtype, fill=fill, slots=self._row_slots)
 
-    def lay_out_some(self, values: np.ndarray, chosen: np.ndarray, dtype: type, *, fill: int = 0) -> torch.Tensor:
-        """Put `values` in the slots of the `chosen` places, and `fill` everywhere else."""
-        return self.spans.scatter(values, chosen if self._targets is None else self._targets.take(chosen), dtype, fill)
+    def slots_of(self, places: np.ndarray) -> np.ndarray:
+        """Find the slots of some rising places of the stream."""
+        if self.spans.size == self.totals[-1]:
+            return places
+        is_grid = bool(self._track.row_width)
+        totals = running_totals(self.widths) if is_grid else self.totals
+        shifts, before = (self._row_firsts if is_grid else self.spans.firsts) - totals[:-1], places.searchsorted(totals)
+        slots: np.ndarray = places + shifts.repeat(before[1:] - before[:-1])
+        return slots

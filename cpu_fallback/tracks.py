@@ -37,6 +37,8 @@ def _ids_and_labels(tokens: Tokens, masks: Masks | None, stream: Stream, step: i
     ids = stream.read(tokens.ids)
     for number, source in enumerate(tokens.computed):
         np.copyto(ids, stream.of_events(event_values(source, stream)), where=ids == -1 - number)
+    # Widening before any change is made lets NumPy move the ids as plain memory from here on.
+    ids = ids.astype(tokens.dtype, copy=False)
     if tokens.markers.ids:
         ids = stream.with_markers(ids)
         stream.write_markers(ids)
