@@ -21,6 +21,7 @@ def _outline(fields: list[Field]) -> list[tuple[Any, ...]]:
             field.space and field.space.key,
             field.encoding.settings(),
             field.encoding.time,
+            [origin.aggregate for origin in field.origins if not field.is_label],
         )
         for field in fields
         if field.use != "field_ids"

@@ -9,12 +9,14 @@ import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
+from eventbatch.durations import Duration
+from eventbatch.encodings.aggregates import NEED_A_COLUMN, Aggregate, Filler, OfThePast
 from eventbatch.encodings.time_fields import AnyTime
 from eventbatch.options import Options, refusal
 from eventbatch.read import types
 from eventbatch.special_ids import MISSING
 
-OF_THE_USE = frozenset({"column", "time", "by"})
+OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "unit", "if_empty"})
 """The keys that say what a field reads. All others say how it is encoded."""
 
 
@@ -69,6 +71,11 @@ class Encoding(Options):
     """The column to read, if it is not named as the field is."""
     time: AnyTime | None = None
     """A part or a length of time, to encode in place of a column."""
+    aggregate: OfThePast | None = None
+    """What to make of an entity's events in the `window` before the cut-off, or of all that it has by then."""
+    window: Duration | None = None
+    unit: Duration | None = None
+    if_empty: Filler | None = None
 
     gives_ids: ClassVar[bool] = False
     needs_numbers: ClassVar[bool] = True
@@ -77,7 +84,21 @@ class Encoding(Options):
     def _check_source(self) -> Self:
         if self.time and self.column is not None:
             raise refusal("column", "give `column` or `time`, not both.")
+        if self.time and self.aggregate:
+            raise refusal("aggregate", "give `aggregate` or `time`, not both.")
+        for key in ("window", "unit", "if_empty"):
+            if getattr(self, key) is not None and not self.aggregate:
+                raise refusal(key, "applies only with an `aggregate`. Add one, or remove this key.")
+        if aggregate := self.aggregate_of("", ""):
+            aggregate.check()
         return self
+
+    def aggregate_of(self, table: str, name: str) -> Aggregate | None:
+        """Return what the field `name` of a table asks for, if it is an aggregate."""
+        if self.aggregate is None:
+            return None
+        column = self.column or (name if self.aggregate in NEED_A_COLUMN else None)
+        return Aggregate(self.aggregate, table, column, self.window, self.unit, self.if_empty)
 
     @abstractmethod
     def fit(self, column: Column, backend: Backend) -> Encoder:

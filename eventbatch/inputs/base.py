@@ -63,6 +63,11 @@ class Component(Options):
                 raise refusal(key, reason)
 
 
+def read_by_row(tables: EncodingsByTable) -> list[str]:
+    """Name the tables that have a field which is no aggregate."""
+    return [table for table, fields in tables.items() if not all(each.aggregate for each in fields.values())]
+
+
 def table_fields(place: str, tables: EncodingsByTable, *, use: str = "values") -> list[Field]:
     return [
         Field.of(f"{place}.{table}.{name}", name, encoding, table, use=use)

@@ -53,7 +53,7 @@ class Columns(Input):
         return base.in_spaces(fields, self.id_space)
 
     def check(self, name: str, around: base.Surroundings) -> None:
-        around.check_tables(f"inputs.{name}.entity", self.entity, timed=False)
+        around.check_tables(f"inputs.{name}.entity", base.read_by_row(self.entity), timed=False)
         if self.follows is not None:
             leaders = {n: i for n, i in around.inputs.items() if i.events and not i.leader}
             if self.follows not in leaders:

@@ -64,7 +64,11 @@ class Tokens(Stream):
 
     @property
     def timeline_tables(self) -> list[str]:
-        return [*self.events, *self.entity]
+        return [*self.events, *base.read_by_row(self.entity)]
+
+    @property
+    def _is_per_sample(self) -> bool:
+        return bool(self.sample) or any(each.aggregate for fields in self.entity.values() for each in fields.values())
 
     def _token_fields(self, place: str) -> list[Field]:
         entity = base.table_fields(f"{place}.entity", self.entity, use="tokens")
@@ -73,8 +77,9 @@ class Tokens(Stream):
     def check(self, name: str, around: base.Surroundings) -> None:
         around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
         super().check(name, around)
-        if self.sample and any(around.tables[table].time is not None for table in self.entity):
-            raise refusal(f"inputs.{name}.sample", "does not go with dated facts. Make another input of it.")
+        if self._is_per_sample and any(around.tables[table].time is not None for table in self.timeline_tables):
+            key, what = ("sample", "does") if self.sample else ("entity", "aggregates do")
+            raise refusal(f"inputs.{name}.{key}", f"{what} not go with dated facts. Make another input of it.")
         for field in () if self.events else around.fields[name]:
             if isinstance(field.lapse, Gap):
                 raise refusal(field.place, "a gap is between events, and these are an entity's facts. Use `age`.")
@@ -86,8 +91,8 @@ class Tokens(Stream):
             return super()._strands(name, site)
         database, strands = site.encoders.database, []
         for field in base.used_as("tokens", site.fields[name]):
-            strand = Strand.of(field.table, database, per_sample=bool(self.sample))
-            if self.first_only and not self.sample and database.tables[field.table].times is not None:
+            strand = Strand.of(field.table, database, per_sample=self._is_per_sample)
+            if self.first_only and not self._is_per_sample and database.tables[field.table].times is not None:
                 strand = strand.without(_repeats(field, database), database.backend, whole_events=False)
             strands.append((strand, [field]))
         return strands
@@ -96,7 +101,7 @@ class Tokens(Stream):
         if self.events:
             return super()._merged(strands, site)
         database = site.encoders.database
-        if self.sample:
+        if self._is_per_sample:
             return merge(strands, len(database.samples), database.backend), database.backend.xp.arange(
                 len(database.samples)
             )

@@ -9,6 +9,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
+from eventbatch.pipeline.windows import ends_of_labels, with_windows
 from eventbatch.read.clock import Clock, check_zones, choose_clock
 from eventbatch.read.keys import sorted_distinct
 from eventbatch.read.tables import RawTable
@@ -16,6 +17,7 @@ from eventbatch.relations.ties import settle_ties
 from eventbatch.spec import Spec
 from eventbatch.store import database as db
 from eventbatch.store.samples import SampleIndex
+from eventbatch.windows.columns import Bounds
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ def join_tables(spec: Spec, readers: Readers, fitted_clock: Clock | None, backen
 
     left_out = {name: db.count_left_out(table, backend) for name, table in tables.items()}
     database, index = add_samples(spec, readers.get(db.SAMPLES), samples, splits, joined, entity_keys, clock, backend)
+    bounds = Bounds(ends_of_labels(spec, tables, database), backend.xp.full(len(index), 2**63 - 1, "int64"))
+    database = with_windows(spec, database, bounds)
     return Joined(database, index, left_out)
 
 

@@ -7,6 +7,7 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
 from eventbatch.fitting.state import State
 from eventbatch.pipeline.samples import open_samples
+from eventbatch.pipeline.windows import read_by_windows
 from eventbatch.read.tables import TableReader
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
@@ -37,6 +38,10 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
             if named is not None:
                 readers[name].source.want(named, f"tables.{name}.{key}")
     used = {SAMPLES, *(origin.table for origin in origins)}
+    for name, wanted, place in read_by_windows(spec):
+        used.add(name)
+        if wanted is not None:
+            readers[name].source.want(wanted, place)
     return {name: reader for name, reader in readers.items() if name in used}
 
 
@@ -44,7 +49,8 @@ def check_types(spec: Spec, readers: Readers, state: State, backend: Backend) ->
     """Put the first rows of each table through the same conversions as the whole will get."""
     heads = {name: reader.read(backend, head=True).columns for name, reader in readers.items()}
     for field in (field for fields in spec.fields().values() for field in fields):
-        uses = [(o, values_of(heads[o.table][o.column])) for o in field.origins if o.column in heads[o.table]]
+        read = [origin for origin in field.origins if not origin.aggregate]
+        uses = [(o, values_of(heads[o.table][o.column])) for o in read if o.column in heads[o.table]]
         if encoder := state.encoders.get(field.key):
             for origin, column in uses:
                 for_encoder(origin, column, encoder, backend)

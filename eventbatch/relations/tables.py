@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from eventbatch.options import Integer, Options, refusal
+from eventbatch.read.moments import AS_WRITTEN, Date, checked_moment
 from eventbatch.read.options import Rows
 from eventbatch.relations.where import Where
 
@@ -62,6 +63,14 @@ class Ties(Options):
         return self
 
 
+def _moment_or_column(value: object) -> int | str:
+    is_column = isinstance(value, str) and "." in value and not value[:1].isdigit()
+    return str(value) if is_column else checked_moment(value)
+
+
+_End = Annotated[int | str, pydantic.PlainValidator(_moment_or_column, json_schema_input_type=int | str), AS_WRITTEN]
+
+
 class Table(Linked):
     """Events (`entity` and `time`), or one row for each `key`."""
 
@@ -70,6 +79,15 @@ class Table(Linked):
     ties: Ties = Ties()
     group: str | None = None
     """Rows that share this column's value, and their entity and time, are one event."""
+    observed_until: _End | None = None
+    """Where the data ends, for labels: a time, or a keyed table's column as `table.column`."""
+
+    @property
+    def observed_column(self) -> tuple[str, str] | None:
+        if not isinstance(self.observed_until, str) or isinstance(self.observed_until, Date):
+            return None
+        table, _, column = self.observed_until.partition(".")
+        return table, column
 
     @pydantic.model_validator(mode="after")
     def _check_role(self) -> Self:

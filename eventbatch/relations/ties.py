@@ -38,7 +38,7 @@ def _plain(column: AnyColumn) -> Column:
     return column
 
 
-def _sort_keys(column: Column, backend: Backend) -> tuple[Array, Array]:
+def sort_keys(column: Column, backend: Backend) -> tuple[Array, Array]:
     """Return 1 for each missing value, and integers that sort as the values do."""
     if isinstance(column, Codes):
         values = column.dictionary
@@ -67,7 +67,7 @@ def _shuffled(rows: Rows, content: Iterable[str], seed: int, moments: Array, bac
 
 def _grouped(rows: Rows, order: Array, column: Column, backend: Backend) -> Rows:
     """A group stands where its first row does. Rows known at other times stay apart, or one would betray another."""
-    xp, (missing, values) = backend.xp, _sort_keys(column, backend)
+    xp, (missing, values) = backend.xp, sort_keys(column, backend)
     alone = missing * (xp.arange(len(rows)) + 1)
     keys = [key[order] for key in (rows.entities, rows.times, rows.known, alone, values) if key is not None]
     places = backend.argsort(*keys)
@@ -88,7 +88,7 @@ def settle_ties(
         order = _shuffled(rows, content, options.ties.shuffle, moments, backend)
     elif options.ties.column is not None:
         with at("ties"):
-            order = backend.argsort(*_sort_keys(_plain(rows.columns[options.ties.column]), backend))
+            order = backend.argsort(*sort_keys(_plain(rows.columns[options.ties.column]), backend))
     if options.group is None:
         return replace(rows, order=order)
     with at("group"):

@@ -10,6 +10,8 @@ from eventbatch.errors import choices
 from eventbatch.fitting.fitter import by_key
 from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal, walk
+from eventbatch.read.moments import Date, Tick
+from eventbatch.spec import window_checks
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Origin
 from eventbatch.targets.base import TokenTarget
@@ -24,6 +26,7 @@ def check(spec: Spec) -> None:
     _check_splits(spec)
     fields = spec.fields()
     around = Surroundings(spec.tables, spec.inputs, fields, has_cutoffs=bool(spec.samples and spec.samples.time))
+    window_checks.check(spec, around)
     # A follower's leader is checked first.
     for name, part in sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None):
         part.check(name, around)
@@ -42,7 +45,7 @@ def _check_names(spec: Spec) -> None:
     for name in spec.targets.keys() & spec.inputs:
         raise refusal(f"targets.{name}", "an input has this name too. Rename one of them.")
     for name, encoding in spec.encoders.items():
-        if isinstance(encoding, Named) or encoding.column is not None:
+        if isinstance(encoding, Named) or encoding.column is not None or encoding.aggregate:
             raise refusal(f"encoders.{name}", "says how to encode. Its uses give `encoder` and `column`.")
     for place, value in walk(spec):
         is_space = place.endswith((".id_space", ".field_id_space")) and isinstance(value, str)
@@ -60,6 +63,8 @@ def _check_clock(spec: Spec) -> None:
     for place, value in walk(spec):
         if isinstance(value, Interval if spec.counts_ticks else Ticks):
             raise refusal(place, "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
+        if isinstance(value, Date if spec.counts_ticks else Tick):
+            raise refusal(place, "use a plain number with `time_unit: ticks`, and a date such as 2024-06-01 otherwise.")
         if isinstance(value, Calendar) and spec.counts_ticks:
             raise refusal(place, "ticks are no dates, so they have no calendar. Use `age` or `gap` with a `wave`.")
 
@@ -89,7 +94,7 @@ def _check_shared_inputs(spec: Spec) -> None:
 
 def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings) -> None:
     time, encoding, lapse = origin.encoding.time, origin.encoding, field.lapse
-    if origin.table is SAMPLES and spec.samples is None:
+    if origin.table is SAMPLES and spec.samples is None and (origin.columns or not origin.aggregate):
         raise refusal(origin.place, "reads the samples table, but the spec has no `samples`. Add them.")
     if time is None:
         return
@@ -133,6 +138,7 @@ def _check_shared_encoders(fields: list[Field]) -> None:
 def _check_labels_are_withheld(fields: list[Field]) -> None:
     labels = {(o.table, o.column) for f in fields if f.is_label and f.use == "values" for o in f.origins if o.column}
     for origin in (origin for field in fields if not field.is_label for origin in field.origins):
-        for column in origin.columns:
-            if (origin.table, column) in labels:
+        source = origin.aggregate or origin
+        for table, column in [(source.table, source.column), (origin.table, origin.by)]:
+            if (table, column) in labels:
                 raise refusal(origin.place, f"{column!r} is a label, and as an input it would leak. Remove it.")

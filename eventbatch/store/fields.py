@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from eventbatch.encodings.aggregates import Aggregate
 from eventbatch.encodings.base import Encoding
 from eventbatch.encodings.named import Named, as_used
 from eventbatch.encodings.time_fields import Lapse
@@ -19,10 +20,15 @@ class Origin:
     name: str
     encoding: Encoding
     place: str
+    aggregate: Aggregate | None = None
+    """If set, the column is one that is computed for the samples."""
+    known_at: str | None = None
 
     @property
     def column(self) -> str | None:
         """A time field reads none."""
+        if self.aggregate:
+            return str(self.aggregate)
         return None if self.encoding.time else self.encoding.column or self.name
 
     @property
@@ -31,7 +37,8 @@ class Origin:
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.column, self.by) if name is not None]
+        """Those that are read from the table's source."""
+        return [name for name in (None if self.aggregate else self.column, self.by, self.known_at) if name is not None]
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,9 @@ class Field:
 
     @classmethod
     def of(cls, place: str, name: str, encoding: Encoding, table: str | None, *, use: str = "values") -> "Field":
-        return cls(name, place, table, encoding, (Origin(table, name, encoding, place),), place, use=use)
+        aggregate = None if table is None else encoding.aggregate_of(table, name)
+        table = None if aggregate else table
+        return cls(name, place, table, encoding, (Origin(table, name, encoding, place, aggregate),), place, use=use)
 
     @property
     def lapse(self) -> Lapse | None:

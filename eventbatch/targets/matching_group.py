@@ -42,7 +42,7 @@ class MatchingGroup(Target):
         return [*labels, Field("group", place, None, Tuples(), (), place, Space(place, ()), is_label=True)]
 
     def check(self, name: str, around: base.Surroundings) -> None:
-        around.check_tables(f"targets.{name}.entity", self.entity, timed=False)
+        around.check_tables(f"targets.{name}.entity", base.read_by_row(self.entity), timed=False)
         for field in around.fields[name]:
             if not field.encoding.gives_ids:
                 raise refusal(field.place, f"`{field.encoding.kind}` gives numbers. Use `buckets` or `vocabulary`.")
@@ -56,7 +56,8 @@ class MatchingGroup(Target):
         field, state = site.fields[name][-1], site.encoders.state
         if field.key not in state.encoders:
             kinds, ids = self._member_ids(name, site)
-            rows = fit_rows if self.sample else site.encoders.database.latest_of_each_entity(fit_rows)
+            by_sample = any(member.table is None for member in site.fields[name][:-1])
+            rows = fit_rows if by_sample else site.encoders.database.latest_of_each_entity(fit_rows)
             state.encoders[field.key] = kinds.fit(field, {None: [each[rows] for each in ids]})
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:

@@ -1,25 +1,43 @@
-"""`structured`: several columns of the samples table, as labels under one name."""
+"""`structured`: several labels under one name: columns of the samples, or of the first or last row in a window."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Literal, Self
 
 import pydantic
 
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Encodings, in_spaces, sample_fields
+from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
-from eventbatch.targets.base import Target
+from eventbatch.targets.future import SampleTarget
 
 
-class Structured(Target):
+class Structured(SampleTarget):
     kind: Literal["structured"] = "structured"
-    sample: Annotated[Encodings, pydantic.Field(min_length=1)]
-    id_space: str | None = None
+    aggregate: Literal["first", "last"] | None = None
+    sample: Encodings = pydantic.Field(default_factory=dict)
+    row: Encodings = pydantic.Field(default_factory=dict)
+    """Fields of the `table`'s first or last row in the window."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_fields(self) -> Self:
+        self._check_source("row")
+        if self.table is not None:
+            self._refuse_given(["sample"], "does not go with a `table`. List that table's fields under `row`.")
+        if not (self.sample or self.row):
+            raise refusal("sample" if self.table is None else "row", "name at least one field.")
+        for name, encoding in self.row.items():
+            if encoding.time:
+                raise refusal(f"row.{name}.time", "a row's fields are its columns. Use a label of `time_to_next`.")
+        return self
 
     def fields(self, name: str) -> list[Field]:
-        return in_spaces(sample_fields(f"targets.{name}.sample", self.sample), self.id_space, is_label=True)
+        place = f"targets.{name}"
+        fields = sample_fields(f"{place}.sample", self.sample) + sample_fields(f"{place}.row", self.row)
+        fields = [self._sourced(field, self._aggregate(field.origins[0].column)) for field in fields]
+        return in_spaces(fields, self.id_space, is_label=True)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         return Placer(("targets", name), site.encoders).of_samples(site.fields[name])

@@ -1,0 +1,65 @@
+"""What aggregates and computed labels need of the tables: their columns, and where their data ends."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from eventbatch.backend.picks import NEVER
+from eventbatch.backend.protocol import Array
+from eventbatch.errors import at
+from eventbatch.read.clock import on_clock
+from eventbatch.read.moments import column_on_clock, moment_on_clock
+from eventbatch.read.options import Rows
+from eventbatch.read.tables import RawTable
+from eventbatch.spec import Spec
+from eventbatch.store.database import Database
+from eventbatch.store.fields import Origin
+from eventbatch.windows.columns import Bounds, with_computed_columns
+
+
+def _origins(spec: Spec) -> list[Origin]:
+    return [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
+
+
+def _label_tables(spec: Spec) -> list[str]:
+    return list(dict.fromkeys(o.aggregate.table for o in _origins(spec) if o.aggregate and o.aggregate.is_future))
+
+
+def read_by_windows(spec: Spec) -> Iterator[tuple[str, str | None, str]]:
+    """Yield a table, the column that is wanted of it if any, and the place in the spec that asks."""
+    for origin in _origins(spec):
+        if origin.aggregate:
+            yield origin.aggregate.table, origin.aggregate.column, origin.place
+    for name in _label_tables(spec):
+        if column := spec.tables[name].observed_column:
+            yield *column, f"tables.{name}.observed_until"
+
+
+def last_observed(spec: Spec, name: str, table: RawTable, database: Database) -> int:
+    """Return the time that a table of events declares to be its end, or else its latest."""
+    options, backend = spec.tables[name], database.backend
+    if options.observed_until is not None and not options.observed_column:
+        with at(f"tables.{name}.observed_until"):
+            return moment_on_clock(options.observed_until, options, database.clock, backend)
+    assert table.times
+    times = on_clock(table.times, database.clock)[table.times.present]
+    return int(times.max()) if len(times) else NEVER
+
+
+def ends_of_labels(spec: Spec, tables: Mapping[str, RawTable], database: Database) -> dict[str, Array]:
+    """For each table that a label reads, find the last time that it observes of each entity."""
+    backend, ends = database.backend, {}
+    for name in _label_tables(spec):
+        options = spec.tables[name]
+        ends[name] = backend.xp.full(database.entity_count, last_observed(spec, name, tables[name], database), np.int64)
+        if options.observed_column:
+            keyed, column = options.observed_column
+            with at(f"tables.{name}.observed_until"):
+                written = database.tables[keyed].columns[column]
+                times, present = column_on_clock(written, options, database.clock, backend, round_up=False)
+            ends[name] = backend.xp.where(present, times, ends[name])
+    return ends
+
+
+def with_windows(spec: Spec, database: Database, bounds: Bounds) -> Database:
+    return with_computed_columns(database, _origins(spec), bounds, spec.samples or Rows())

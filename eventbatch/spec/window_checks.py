@@ -1,0 +1,39 @@
+"""The checks of aggregates and computed labels against the rest of a spec."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from eventbatch.encodings.aggregates import Aggregate
+from eventbatch.encodings.base import Encoding
+from eventbatch.errors import choices
+from eventbatch.inputs.base import Surroundings
+from eventbatch.options import refusal, walk
+
+if TYPE_CHECKING:
+    from eventbatch.spec.model import Spec
+
+
+def check(spec: Spec, around: Surroundings) -> None:
+    allowed = tuple(f"{kind}.{name}.entity." for kind in ("inputs", "targets") for name in spec.components)
+    for place, value in walk(spec):
+        if isinstance(value, Encoding) and value.aggregate and not place.startswith(allowed):
+            raise refusal(f"{place}.aggregate", "an aggregate is a field of the entity. List it under `entity`.")
+    for origin in (origin for fields in around.fields.values() for field in fields for origin in field.origins):
+        if origin.aggregate:
+            _check_aggregate(origin.place, origin.aggregate, around)
+    for name, table in spec.tables.items():
+        place = f"tables.{name}.observed_until"
+        if table.observed_until is not None and table.time is None:
+            raise refusal(place, "applies only to events. Remove it.")
+        keyed = [each for each, options in spec.tables.items() if options.time is None]
+        if table.observed_column and (named := table.observed_column[0]) not in keyed:
+            raise refusal(place, f"{named!r} is no table with a row for each entity {choices(named, keyed)}")
+
+
+def _check_aggregate(place: str, aggregate: Aggregate, around: Surroundings) -> None:
+    events = [name for name, table in around.tables.items() if table.time is not None and table.entity is not None]
+    if aggregate.table not in events:
+        raise refusal(place, f"{aggregate.table!r} is no table of events {choices(aggregate.table, events)}")
+    if not (around.has_cutoffs or aggregate.is_future) and (aggregate.window or aggregate.kind == "time_since_last"):
+        raise refusal(place, "counts back from the cut-off, and the samples have no `time`. Add one.")

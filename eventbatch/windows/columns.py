@@ -1,0 +1,145 @@
+"""Give the samples a column for each aggregate, and take away the labels that cannot be known."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions
+from eventbatch.backend.groups import take_rows, with_missing_row
+from eventbatch.backend.protocol import Array, Backend
+from eventbatch.durations import on_clock
+from eventbatch.encodings.aggregates import COMPARISONS, Aggregate
+from eventbatch.errors import EventbatchError, at
+from eventbatch.read import types
+from eventbatch.read.arrow import TEXT
+from eventbatch.read.moments import column_on_clock
+from eventbatch.read.options import Rows as TimeOptions
+from eventbatch.store.database import SAMPLES, Database
+from eventbatch.store.fields import Origin
+from eventbatch.windows.covers import Cover
+from eventbatch.windows.finding import Windows, shifted
+from eventbatch.windows.reducing import REDUCERS, Reduced, Reduction, as_numbers
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """What labels may be made of."""
+
+    ends: Mapping[str, Array]
+    """For each table that a label reads: the last time that it observes of each entity."""
+    limits: Array
+    """For each sample: the last time before a later split."""
+    current_table: str | None = None
+    """The table whose rows the samples are, if they are current events."""
+    current_rows: Array | None = None
+
+
+def with_computed_columns(
+    database: Database, origins: Iterable[Origin], bounds: Bounds, times: TimeOptions
+) -> Database:
+    """`times` says how the samples' columns of times are written."""
+    backend, columns, maker = database.backend, dict(database.samples.columns), None
+    for origin in origins:
+        if origin.aggregate and str(origin.aggregate) not in columns:
+            maker = maker or _Maker(database, bounds)
+            with at(f"{origin.place}: {origin.aggregate}"):
+                columns[str(origin.aggregate)] = maker.column(origin.aggregate)
+        elif origin.known_at is not None and origin.column is not None:
+            with at(f"{origin.place}: known_at {origin.known_at!r}"):
+                written = database.samples.columns[origin.known_at]
+                known, present = column_on_clock(written, times, database.clock, backend, round_up=True)
+            is_known, rows = ~present | (known <= bounds.limits), backend.xp.arange(len(known))
+            columns[origin.column] = _taken_where(is_known, columns[origin.column], rows, backend)
+    return replace(database, tables=database.tables | {SAMPLES: replace(database.samples, columns=columns)})
+
+
+class _Maker:
+    def __init__(self, database: Database, bounds: Bounds) -> None:
+        self._database, self._bounds, self._windows = database, bounds, Windows(database)
+        self._latest: tuple[object, Cover] | None = None
+
+    def column(self, wanted: Aggregate) -> AnyColumn:
+        database, backend, windows = self._database, self._database.backend, self._windows
+        table, cutoffs = database.tables[wanted.table], database.samples.times
+        source = Reduction(
+            self._cover(wanted),
+            table,
+            None if wanted.column is None else table.columns[wanted.column],
+            None if cutoffs is None else cutoffs[windows.samples],
+            on_clock(wanted.unit or (1 if database.clock == "ticks" else "1s"), database.clock),
+            self._bounds.current_rows[windows.samples] if self._has_current_events(wanted) else None,  # type: ignore[index]
+        )
+        reduced = REDUCERS[wanted.kind](source)
+        column = reduced.column if wanted.if_empty is None else _filled(reduced, wanted.if_empty, backend)
+        if wanted.tests:
+            column = _compared(as_numbers(column, backend), wanted.tests, backend)
+        if not wanted.is_future:
+            return take_rows(column, windows.of_samples, backend)
+        return _taken_where(self._is_complete(wanted, source), column, windows.of_samples, backend)
+
+    def _has_current_events(self, wanted: Aggregate) -> bool:
+        return wanted.is_future and wanted.table == self._bounds.current_table
+
+    def _lengths(self, wanted: Aggregate) -> tuple[int, int | None]:
+        clock = self._database.clock
+        return on_clock(wanted.gap or 0, clock), None if wanted.window is None else on_clock(wanted.window, clock)
+
+    def _cover(self, wanted: Aggregate) -> Cover:
+        """Fields of one window tend to stand together, so the latest is kept."""
+        key = wanted.table, wanted.is_future, *self._lengths(wanted)
+        if self._latest is None or self._latest[0] != key:
+            table, windows, (gap, length) = self._database.tables[wanted.table], self._windows, self._lengths(wanted)
+            cover = windows.future(table, gap, length) if wanted.is_future else windows.past(table, length)
+            if self._has_current_events(wanted):
+                own = cover.backend.xp.full(len(table), -1, np.int64)
+                own[self._bounds.current_rows] = windows.of_samples
+                cover = cover.without(own[cover.rows])
+            self._latest = key, cover
+        return self._latest[1]
+
+    def _is_complete(self, wanted: Aggregate, source: Reduction) -> Array:
+        """Flag the samples whose label is settled before the data ends, and before a later split starts."""
+        database, (gap, length) = self._database, self._lengths(wanted)
+        if length is None:
+            reach = source.times_of(source.earliest)[self._windows.of_samples]
+        else:
+            reach = shifted(database.horizons, gap + length, database.backend)
+        return (reach <= self._bounds.ends[wanted.table][database.samples.entities]) & (reach <= self._bounds.limits)
+
+
+def _taken_where(flags: Array, column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
+    return take_rows(with_missing_row(column, backend), backend.xp.where(flags, rows, len(column)), backend)
+
+
+def _filled(reduced: Reduced, value: object, backend: Backend) -> AnyColumn:
+    column, xp = reduced.column, backend.xp
+    if isinstance(column, Lists | Versions):
+        raise EventbatchError("`if_empty` needs one fixed value for each row. Remove it.")
+    if pa.types.is_null(column.type):
+        column = Codes.missing(len(column), pa.array([value]).type if not isinstance(value, str) else TEXT, backend)
+    is_text = isinstance(value, str) or column.type == TEXT
+    with at("if_empty"):
+        filler = types.convert_values(
+            pa.array([str(value)], TEXT) if is_text else pa.array([value]), column.type, parse=True
+        )
+    if isinstance(column, Codes):
+        codes = xp.where(reduced.is_empty, column.codes.dtype.type(len(column.dictionary)), column.codes)
+        return Codes(codes, pa.concat_arrays([column.dictionary, filler]), column.untyped)
+    fillers = Codes(xp.zeros(len(column), np.int32), filler).as_numbers(backend)
+    values = xp.where(reduced.is_empty, fillers.values, column.values)
+    return Numbers(values, xp.where(reduced.is_empty, fillers.present, column.present), column.type)
+
+
+def _compared(numbers: Numbers, tests: Iterable[tuple[str, int | float]], backend: Backend) -> Numbers:
+    holds, values = numbers.present, numbers.values
+    for name, bound in tests:
+        if isinstance(bound, int) and values.dtype.kind == "i":
+            holds = holds & COMPARISONS[name](values.astype(np.int64), bound)
+        else:
+            # A float32 column's 0.1 equals the 0.1 of a spec.
+            with np.errstate(over="ignore"):
+                bound = float(values.dtype.type(bound) if values.dtype.kind == "f" else bound)
+            holds = holds & COMPARISONS[name](backend.widen(values), bound)
+    return Numbers(holds.astype(np.int64), numbers.present, pa.int64())

@@ -1,0 +1,113 @@
+"""Arrays of exact numbers of any size, so that a window's sum owes nothing, not even a rounding, to other rows.
+
+A number is the sum of `digits[place] * 2 ** (26 * place)`. Only the places that the data uses are held: three or four
+for amounts of money.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eventbatch.backend.protocol import Array, Backend
+
+Digits = dict[int, Array]
+
+BITS = 26
+"""Three digits hold a float's 53 bits wherever they start, and an int64 can sum many products of two."""
+
+_MASK, _HALF = 2**BITS - 1, 2 ** (BITS - 1)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Number `i` has `digits[n][i]` at the place `places[i] + n`."""
+
+    backend: Backend
+    places: Array
+    digits: Sequence[Array]
+
+    @classmethod
+    def of(cls, values: Array, backend: Backend) -> "Terms":
+        """Split finite numbers of any dtype."""
+        xp = backend.xp
+        if values.dtype.kind == "f":
+            bits = backend.widen(values).view(np.int64)
+            exponents, is_negative = (bits >> 52) & 0x7FF, bits < 0
+            sizes = (bits & (2**52 - 1)) | ((exponents > 0).astype(np.int64) << 52)
+            powers = xp.where(sizes == 0, 0, xp.maximum(exponents, 1) - 1075)
+        else:
+            sizes = values.astype(np.int64)
+            is_negative = sizes < 0 if values.dtype.kind == "i" else xp.zeros(len(values), np.bool_)
+            sizes, powers = xp.where(is_negative, -sizes, sizes), xp.zeros(len(values), np.int64)
+        sizes, shifts = sizes.view(np.uint64), (powers % BITS).view(np.uint64)
+        parts = sizes << shifts, sizes >> (np.uint64(BITS) - shifts), sizes >> (np.uint64(2 * BITS) - shifts)
+        signs = 1 - 2 * is_negative.astype(np.int64)
+        return cls(backend, powers // BITS, [(part.view(np.int64) & _MASK) * signs for part in parts])
+
+    def squared(self) -> "Terms":
+        digits = carried(square(dict(enumerate(self.digits))))
+        return Terms(self.backend, self.places * 2, [digits[place] for place in sorted(digits)])
+
+    def by_place(self) -> Iterator[tuple[int, Array]]:
+        """Yield, for each place in use, every number's digit there."""
+        xp = self.backend.xp
+        lowest = set(self.backend.factorize(self.places)[1].tolist())
+        for place in sorted({first + step for first in lowest for step in range(len(self.digits))}):
+            plane = xp.zeros(len(self.places), np.int64)
+            for step, digit in enumerate(self.digits):
+                if place - step in lowest:
+                    plane = xp.where(self.places == place - step, digit, plane)
+            if bool(plane.any()):
+                yield place, plane
+
+
+def carried(number: Digits) -> Digits:
+    """Bring every digit within half the base of zero. Each number has just one such form.
+
+    >>> {place: digit.tolist() for place, digit in carried({0: np.array([2**26 - 1, -5])}).items()}
+    {0: [-1, -5], 1: [1, 0]}
+    """
+    pending, done = dict(number), {}
+    while pending:
+        digit = pending.pop(place := min(pending))
+        carry = (digit + _HALF) >> BITS
+        done[place] = digit - (carry << BITS)
+        if bool(carry.any()):
+            pending[place + 1] = pending.get(place + 1, 0) + carry
+    return done
+
+
+def square(number: Digits) -> Digits:
+    product: Digits = {}
+    for low, one in number.items():
+        for high, other in number.items():
+            if low <= high:
+                product[low + high] = product.get(low + high, 0) + one * other * (1 + (low < high))
+    return product
+
+
+def leading(number: Digits, count: int, backend: Backend) -> tuple[Array, Array]:
+    """Return floats, and the even powers of two to multiply them by, which alone may be beyond a float's range."""
+    xp = backend.xp
+    floats, powers = xp.zeros(count, np.float64), xp.zeros(count, np.int64)
+    for place, digit in sorted(carried(number).items()):
+        # A zero digit changes nothing, so the places that only other numbers use leave no trace.
+        lower = floats * _two_to(xp.maximum(xp.minimum(powers - place * BITS, 0), -900))
+        floats = xp.where(digit == 0, floats, lower + digit.astype(np.float64))
+        powers = xp.where(digit == 0, powers, place * BITS)
+    return floats, powers
+
+
+def scaled(floats: Array, powers: Array) -> Array:
+    """Multiply by two to the `powers`.
+
+    >>> scaled(np.array([3.0, 2.0**40]), np.array([2, -1100])).tolist() == [12, 2.0**-1060]
+    True
+    """
+    with np.errstate(over="ignore"):
+        return floats * _two_to(powers // 2) * _two_to(powers - powers // 2)
+
+
+def _two_to(powers: Array) -> Array:
+    return ((powers + 1023) << 52).view(np.float64)
