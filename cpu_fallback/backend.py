@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import Column
-from eventbatch.cpu_fallback import arrays, columns, prefetch, prompts, tracks, windows
+from eventbatch.cpu_fallback import arrays, candidates, columns, graphs, prefetch, prompts, rows, tracks, windows
 
 
 class CpuBackend:
@@ -25,6 +25,9 @@ class CpuBackend:
     gather_track = staticmethod(tracks.gather_track)
     gather_samples = staticmethod(columns.gather_samples)
     gather_prompts = staticmethod(prompts.gather_prompts)
+    gather_rows = staticmethod(rows.gather_rows)
+    draw_candidates = staticmethod(candidates.draw_candidates)
+    sample_graph = staticmethod(graphs.sample_graph)
     prefetch = staticmethod(prefetch.prefetch)
 
     def workspace(self) -> AbstractContextManager[None]:

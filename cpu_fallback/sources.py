@@ -48,7 +48,7 @@ def event_values(source: Source, stream: Stream) -> np.ndarray:
             version: np.ndarray = data.take(np.where(found > starts, found, 0) - 1)
             return version
         case Elapsed():
-            return _in_form(source, *_durations(source, picked))
+            return in_form(source, *_durations(source, picked))
     return picked.ordinals
 
 
@@ -64,7 +64,7 @@ def _durations(source: Elapsed, picked: Picked) -> tuple[np.ndarray, np.ndarray]
     return times - np.roll(times, -1 if is_descending else 1), present
 
 
-def _in_form(source: Elapsed, durations: np.ndarray, present: np.ndarray) -> np.ndarray:
+def in_form(source: Elapsed, durations: np.ndarray, present: np.ndarray) -> np.ndarray:
     if source.form == "present":
         return present
     durations *= present

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array
-from eventbatch.gpu import arrays, columns, prefetch, prompts, tracks, windows
+from eventbatch.gpu import arrays, candidates, columns, graphs, prefetch, prompts, rows, tracks, windows
 from eventbatch.gpu.reading import CudfReader
 from eventbatch.gpu.runtime import Runtime
 
@@ -34,6 +34,9 @@ class GpuBackend:
         self.gather_track = partial(tracks.gather_track, runtime)
         self.gather_samples = partial(columns.gather_samples, runtime)
         self.gather_prompts = partial(prompts.gather_prompts, runtime)
+        self.gather_rows = partial(rows.gather_rows, runtime)
+        self.draw_candidates = partial(candidates.draw_candidates, runtime)
+        self.sample_graph = partial(graphs.sample_graph, runtime)
         self.prefetch = partial(prefetch.prefetch, runtime.device)
         self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None
 

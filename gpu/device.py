@@ -40,6 +40,13 @@ class Device:
         tensor: torch.Tensor = self.torch.empty(shape, dtype=dtype, device=self._device)
         return tensor
 
+    def running_totals(self, values: torch.Tensor) -> torch.Tensor:
+        return torch.cumsum(values, 0, out=self.empty(tuple(values.shape), values.dtype))
+
+    def sorted(self, values: torch.Tensor) -> torch.Tensor:
+        shape = tuple(values.shape)
+        return torch.sort(values, out=(self.empty(shape, values.dtype), self.empty(shape, torch.int64)))[0]
+
     def send(self, values: np.ndarray) -> torch.Tensor:
         """Upload and wait, so that any stream may read the result."""
         self.refuse_other_processes()

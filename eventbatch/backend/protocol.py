@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
     import torch
 
+    from eventbatch.backend.candidates import Drawing
     from eventbatch.backend.columns import Column
+    from eventbatch.backend.graphs import StoredGraph
     from eventbatch.backend.prompts import Prompting
+    from eventbatch.backend.rows import GatherRows, RowFields
     from eventbatch.backend.stores import Address, Entries, StoredColumn
     from eventbatch.backend.tracks import Gathering
 
@@ -80,6 +83,11 @@ class Backend(Protocol):
     def gather_samples(self, columns: Sequence[StoredColumn], entries: Entries) -> Gather: ...
 
     def gather_prompts(self, prompting: Prompting) -> Gather: ...
+    def gather_rows(self, fields: RowFields, entries: Entries) -> GatherRows: ...
+
+    def draw_candidates(self, drawing: Drawing) -> Gather: ...
+
+    def sample_graph(self, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather: ...
 
     def prefetch(self, steps: Iterator[Tensors], depth: int) -> Generator[Tensors, None, None]:
         """Yield `steps`, making up to `depth` of them ahead of the caller."""

@@ -1,0 +1,89 @@
+"""Draw each sample's negatives, and shuffle them with its targets.
+
+A pair of a sample of the step and an item is one int64, so that a sorted array holds a rising list for each sample.
+"""
+
+import numpy as np
+import torch
+
+from eventbatch.backend.candidates import Drawing, Met, Pool
+from eventbatch.backend.protocol import Gather, Tensors
+from eventbatch.cpu_fallback.arrays import argsort
+from eventbatch.cpu_fallback.pairs import distinct, pair, unpair
+from eventbatch.cpu_fallback.spans import Spans
+from eventbatch.ragged import ranges, regroup, running_totals
+from eventbatch.randomness import mix64
+from eventbatch.special_ids import IGNORE
+
+
+def draw_candidates(drawing: Drawing) -> Gather:
+    pool = drawing.pool
+
+    def gather(step: int) -> Tensors:
+        spans = Spans(drawing.placement, step)
+        keys = mix64(pool.sample_keys.take(spans.rows) ^ drawing.key)
+        places, edges = regroup(pool.target_edges, spans.rows)
+        targets = pair(np.arange(len(keys)).repeat(np.diff(edges)), pool.targets.take(places))
+        barred = distinct(np.concatenate([targets, _met(pool.met, spans.rows)])) if pool.met else targets
+        negatives = _negatives(pool, pool.existing.take(spans.rows), barred, spans.lengths - np.diff(edges), keys)
+
+        samples, items = unpair(np.concatenate([targets, *negatives]))
+        # The order is a function of the set of items, so it cannot tell which of them are targets.
+        order = argsort(samples, (_words(mix64(keys).take(samples), items) >> np.uint64(33)).view(np.int64), items)
+        hits, samples = order < len(targets), samples.take(order)
+        tensors = spans.describe()
+        if drawing.hits and drawing.first_hits:
+            found, firsts = np.flatnonzero(hits), np.full(len(keys), IGNORE)
+            having = np.flatnonzero(np.diff(edges))
+            firsts[having] = found[edges[having]] - spans.totals[having]
+            tensors |= {drawing.hits: spans.lay_out(hits, bool), drawing.first_hits: torch.from_numpy(firsts)}
+        tensors[drawing.items] = spans.lay_out(items.take(order), np.int64, fill=-1)
+        return tensors | {drawing.samples: spans.lay_out(samples, np.int64, fill=-1)}
+
+    return gather
+
+
+def _words(keys: np.ndarray, counters: np.ndarray) -> np.ndarray:
+    words: np.ndarray = mix64(keys ^ mix64(counters.view(np.uint64)))
+    return words
+
+
+def _met(met: Met, rows: np.ndarray) -> np.ndarray:
+    sizes = met.stops.take(rows) - met.starts.take(rows)
+    places, samples = ranges(met.starts.take(rows), sizes), np.arange(len(rows)).repeat(sizes)
+    is_known: np.ndarray = met.known.take(places) <= met.horizons.take(rows).repeat(sizes)
+    return np.asarray(pair(samples, met.items.take(places))[is_known])
+
+
+def _negatives(
+    pool: Pool, existing: np.ndarray, barred: np.ndarray, lacking: np.ndarray, keys: np.ndarray
+) -> list[np.ndarray]:
+    """Draw `lacking` [B] distinct items for each sample, none of them `barred`.
+
+    Lay the items end to end, each as long as its weight, and cut out the barred ones. A round throws a point at
+    what is left for each item that is lacking, and bars those that it hit. So no throw can miss, each round gains
+    an item, and the result is that of drawing one by one with no replacement.
+    """
+
+    def before(items: np.ndarray) -> np.ndarray:
+        return np.asarray(items if pool.weights is None else pool.weights.take(items))
+
+    rounds, everyone, thrown = [], np.arange(len(keys)), np.zeros_like(lacking)
+    totals = before(existing)
+    # Each sample's line starts where the one before it ends, so one search serves them all.
+    origins = running_totals(totals + 1)
+    while lacking.any():
+        barred = barred[lacking.take(barred >> 32) > 0]
+        owners, items = unpair(barred)
+        cut = running_totals(before(items + 1) - before(items))
+        cut_before = cut.take(owners.searchsorted(np.arange(len(keys) + 1)))
+        cuts = origins.take(owners) + before(items) - (cut[:-1] - cut_before.take(owners))
+
+        samples, left = everyone.repeat(lacking), (totals - np.diff(cut_before)).view(np.uint64)
+        points = (_words(keys.take(samples), ranges(thrown, lacking)) % left.take(samples)).view(np.int64)
+        points += cut.take(cuts.searchsorted(origins.take(samples) + points, "right")) - cut_before.take(samples)
+        hit = points if pool.weights is None else pool.weights.searchsorted(points, "right") - 1
+        rounds.append(distinct(pair(samples, hit)))
+        thrown, lacking = thrown + lacking, lacking - np.bincount(rounds[-1] >> 32, minlength=len(keys))
+        barred = np.sort(np.concatenate([barred, rounds[-1]]))
+    return rounds

@@ -1,0 +1,37 @@
+"""The fields of a whole table, for rows that are chosen on the device: candidates, and a graph's nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from eventbatch.backend.protocol import Kept, Tensors
+from eventbatch.backend.stores import Address
+from eventbatch.backend.tracks import Output
+
+GatherRows: TypeAlias = Callable[[int, Any, Any], Tensors]
+"""Takes a step, then each slot's row and its sample in the step, as int64 tensors or kept arrays of one shape.
+
+The row -1 has missing values. The sample -1 makes a slot padding.
+"""
+
+
+@dataclass(frozen=True)
+class RowLists:
+    """A field with any number of values: row `r` has those from `edges[r]` to `edges[r + 1]`."""
+
+    offsets: Address
+    edges: Kept
+    outputs: tuple[Output, ...]
+
+
+@dataclass(frozen=True)
+class RowFields:
+    """What is stored for each row has one more element, for the row that is not there."""
+
+    count: int
+    outputs: tuple[Output, ...] = ()
+    lists: tuple[RowLists, ...] = ()
+    horizons: Kept | None = None
+    """The last time that each sample can see, where a value has versions."""

@@ -1,0 +1,107 @@
+"""Sample a step's neighbourhoods. The host waits for each hop's numbers of nodes, and then for those of edges."""
+
+from dataclasses import dataclass, field
+from itertools import accumulate, count, pairwise
+
+import numpy as np
+import torch
+
+from eventbatch.backend.graphs import MOST_HOPS, Move, StoredGraph
+from eventbatch.backend.protocol import Gather, Tensors
+from eventbatch.backend.stores import Entries
+from eventbatch.backend.trees import kept_arrays
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
+from eventbatch.gpu.runtime import Runtime
+
+
+def sample_graph(runtime: Runtime, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather:
+    return _Sampler(runtime, graph, entries, key).gather
+
+
+@dataclass
+class _Levels:
+    """One table's nodes: a sorted tensor for the roots, and one for each hop so far."""
+
+    table: int
+    nodes: list[torch.Tensor] = field(default_factory=list)
+
+    @property
+    def struct(self) -> np.ndarray:
+        spare = [0] * (MOST_HOPS + 1 - len(self.nodes))
+        pointers = [pointer(level) if len(level) else 0 for level in self.nodes]
+        return by_value(self.table, len(self.nodes), *pointers, *spare, *map(len, self.nodes), *spare)
+
+
+class _Sampler:
+    def __init__(self, runtime: Runtime, graph: StoredGraph, entries: Entries, key: np.uint64) -> None:
+        self._device, self._graph, self._entries = runtime.device, graph, entries
+        self._launch = Launcher(runtime, [entries.rows, *kept_arrays(graph)])
+        numbers, of_samples = count(), (pointer(graph.horizons), pointer(graph.sample_keys), int(key))
+
+        def struct(move: Move) -> np.ndarray:
+            arrays = move.neighbours.rows, move.neighbours.edges, move.neighbours.opens, move.neighbours.known
+            return by_value(*map(pointer, arrays), move.fan_out, move.is_uniform, next(numbers), *of_samples)
+
+        self._hops = [[(move, struct(move)) for move in moves] for moves in graph.hops]
+
+    def _words(self, size: int) -> torch.Tensor:
+        return self._device.empty((size,), torch.int64)
+
+    def gather(self, step: int) -> Tensors:
+        graph, (first, last) = self._graph, self._entries.edges[step : step + 2]
+        sample_rows, roots = pointer(self._entries.rows) + WORD * first, self._words(last - first)
+        planted = sample_rows, len(roots), pointer(graph.roots), graph.root, pointer(roots)
+        self._launch("plant_roots_kernel", blocks_for(len(roots)), *planted)
+        tables = [_Levels(n, [roots if n == graph.root else roots[:0]]) for n in range(len(graph.tables))]
+        for moves in self._hops:
+            level, edges = self._distinct(self._neighbours(moves, tables, sample_rows))
+            for levels, (start, stop) in zip(tables, pairwise(edges), strict=True):
+                levels.nodes.append(level[start:stop])
+
+        tensors: Tensors = {}
+        for table, levels in zip(graph.tables, tables, strict=True):
+            size = sum(map(len, levels.nodes))
+            own = {address: self._words(size) for address in (table.rows, table.samples, table.hops)}
+            self._launch("write_nodes_kernel", blocks_for(size), levels.struct, size, *map(pointer, own.values()))
+            tensors |= own
+        return tensors | self._edges(tables, tensors) if graph.links else tensors
+
+    def _neighbours(self, moves: list[tuple[Move, np.ndarray]], tables: list[_Levels], samples: int) -> torch.Tensor:
+        """Return a slot for each turn of each move's fan-out."""
+        frontiers = [tables[move.start].nodes[-1] for move, _ in moves]
+        sizes = [len(nodes) * move.fan_out for nodes, (move, _) in zip(frontiers, moves, strict=True)]
+        found, firsts = self._words(sum(sizes)), accumulate(sizes, initial=0)
+        for (move, struct), nodes, size, first in zip(moves, frontiers, sizes, firsts, strict=False):
+            if size:
+                inputs = struct, pointer(nodes), len(nodes), samples, tables[move.end].struct
+                self._launch("take_neighbours_kernel", blocks_for(size), *inputs, pointer(found) + WORD * first)
+        return found
+
+    def _distinct(self, found: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
+        """Sort a hop's finds and drop repeats. Return them, and the edges between tables."""
+        size, tables = len(found), len(self._graph.tables)
+        if not size:
+            return found, [0] * (tables + 1)
+        ordered, flags, edges = self._device.sorted(found), self._words(size), self._words(tables + 1)
+        self._launch("flag_distinct_kernel", blocks_for(size), pointer(ordered), size, pointer(flags))
+        totals = self._device.running_totals(flags)
+        arguments = pointer(ordered), pointer(totals), size, tables, pointer(found), pointer(edges)
+        self._launch("keep_distinct_kernel", blocks_for(max(size, tables + 1)), *arguments)
+        return found, self._device.fetch(edges).tolist()
+
+    def _edges(self, tables: list[_Levels], nodes: Tensors) -> Tensors:
+        links, rooms = self._graph.links, []
+        counts = self._words(len(links))
+        for number, link in enumerate(links):
+            source = self._graph.tables[link.source]
+            size = len(nodes[source.rows])
+            ends, flags, room = self._words(size), self._words(size), self._words(2 * size)
+            inputs = pointer(nodes[source.rows]), pointer(nodes[source.samples]), size, pointer(link.rows)
+            outputs = pointer(ends), pointer(flags)
+            self._launch("find_edges_kernel", blocks_for(size), *inputs, tables[link.target].struct, *outputs)
+            totals = self._device.running_totals(flags)
+            outputs = pointer(room), pointer(counts) + WORD * number
+            self._launch("write_edges_kernel", blocks_for(size), pointer(ends), pointer(totals), size, *outputs)
+            rooms.append(room)
+        filled = zip(links, rooms, self._device.fetch(counts).tolist(), strict=True)
+        return {link.address: room[: 2 * size].view(2, size) for link, room, size in filled}
