@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import copy
+import operator
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, cast
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 import torch
@@ -13,46 +16,70 @@ import torch
 from eventbatch import saving
 from eventbatch.devices import open_backend, open_delivery
 from eventbatch.errors import EventbatchError, at
+from eventbatch.filters import FILTERS, Applied
 from eventbatch.fitted import Fitted
-from eventbatch.id_lookup import IdLookup
+from eventbatch.id_lookup import HasIds, IdLookup
 from eventbatch.loading.contents import Contents
 from eventbatch.loading.loader import Loader
+from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.planner import Planner
+from eventbatch.loading.rows import Rows
 from eventbatch.loading.shard_planner import ShardPlanner
 from eventbatch.loading.shards import Shards
+from eventbatch.loading.single import only_batch
+from eventbatch.options import fingerprint
 from eventbatch.packing import pack, pack_spec, unpack
 from eventbatch.spec import Spec
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from numpy.typing import ArrayLike
 
     from eventbatch.backend.protocol import Backend
     from eventbatch.batch import Batch
     from eventbatch.dumps import Dumper
-    from eventbatch.encodings.id_space import Token
     from eventbatch.fitting.state import State
 
 KIND = "dataset"
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-class Dataset:
+
+class _NoSuchSampleError(EventbatchError, IndexError):
+    pass
+
+
+class Dataset(HasIds):
     """Made by `prepare`."""
 
     def __init__(
-        self, spec: Spec, fitted: Fitted, contents: Contents, state: State, left_out: dict[str, dict[str, int]]
+        self,
+        spec: Spec,
+        fitted: Fitted,
+        contents: Contents,
+        state: State,
+        left_out: dict[str, dict[str, int]],
+        *,
+        inference: bool = False,
     ) -> None:
-        self.spec, self.fitted = spec, fitted
-        self._contents, self._ids = contents, IdLookup(spec, state)
+        self.spec, self.fitted, self.inference = spec, fitted, inference
+        self.filters: tuple[saving.FilterRecord, ...] = ()
+        """Each filter that was applied, by name and arguments."""
+        self._contents, self._state = contents, state
         self.device: str = contents.backend.name
         self.left_out = left_out
         """For each table, how many rows had `no_key` and how many `no_time`."""
+
+    @cached_property
+    def _ids(self) -> IdLookup:
+        return IdLookup(self.spec, self._state)
 
     def __len__(self) -> int:
         return len(self._contents)
 
     def __repr__(self) -> str:
-        inputs, targets = list(self.spec.inputs), list(self.spec.targets)
+        inputs, targets = list(self.spec.inputs), [] if self.inference else list(self.spec.targets)
         return f"Dataset({len(self):,} samples on {self.device}, inputs={inputs}, targets={targets})"
 
     @property
@@ -64,6 +91,22 @@ class Dataset:
     def nbytes(self) -> int:
         """The memory that the dataset takes on its device, or in all of its shards."""
         return sum(array.nbytes for array in self._contents.arrays())
+
+    @property
+    def unknown_rates(self) -> dict[str, float]:
+        """With a reused state: for each field of ids, the share of its column's values that the state does not know."""
+        return self._contents.unknown_rates
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The arguments with which `prepare` makes this dataset again, but for frames and `fitted`."""
+        filters = [record.model_dump() for record in self.filters]
+        return {"spec": self.spec.to_dict(), "filters": filters, "inference": self.inference}
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the spec, the fitted state, the filters and the stored data."""
+        return fingerprint(self._contents.fingerprints)
 
     def loader(
         self,
@@ -124,7 +167,7 @@ class Dataset:
             shuffle=shuffle,
             bucket=bucket,
             seed=seed,
-            drop_last=drop_last,
+            drop_last=drop_last and not self.inference,
             epoch=epoch,
             max_samples=max_samples,
             balance=balance,
@@ -140,30 +183,48 @@ class Dataset:
         )
         return Loader(self._contents, planner, placing, delivery, finalizer, dumper)
 
-    def vocab_size(self, name: str, field: str | None = None) -> int:
-        """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""
-        return self._ids.space(name, field).size
+    def __getitem__(self, position: int) -> Batch:
+        """Return a batch of one sample, as a loader's first epoch has it under seed 0."""
+        try:
+            member, row = self._rows.locate(range(len(self))[operator.index(position)])
+        except (IndexError, TypeError):
+            raise _NoSuchSampleError(f"the dataset has {len(self):,} samples, and none at {position!r}.") from None
+        metadata = HostMetadata(member, np.array([row]), member.samples.split_of(row), 0, 0, False)
+        return only_batch(member.alone(row), metadata, self._contents.backend)
 
-    def decode(self, name: str, ids: ArrayLike | torch.Tensor, field: str | None = None) -> list[Token]:
-        """Say what each id stands for. Ids of any shape come back as one flat list."""
-        space = self._ids.space(name, field)
-        with at(name):
-            try:
-                numbers = np.ravel(ids.cpu() if isinstance(ids, torch.Tensor) else ids)
-            except ValueError as error:
-                raise EventbatchError("these ids are lists of unequal length. Decode each list by itself.") from error
-            if numbers.size and numbers.dtype.kind not in "iu":
-                raise EventbatchError(f"ids are integers, and these are {numbers.dtype}.")
-            return [space.decode(number) for number in numbers.tolist()]
+    def lengths(self, input: str | None = None) -> np.ndarray:
+        """Return each sample's `lengths` in an input of events: the most that it has in any epoch."""
+        return self._rows.lengths(input)
 
-    def id_range(self, name: str, field: str) -> range:
-        """Return the ids of one field, named as `field` or `table.field`, for an output head of its own."""
-        return self._ids.range_of(name, field)
+    def column(self, name: str) -> pa.ChunkedArray:
+        """Return a pass-through column, or `sample_index`, `sample_id`, `entity_id`, `cutoff`, `split` or `tile`."""
+        return self._rows.column(name)
 
-    def role_id(self, name: str, role: str) -> int:
-        """Return the id of a special role, such as `"mask"` or a marker's."""
-        with at(name):
-            return self._ids.space(name, None).role_id(role)
+    @property
+    def filter_by(self) -> saving.FilterBy[Self]:
+        """A method for each filter. It gives a new dataset, which shares this one's memory."""
+        return saving.FilterBy(FILTERS, self)
+
+    @staticmethod
+    def register_filter(function: _Function) -> _Function:
+        """Decorate `function(dataset, ...)`, which returns a boolean for each sample or the positions to keep."""
+        return FILTERS.register(function)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        own = {"entity": "entity_id", "id": "sample_id", "split": "split"}
+        names = {key: getattr(self.spec.samples, key, None) for key in own}
+        return Rows(self._contents, {name: own[key] for key, name in names.items() if isinstance(name, str)})
+
+    def _filtered(self, positions: np.ndarray, record: saving.FilterRecord) -> Self:
+        return self._keeping(self._rows.of_members(positions), (*self.filters, record))
+
+    def _keeping(self, rows: list[np.ndarray], records: tuple[saving.FilterRecord, ...]) -> Self:
+        self._contents.refuse_if_closed()
+        kept = copy.copy(self)
+        vars(kept).pop("_rows", None)
+        kept._contents, kept.filters = self._contents.keeping(rows, Applied(records, rows)), records
+        return kept
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the dataset, with its fitted state, to a folder that either backend can load."""
@@ -179,20 +240,27 @@ class Dataset:
     def _pack(self) -> saving.Saved:
         contents, spec = self._contents, pack_spec(self.spec)
         stored = pack({"samples": contents.samples, "built": contents.built}, contents.backend)
-        tree = {"spec": spec, "fitted": self.fitted._pack(), "left_out": self.left_out, **stored}
+        tree = {
+            "config": self.config | {"spec": spec},
+            "fitted": self.fitted._pack(),
+            "left_out": self.left_out,
+            **stored,
+        }
         fingerprints = {"spec": self.spec.fingerprint, "fitted": self.fitted.fingerprint}
-        return saving.Saved(KIND, tree, {"spec": spec}, fingerprints, {"samples": len(self), "splits": self.splits})
+        return saving.Saved(KIND, tree, tree["config"], fingerprints, {"samples": len(self), "splits": self.splits})
 
     @staticmethod
-    def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None) -> Dataset:
+    def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None, *, filtered: bool = True) -> Dataset:
         """`spec` is the caller's own, which still has its paths."""
-        tree = saved.tree
-        spec, fitted = spec or Spec.load(tree["spec"]), Fitted._unpack(tree["fitted"])
+        tree, config = saved.tree, saved.tree["config"]
+        spec, fitted = spec or Spec.load(config["spec"]), Fitted._unpack(tree["fitted"])
         if fitted.spec.fingerprint == spec.fingerprint:
             fitted = replace(fitted, spec=spec)
         samples, built = unpack([tree["samples"], tree["built"]], backend)
-        contents = Contents(samples, backend, built, {"spec": spec, "fitted": fitted})
-        return Dataset(spec, fitted, contents, fitted._state, tree["left_out"])
+        contents = Contents(replace(samples, kept=None), backend, built, {"spec": spec, "fitted": fitted})
+        dataset = Dataset(spec, fitted, contents, fitted._state, tree["left_out"], inference=config["inference"])
+        records = tuple(map(saving.FilterRecord.model_validate, config["filters"]))
+        return dataset._keeping([samples.kept], records) if records and filtered else dataset
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

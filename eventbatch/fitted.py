@@ -1,35 +1,38 @@
 """What fitting learns: all that is needed to encode other data in the same way."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from eventbatch.errors import EventbatchError
+from eventbatch import saving
+from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.state import State
+from eventbatch.id_lookup import HasIds, IdLookup
 from eventbatch.options import fingerprint
 from eventbatch.packing import pack, pack_spec, unpack
 from eventbatch.read.clock import Clock
+from eventbatch.reuse.exporting import pinned_spec
+from eventbatch.reuse.pinning import Pinned, check_unchanged
+from eventbatch.reuse.views import EncoderViews
+from eventbatch.saving.objects import lost_on_writing_back
 from eventbatch.spec import Spec
-from eventbatch.store.fields import Field
 
+if TYPE_CHECKING:
+    import torch
 
-def _outline(fields: list[Field]) -> list[tuple[Any, ...]]:
-    return [
-        (
-            [origin.place for origin in field.origins] or [field.place],
-            field.key,
-            field.space and field.space.key,
-            field.encoding.settings(),
-            field.encoding.time,
-            [origin.aggregate for origin in field.origins if not field.is_label],
-        )
-        for field in fields
-        if field.use != "field_ids"
-    ]
+    from eventbatch.batch import Batch
+    from eventbatch.pipeline.serving import Server
+
+_KIND = "fitted state"
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(HasIds):
     """The encoders, column types and clock of a dataset. It holds no rows, and is the same on every backend."""
 
     spec: Spec = field(repr=False)
@@ -41,12 +44,110 @@ class Fitted:
         """A hash of what was fitted."""
         return fingerprint([self.clock, self._state.content()])
 
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        """Hashes of the columns' types, of the spec, of the whole state, and of the inputs' half of it."""
+        types = {key: str(encoder.type) for key, encoder in self._state.encoders.items()}
+        return {
+            "schema": fingerprint([self.clock, sorted(types.items()), sorted(self._state.shapes.items())]),
+            "spec": self.spec.fingerprint,
+            "state": self.fingerprint,
+            "inputs": fingerprint([self.clock, self.inputs_only()._state.content()]),
+        }
+
+    @cached_property
+    def encoders(self) -> EncoderViews:
+        """A read-only view of each encoder, by its place in the spec."""
+        return EncoderViews(self.spec, self._state)
+
+    @cached_property
+    def _ids(self) -> IdLookup:
+        return IdLookup(self.spec, self._state)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "clock": self.clock,
+            "encoders": {name: view.summary() for name, view in self.encoders.items()},
+            "id_spaces": {name: space.size for name, space in self._state.spaces.items()},
+        }
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that can be moved, and loaded on any backend."""
+        saving.save(folder, saving.Saved(_KIND, self._pack(), None, self.fingerprints, self.summary()))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Fitted:
+        """Check every file, and that this release makes of them just what was saved. No data is read."""
+        saved = saving.load(folder, _KIND)
+        with at(str(folder)):
+            fitted = cls._unpack(saved.tree)
+            found = {**fitted._pack(), "fingerprints": fitted.fingerprints}
+            if lines := lost_on_writing_back({**saved.tree, "fingerprints": saved.fingerprints}, found):
+                raise EventbatchError(
+                    f"does not write back to the same content (the saved against the loaded: {'; '.join(lines)}). "
+                    "Load it with the release that saved it, or fit again."
+                )
+        return fitted
+
+    def inputs_only(self) -> Pinned:
+        """Keep the inputs' encoders and id spaces, and have the targets' fitted anew: for fine-tuning."""
+        names = [f"inputs.{name}" for name in self.spec.inputs]
+        return Pinned.of(self.spec, self.clock, self._state, names, all_inputs=True)
+
+    def pin(self, *names: str) -> Pinned:
+        """Keep some `encoders`, or whole inputs and targets such as `inputs.history`, and have all else fitted."""
+        return Pinned.of(self.spec, self.clock, self._state, names)
+
+    def pinned_spec(self) -> Spec:
+        """Return the spec with the fitted values written into it, which leaves nothing to fit."""
+        return pinned_spec(self.spec, self._state)
+
+    def save_weights(self, model: torch.nn.Module | Mapping[str, torch.Tensor], path: str | os.PathLike[str]) -> None:
+        """Write a safetensors file that names this state."""
+        from eventbatch.reuse import weights
+
+        weights.save(Path(path).expanduser(), model, self.fingerprints)
+
+    def load_weights(self, path: str | os.PathLike[str], *, inputs_only: bool = False) -> dict[str, torch.Tensor]:
+        """Return a `state_dict` that was saved with this state, or with `inputs_only` one with the same inputs."""
+        from eventbatch.reuse import weights
+
+        return weights.load(Path(path).expanduser(), self.fingerprints, inputs_only=inputs_only)
+
+    def encode(
+        self,
+        *,
+        tables: Mapping[str, object] | None = None,
+        samples: object | None = None,
+        device: str | torch.device = "cpu",
+    ) -> Batch:
+        """Return the inputs of a few samples as one batch, with the bits that they would have in training.
+
+        Args:
+            tables: For each table that an input reads, a frame or a list of dicts. It may be empty.
+            samples: The same for the samples, where the spec has them. They need no label or split.
+            device: Where the work is done, and the batch is.
+        """
+        return self._server.encode({} if tables is None else tables, samples, device)
+
+    @cached_property
+    def _server(self) -> Server:
+        from eventbatch.pipeline.serving import Server
+
+        return Server(self)
+
     def _pack(self) -> dict[str, Any]:
         return {"spec": pack_spec(self.spec), "clock": self.clock, "state": pack(self._state)}
 
     @classmethod
-    def _unpack(cls, tree: dict[str, Any]) -> "Fitted":
-        return cls(Spec.load(tree["spec"]), tree["clock"], unpack(tree["state"]))
+    def _unpack(cls, tree: dict[str, Any]) -> Fitted:
+        with at("its spec"):
+            spec = Spec.load(tree["spec"])
+        return cls(spec, tree["clock"], unpack(tree["state"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leave out what is cached, so that a state can go to other processes."""
+        return Fitted, (self.spec, self.clock, self._state)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Fitted) and self.fingerprint == other.fingerprint
@@ -55,23 +156,13 @@ class Fitted:
         return hash(self.fingerprint)
 
 
-def state_for(spec: Spec, fitted: Fitted) -> State:
+def state_for(spec: Spec, fitted: Fitted | Pinned) -> State:
     """Return a copy of the state, if it gives every field of `spec` the ids that it was fitted with."""
+    if isinstance(fitted, Pinned):
+        return fitted.state_for(spec)
     if not isinstance(fitted, Fitted):
-        raise EventbatchError(f"fitted: expected the `.fitted` of a dataset, got {type(fitted).__name__}.")
-    known = fitted.spec.fields()
-    for name, fields in spec.fields().items():
-        now, then = _outline(fields), _outline(known.get(name, []))
-        same_kind = name not in spec.inputs or spec.inputs[name].kind == getattr(
-            fitted.spec.inputs.get(name), "kind", 0
+        raise EventbatchError(
+            f"fitted: expected the `.fitted` of a dataset, or `eb.Fitted.load(folder)`, got {type(fitted).__name__}."
         )
-        if now != then or not same_kind:
-            changed = [entry for entry in now if entry not in then] + [entry for entry in then if entry not in now]
-            place = changed[0][0][0] if changed else f"inputs.{name}"
-            raise EventbatchError(
-                f"{place}: differs from the spec that the state was fitted with. An input must keep its kind, "
-                "and its fields their order and encodings. Restore them, or fit again."
-            )
-    if spec.counts_ticks != (fitted.clock == "ticks"):
-        raise EventbatchError(f"fitted: its clock counts {fitted.clock}, and this spec's does not. Fit again.")
+    check_unchanged(spec, fitted.spec, spec.components)
     return fitted._state.copy()

@@ -1,11 +1,22 @@
 """Find the id space of an input, a target or one of their fields."""
 
-from eventbatch.encodings.id_space import IdSpace
-from eventbatch.errors import EventbatchError, choices
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from eventbatch.encodings.id_space import IdSpace, Token
+from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.fitting.state import State
 from eventbatch.spec import Spec
 from eventbatch.store.fields import Field
 from eventbatch.targets.base import InputTarget
+
+if TYPE_CHECKING:
+    import torch
+    from numpy.typing import ArrayLike
 
 
 class IdLookup:
@@ -21,6 +32,8 @@ class IdLookup:
 
     def _space_of(self, field: Field) -> IdSpace:
         assert field.space
+        if field.space.key not in self._state.spaces:
+            raise EventbatchError(f"{field.place}: the fitted state has no ids for it. Fit it first.")
         return self._state.spaces[field.space.key]
 
     def space(self, name: str, field: str | None) -> IdSpace:
@@ -47,3 +60,36 @@ class IdLookup:
         if len({(each.space, each.key) for each in found}) != 1:
             raise EventbatchError(f"{name}: {field!r} does not name one field with ids {choices(field, known)}")
         return self._space_of(found[0]).ranges[found[0].key]
+
+
+class HasIds(ABC):
+    """What a dataset and a fitted state can both say of ids."""
+
+    @property
+    @abstractmethod
+    def _ids(self) -> IdLookup: ...
+
+    def vocab_size(self, name: str, field: str | None = None) -> int:
+        """Return the number of ids of an input or target, special ones included. `columns` need a `field`."""
+        return self._ids.space(name, field).size
+
+    def decode(self, name: str, ids: ArrayLike | torch.Tensor, field: str | None = None) -> list[Token]:
+        """Say what each id stands for. Ids of any shape come back as one flat list."""
+        space = self._ids.space(name, field)
+        with at(name):
+            try:
+                numbers = np.ravel(ids.cpu() if hasattr(ids, "cpu") else ids)
+            except ValueError as error:
+                raise EventbatchError("these ids are lists of unequal length. Decode each list by itself.") from error
+            if numbers.size and numbers.dtype.kind not in "iu":
+                raise EventbatchError(f"ids are integers, and these are {numbers.dtype}.")
+            return [space.decode(number) for number in numbers.tolist()]
+
+    def id_range(self, name: str, field: str) -> range:
+        """Return the ids of one field, named as `field` or `table.field`, for an output head of its own."""
+        return self._ids.range_of(name, field)
+
+    def role_id(self, name: str, role: str) -> int:
+        """Return the id of a special role, such as `"mask"` or a marker's."""
+        with at(name):
+            return self._ids.space(name, None).role_id(role)

@@ -3,13 +3,8 @@
 import pytest
 
 import eventbatch as eb
-from tests.helpers import plain
 from tests.random_cases import random_case
-
-
-def batches(data):
-    loaders = (data.loader(split, batch_size=5, shuffle=True, seed=3) for split in data.splits or [None])
-    return [(plain(batch), {**batch.metadata, "sample_index": 0, "is_filler": 0}) for each in loaders for batch in each]
+from tests.shop import batches
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -21,7 +21,7 @@ _VERSION = 1
 _VALUE, _HOST = "value", "host"
 
 
-def _checksum(tensors: dict[str, torch.Tensor], layout: str) -> str:
+def checksum(tensors: dict[str, torch.Tensor], layout: str) -> str:
     digest = hashlib.sha256(layout.encode())
     for key, tensor in sorted(tensors.items()):
         digest.update(f"{key} {tensor.dtype} {list(tensor.shape)}".encode())
@@ -72,7 +72,7 @@ def serialize(value: torch.Tensor | Batch) -> bytes:
             for key, tensor in tensors.items()
         }
         header = {"eventbatch_dump": str(_VERSION), "layout": json.dumps(layout)}
-        return safetensors.torch.save(tensors, header | {"sha256": _checksum(tensors, header["layout"])})
+        return safetensors.torch.save(tensors, header | {"sha256": checksum(tensors, header["layout"])})
     except (TypeError, ValueError, KeyError, RuntimeError, OverflowError, safetensors.SafetensorError) as error:
         raise EventbatchError(f"cannot be saved ({error}). Dump dense tensors of a common dtype.") from error
 
@@ -119,7 +119,7 @@ def _read_ours(path: Path) -> Any:
     version = header.get("eventbatch_dump", "")
     if version.isdecimal() and int(version) > _VERSION:
         raise EventbatchError(f"has format {version}, newer than {_VERSION}. Upgrade eventbatch.")
-    if version != str(_VERSION) or header.get("sha256") != _checksum(tensors, header.get("layout", "")):
+    if version != str(_VERSION) or header.get("sha256") != checksum(tensors, header.get("layout", "")):
         raise EventbatchError("is damaged, or is no dump: its checksum does not match. Dump it again.")
     layout = json.loads(header["layout"])
     if layout is None:

@@ -12,6 +12,7 @@ from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import Duration
 from eventbatch.encodings.aggregates import NEED_A_COLUMN, Aggregate, Filler, OfThePast
 from eventbatch.encodings.time_fields import AnyTime
+from eventbatch.errors import EventbatchError
 from eventbatch.options import Options, refusal
 from eventbatch.read import types
 from eventbatch.special_ids import MISSING
@@ -59,6 +60,14 @@ class IdEncoder(Encoder):
     @abstractmethod
     def value(self, index: int) -> object:
         """Return what the id `FIRST_ID + index` stands for."""
+
+    def example(self, index: int) -> object:
+        """Return a value that gets that id, as a spec would write it."""
+        raise unpinnable("a value for each of this field's ids")
+
+
+def unpinnable(what: str) -> EventbatchError:
+    return EventbatchError(f"a spec has no way to hold {what}. Save the fitted state, and pass it as `fitted=`.")
 
 
 def encoded_ids(ids: Array) -> Encoded:
@@ -108,6 +117,12 @@ class Encoding(Options):
     def learns(self) -> bool:
         """Whether fitting looks at the values, and not only at their type."""
         return True
+
+    def pinned(self, encoder: Encoder) -> Self:
+        """Return options that give what `encoder` does, with nothing left to fit."""
+        if self.learns:
+            raise unpinnable(f"a `{self.kind}` with these options")
+        return self
 
     def settings(self) -> dict[str, object]:
         """Return the options that decide what is fitted."""

@@ -13,7 +13,7 @@ import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoded, Encoder, IdEncoder
+from eventbatch.encodings.base import Encoded, Encoder, IdEncoder, unpinnable
 from eventbatch.encodings.groups import Groupable, GroupedEncoder
 from eventbatch.encodings.vocabulary import VocabularyEncoder
 from eventbatch.options import Count, refusal
@@ -89,8 +89,16 @@ class BucketEncoder(IdEncoder):
         index -= self.separate_zero
         return (-math.inf, *self.cuts, math.inf)[index : index + 2]
 
+    def example(self, index: int) -> object:
+        if (index := index - self.separate_zero) < 0:
+            return 0
+        high = self.cuts[0] if self.cuts else 2
+        below = -2 * abs(high) - 1 if pa.types.is_floating(self.type) else high - 1
+        value = self.cuts[index - 1] if index else below
+        return super().example(index) if self.separate_zero and value == 0 else value
+
     def state(self) -> object:
-        return self.cuts
+        return (self.cuts, "zero apart") if self.separate_zero else self.cuts
 
 
 @dataclass(frozen=True)
@@ -139,6 +147,13 @@ class Buckets(Groupable):
     @property
     def learns(self) -> bool:
         return self.boundaries is None
+
+    def pinned(self, encoder: Encoder) -> Self:
+        if not isinstance(encoder, BucketEncoder):
+            return super().pinned(encoder)
+        if math.inf in encoder.cuts:
+            raise unpinnable("a bucket for infinity")
+        return self.model_copy(update={"boundaries": encoder.cuts, "bins": None})
 
     def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
         return GroupedBucketEncoder(members[0].type, groups, tuple(members))

@@ -18,7 +18,7 @@ import pydantic
 from eventbatch.backend.columns import Codes, Column
 from eventbatch.backend.groups import regroup
 from eventbatch.backend.protocol import Backend
-from eventbatch.encodings.base import Encoded, Encoding, IdEncoder
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder
 from eventbatch.errors import EventbatchError
 from eventbatch.options import Count, refusal
 from eventbatch.ragged import running_totals
@@ -128,6 +128,11 @@ class Text(Encoding):
     def fit(self, column: Column, backend: Backend) -> TextEncoder:
         definition = self.given() or self._trained(*_as_text(column, backend).value_counts(backend))
         return TextEncoder(TEXT, definition, self.empty == "unknown")
+
+    def pinned(self, encoder: Encoder) -> Self:
+        assert isinstance(encoder, TextEncoder)
+        defaults = {key: Text.model_fields[key].default for key in ("vocabulary_size", "min_count")}
+        return self.model_copy(update={"tokenizer": encoder.definition, **defaults})
 
     def given(self) -> str | None:
         """Return the JSON of the tokenizer that the spec names."""

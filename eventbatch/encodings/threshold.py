@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
-from eventbatch.encodings.base import Encoding
+from eventbatch.encodings.base import Encoder, Encoding
 from eventbatch.encodings.buckets import BucketEncoder, at_precision, wide
 from eventbatch.errors import EventbatchError
 from eventbatch.options import refusal
@@ -47,6 +48,17 @@ class Threshold(Encoding):
     @property
     def learns(self) -> bool:
         return self.at == "median"
+
+    def pinned(self, encoder: Encoder) -> Self:
+        assert isinstance(encoder, ThresholdEncoder)
+        if not self.learns:
+            return self
+        # The median may be no number of the column's type. The lowest value of the second class is one.
+        lowest = encoder.cuts[0]
+        if pa.types.is_floating(encoder.type):
+            nearest = pa.array([lowest]).cast(encoder.type).to_numpy()
+            lowest = (nearest if nearest.item() >= lowest else np.nextafter(nearest, np.inf)).item()
+        return self.model_copy(update={"at": lowest, "inclusive": True})
 
     def fit(self, column: Column, backend: Backend) -> ThresholdEncoder:
         at = _median(column, backend) if self.at == "median" else at_precision([self.at], column.type)[0]

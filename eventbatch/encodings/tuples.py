@@ -9,8 +9,8 @@ import numpy as np
 from eventbatch.backend.columns import Column
 from eventbatch.backend.groups import run_starts
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder
-from eventbatch.special_ids import FIRST_ID, ROLES, UNKNOWN
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, unpinnable
+from eventbatch.special_ids import FIRST_ID, MISSING, ROLES, UNKNOWN
 
 Value = bool | int | float | str | None
 
@@ -56,6 +56,20 @@ class TupleEncoder(IdEncoder):
             prefix + name: encoder.value(number - FIRST_ID) if number >= FIRST_ID else f"<{ROLES[number]}>"
             for (name, encoder), number in zip(members, ids, strict=False)
         }
+
+    def examples(self) -> dict[str | None, tuple[tuple[object, ...], ...]]:
+        """Return each table's tuples, as a spec would give them."""
+        tables: dict[str | None, list[tuple[object, ...]]] = {}
+        for kind, *ids in self.tuples.tolist():
+            table, members = self.kinds[kind]
+            if table in tables and table != list(tables)[-1]:
+                raise unpinnable("tuples of several tables whose ids are mixed")
+            if UNKNOWN in ids:
+                raise unpinnable("a tuple with an unknown value")
+            pairs = zip(members, ids, strict=False)
+            row = (None if number == MISSING else encoder.example(number - FIRST_ID) for (_, encoder), number in pairs)
+            tables.setdefault(table, []).append(tuple(row))
+        return {table: tuple(rows) for table, rows in tables.items()}
 
     def state(self) -> object:
         return self.tuples.tolist()

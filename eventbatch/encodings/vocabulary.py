@@ -1,5 +1,6 @@
 """`vocabulary`: one id for each distinct value."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, Self
@@ -11,7 +12,7 @@ import pydantic
 
 from eventbatch.backend.columns import Codes, Column, is_plain
 from eventbatch.backend.protocol import Backend
-from eventbatch.encodings.base import Encoded, Encoding, IdEncoder, encoded_ids
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, encoded_ids, unpinnable
 from eventbatch.errors import EventbatchError
 from eventbatch.options import Count, refusal
 from eventbatch.read import types
@@ -80,6 +81,14 @@ class VocabularyEncoder(IdEncoder):
     def value(self, index: int) -> object:
         return self.values[index].as_py()
 
+    def example(self, index: int) -> object:
+        value = self.values[index]
+        if isinstance(plain := value.as_py(), int | str) or (isinstance(plain, float) and math.isfinite(plain)):
+            return plain
+        if (text := types.attempt(lambda value: value.cast(TEXT), value)) is None:
+            raise unpinnable(f"the value {plain!r:.60}")
+        return text.as_py()
+
     def state(self) -> object:
         return (self.values.cast(pa.int64()) if pa.types.is_timestamp(self.type) else self.values).to_pylist()
 
@@ -106,6 +115,11 @@ class Vocabulary(Encoding):
     @property
     def learns(self) -> bool:
         return self.values is None
+
+    def pinned(self, encoder: Encoder) -> Self:
+        assert isinstance(encoder, VocabularyEncoder)
+        values = tuple(map(encoder.example, range(encoder.size)))
+        return self.model_copy(update={"values": values, "max_size": None, "min_count": 1})
 
     def _given(self, column: Column) -> VocabularyEncoder:
         values, is_untyped = given_values(self.values or (), column), types.is_untyped(column)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated, Literal, cast
+from typing import Annotated, Literal, Self, cast
 
 import numpy as np
 import pydantic
@@ -80,6 +80,11 @@ class ZScore(Groupable):
         scale = self.scale or rounded_sqrt(variance) or 1.0
         centre = float(mean) if self.mean is None else self.mean
         return ZScoreEncoder(column.type, centre, scale, self.log, self.clip or math.inf)
+
+    def pinned(self, encoder: Encoder) -> Self:
+        if not isinstance(encoder, ZScoreEncoder):
+            return super().pinned(encoder)
+        return self.model_copy(update={"mean": encoder.mean, "scale": encoder.scale})
 
     def _moments(self, column: Column, backend: Backend) -> tuple[Fraction, Fraction]:
         numbers = column.as_numbers(backend)

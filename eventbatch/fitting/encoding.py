@@ -1,5 +1,6 @@
 """Encode fields with a fitted state. Training and serving both come through here, and so get the same bits."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from eventbatch.encodings.id_space import IdSpace
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting import conversion
 from eventbatch.fitting.state import State
-from eventbatch.special_ids import FIRST_ID, IGNORE, MISSING
+from eventbatch.special_ids import FIRST_ID, IGNORE, MISSING, UNKNOWN
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field, Origin
 
@@ -49,6 +50,15 @@ class Encoders:
             column = conversion.in_shape(origin, column, self.state.shapes[field.place], self.backend)
             self._done[field.place, table] = self._encode(field, origin, column)
         return self._done[field.place, table]
+
+    def count_unknown(self, fields: Iterable[Field]) -> dict[str, tuple[int, int]]:
+        """Count the unknown values, and all values, in each column of ids that was encoded."""
+        counts = {}
+        for field in fields:
+            for origin in field.origins if field.encoding.gives_ids else ():
+                if encoded := self._done.get((field.place, origin.table)):
+                    counts[origin.place] = int((encoded.values == UNKNOWN).sum()), int(encoded.present.sum())
+        return counts
 
     def final(self, field: Field, table: str | None) -> Encoded:
         """Encode a table's rows as a batch has them."""

@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
 import pydantic
 
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings import AnyEncoding
-from eventbatch.errors import choices
+from eventbatch.encodings.base import unpinnable
+from eventbatch.errors import at, choices
+from eventbatch.fitting.state import State
 from eventbatch.histories.selection import Site
 from eventbatch.options import Options, refusal
 from eventbatch.relations.tables import Table
@@ -56,6 +58,14 @@ class Component(Options):
 
     def fit(self, name: str, site: Site, fit_rows: Array) -> None:
         """Fit what is made of other fields' ids."""
+
+    def pinned(self, name: str, fields: Sequence[Field], state: State) -> Self:
+        """Return options that hold what `fit` learned. Each encoding does so for its own."""
+        for field in fields:
+            if not field.origins and field.use != "field_ids":
+                with at(field.place):
+                    raise unpinnable(f"the ids of a `{self.kind}`")
+        return self
 
     def _refuse_given(self, keys: Iterable[str], reason: str) -> None:
         for key in keys:

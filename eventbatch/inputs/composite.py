@@ -8,7 +8,8 @@ import pydantic
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings.base import Encoded, encoded_ids
 from eventbatch.encodings.tuples import TupleEncoder, Tuples, Value
-from eventbatch.errors import EventbatchError, choices
+from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.fitting.state import State
 from eventbatch.fitting.tuples import TupleKinds
 from eventbatch.histories.selection import Site
 from eventbatch.histories.timeline import Strand
@@ -98,6 +99,14 @@ class Composite(Stream):
                 visible = visible & ~lacking
             seen[table] = [kinds.member_ids(member)[visible] for member in self._members(name, table, site)]
         state.encoders[field.key] = kinds.fit(field, seen)
+
+    def pinned(self, name: str, fields: Sequence[Field], state: State) -> Self:
+        if self.vocabulary is not None:
+            return self
+        (field,) = base.used_as("tokens", fields)
+        with at(field.place):
+            vocabulary = cast(TupleEncoder, state.encoders[field.key]).examples()
+        return self.model_copy(update={"vocabulary": vocabulary, "top_k": None})
 
     def _strands(self, name: str, site: Site) -> Strands:
         database, strands = site.encoders.database, []

@@ -1,9 +1,11 @@
 """What a prepared dataset holds, shared by all of its loaders."""
 
+import copy
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -32,11 +34,28 @@ class Contents:
         self._built: Built | None = built
 
     def __len__(self) -> int:
-        return len(self.samples)
+        return len(self.samples if self.samples.kept is None else self.samples.kept)
 
     @property
     def split_sizes(self) -> dict[str, int]:
-        return {name: len(rows) for name, rows in (self.samples.splits or {}).items()}
+        return {name: len(self.samples.rows(name)) for name in self.samples.splits or ()}
+
+    @property
+    def members(self) -> Sequence["Contents"]:
+        """The stores that it is made of."""
+        return [self]
+
+    def keeping(self, rows: Sequence[np.ndarray], filters: Fingerprinted) -> Self:
+        """Return contents that share the store, and have only these rows of each member."""
+        kept = copy.copy(self)
+        vars(kept).pop("fingerprints", None)
+        kept.samples, kept._made_by = replace(self.samples, kept=rows[0]), {**self._made_by, "filters": filters}
+        return kept
+
+    def alone(self, row: int) -> Self:
+        kept = copy.copy(self)
+        kept.samples = replace(self.samples, splits=None, kept=np.array([row]))
+        return kept
 
     def close(self) -> None:
         self._built = None
@@ -57,6 +76,12 @@ class Contents:
     @property
     def sample_columns(self) -> list[StoredColumn]:
         return self.built.columns
+
+    @property
+    def unknown_rates(self) -> dict[str, float]:
+        counts = [member.built.unknown for member in self.members]
+        totals = {place: np.sum([own[place] for own in counts], axis=0).tolist() for place in counts[0]}
+        return {place: unknown / max(seen, 1) for place, (unknown, seen) in totals.items()}
 
     def arrays(self) -> list[Kept]:
         return kept_arrays(self.built)

@@ -1,9 +1,12 @@
 """A store in shards, which stay mapped on the host and visit the device a few at a time."""
 
+import copy
 import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import NoReturn
+from typing import NoReturn, Self
+
+import numpy as np
 
 from eventbatch.backend.protocol import Backend, Kept
 from eventbatch.devices import open_backend
@@ -36,8 +39,19 @@ class Shards(Contents):
         data: str,
     ) -> None:
         self.backend, self._made_by, self._built = backend, made_by, Built()
-        self.members = [Shard(samples, built, made_by, data) for samples, built in members]
+        self._members = [Shard(samples, built, made_by, data) for samples, built in members]
         self._uploaded = weakref.WeakSet[Contents]()
+
+    @property
+    def members(self) -> list[Shard]:
+        return self._members
+
+    def keeping(self, rows: Sequence[np.ndarray], filters: Fingerprinted) -> Self:
+        kept = copy.copy(self)
+        vars(kept).pop("fingerprints", None)
+        kept._members = [shard.keeping([own], filters) for shard, own in zip(self.members, rows, strict=True)]
+        kept._uploaded = weakref.WeakSet()
+        return kept
 
     def __len__(self) -> int:
         return sum(map(len, self.members))

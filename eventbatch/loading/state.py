@@ -9,7 +9,7 @@ from eventbatch.options import Natural, Options, plain_errors
 _VERSION = 1
 
 _MEANINGS = {"spec": "another spec", "fitted": "another fitted state", "data": "other data"}
-_MEANINGS |= {"trace": "another trace, tokenizer or options"}
+_MEANINGS |= {"filters": "other filters", "trace": "another trace, tokenizer or options"}
 
 
 class State(Options):

@@ -1,5 +1,6 @@
 """From joined tables to parts: fit, choose events, lay out ids and encode."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -25,6 +26,9 @@ from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built
 from eventbatch.store.samples import SampleIndex
 
+_log = logging.getLogger("eventbatch")
+_ENOUGH_VALUES, _MOSTLY = 20, 0.9
+
 
 def fit_and_build(
     spec: Spec, database: Database, samples: SampleIndex, state: State, *, may_fit: bool
@@ -49,7 +53,16 @@ def fit_and_build(
             site.selections[name] = selection
     _fit_lapses(fields, site, fit_rows())
     lay_out_spaces(every, state)
-    return samples, _build(spec, site)
+    built = _build(spec, site)
+    return samples, built if may_fit else replace(built, unknown=site.encoders.count_unknown(every))
+
+
+def warn_of_unknown(counts: Mapping[str, tuple[int, int]], warned: set[object]) -> None:
+    """Values that are nearly all unknown are more often spelled in a new way than new. `warned` is added to."""
+    for place, (unknown, seen) in counts.items():
+        if seen >= _ENOUGH_VALUES and unknown > seen * _MOSTLY and place not in warned:
+            warned.add(place)
+            _log.warning("%s: the fitted state does not know %d of these %d values. Check them.", place, unknown, seen)
 
 
 def _tiled(database: Database, samples: SampleIndex, counts: Array) -> tuple[Database, SampleIndex]:

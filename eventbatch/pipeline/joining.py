@@ -27,10 +27,13 @@ class Joined:
     left_out: dict[str, dict[str, int]]
 
 
-def join_tables(spec: Spec, readers: Readers, fitted_clock: Clock | None, backend: Backend) -> Joined:
-    """With no `fitted_clock`, this data is about to be fitted on."""
+def join_tables(
+    spec: Spec, readers: Readers, fitted_clock: Clock | None, backend: Backend, *, will_fit: bool = False
+) -> Joined:
+    """With no `fitted_clock`, this data is about to be fitted on. With `will_fit`, so it is beside a pinned state."""
+    will_fit = will_fit or not fitted_clock
     # Small tables come first, so that their faults show before the events are read.
-    samples, splits = read_samples(spec, readers.get(db.SAMPLES), backend, will_fit=not fitted_clock)
+    samples, splits = read_samples(spec, readers.get(db.SAMPLES), backend, will_fit=will_fit)
     tables = _read_tables(spec, readers, backend)
 
     times = {f"{table.place}.time": table.times for table in (*tables.values(), samples) if table and table.times}
@@ -38,7 +41,7 @@ def join_tables(spec: Spec, readers: Readers, fitted_clock: Clock | None, backen
     clock = fitted_clock or choose_clock(times.values(), counts_ticks=spec.counts_ticks)
     entity_keys = _entity_keys([samples] if samples else tables.values(), backend)
     joined = {name: db.join(table, entity_keys, clock, backend) for name, table in tables.items()}
-    if not fitted_clock:
+    if will_fit:
         db.check_keys_match(tables, joined, entity_keys)
 
     shown = [origin for name in spec.inputs for field in spec.fields()[name] for origin in field.origins]

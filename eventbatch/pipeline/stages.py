@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from eventbatch import __version__, saving
@@ -12,14 +12,17 @@ from eventbatch.backend.trees import map_kept
 from eventbatch.dataset import KIND, Dataset
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
+from eventbatch.filters import FILTERS, records_of
 from eventbatch.fitted import Fitted, state_for
 from eventbatch.fitting.state import State
 from eventbatch.loading.contents import Contents
 from eventbatch.packing import pack_spec
-from eventbatch.pipeline.building import fit_and_build
+from eventbatch.pipeline.building import fit_and_build, warn_of_unknown
 from eventbatch.pipeline.caching import cache_of, hash_sources, readable_name
+from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
+from eventbatch.reuse.pinning import Pinned
 from eventbatch.spec import Spec
 
 if TYPE_CHECKING:
@@ -31,7 +34,9 @@ def prepare(
     *,
     tables: Mapping[str, object] | None = None,
     samples: object | None = None,
-    fitted: Fitted | None = None,
+    fitted: Fitted | Pinned | None = None,
+    inference: bool = False,
+    filters: Sequence[saving.FilterRecord | Mapping[str, Any]] = (),
     device: str | torch.device = "auto",
     cache: saving.Cache | str | os.PathLike[str] | None = None,
     remote: str | os.PathLike[str] | None = None,
@@ -42,52 +47,65 @@ def prepare(
         spec: A YAML or JSON file, a dict, or a `Spec`.
         tables: Arrow, pandas, Polars or cuDF frames by table name, in place of their `path`.
         samples: A frame in place of the samples' `path`.
-        fitted: Another dataset's `.fitted`, to use in place of fitting.
+        fitted: A state to use in place of fitting, or a part of one: its `inputs_only()` or `pin(...)`.
+        inference: With `fitted`, make the inputs alone: no label is read, and nothing is masked or shifted.
+        filters: Another dataset's `.filters`, to replay.
         device: `"cuda"`, `"cuda:N"`, `"cpu"`, `"emulated"`, or `"auto"`, which logs what it chose.
         cache: A folder to look in first, and to keep the result in; or a `Cache`, which can turn each step off.
         remote: An fsspec URL to look at when the folder has no entry.
     """
-    given, spec, cache = spec, Spec.load(spec), cache_of(cache, remote)
-    state = State() if fitted is None else state_for(spec, fitted)
-    readers = open_tables(spec, {} if tables is None else tables, samples)
+    given, spec, cache, records = spec, Spec.load(spec), cache_of(cache, remote), records_of(filters)
+    tables = {} if tables is None else tables
+    if inference and not isinstance(fitted, Fitted):
+        raise EventbatchError("inference=True never fits, so it needs a whole state as `fitted=`. Give one.")
+    used, readers = open_inputs(spec, tables, samples) if inference else (spec, open_tables(spec, tables, samples))
+    state = State() if fitted is None else state_for(used, fitted)
     backend = open_backend(device)
 
     def build() -> Dataset:
         with backend.workspace():
-            return _run(spec, readers, fitted, state.copy(), backend)
+            dataset = _run(spec, used, readers, fitted, state.copy(), backend)
+        return FILTERS.replay(dataset, records)
 
     if cache is None:
         return build()
-    sources = hash_sources(spec, readers, state)
+    sources = hash_sources(used, readers, state)
 
     def pack(dataset: Dataset) -> saving.Saved:
-        if changed := [place for place, now in hash_sources(spec, readers, state).items() if now != sources[place]]:
+        if changed := [place for place, now in hash_sources(used, readers, state).items() if now != sources[place]]:
             raise EventbatchError(f"{changed[0]} changed while it was read. Prepare again once it is written.")
         return dataset._pack()
+
+    def unpack(saved: saving.Saved) -> Dataset:
+        # Filters run again, since a user's function may have changed under its name.
+        return FILTERS.replay(Dataset._unpack(saved, backend, spec, filtered=False), records)
 
     configuration = {
         "spec": pack_spec(spec),
         "fitted": fitted and saving.content_hash(fitted._pack()),
+        "inference": bool(inference),
+        "filters": [record.model_dump() for record in records],
         "sources": sources,
         "release": __version__,
     }
+    name = readable_name(given, spec)
     return cache.get(
-        saving.Recipe(
-            name=readable_name(given, spec),
-            kind=KIND,
-            configuration=configuration,
-            build=build,
-            pack=pack,
-            unpack=lambda saved: Dataset._unpack(saved, backend, spec),
-        )
+        saving.Recipe(name=name, kind=KIND, configuration=configuration, build=build, pack=pack, unpack=unpack)
     )
 
 
-def _run(spec: Spec, readers: Readers, fitted: Fitted | None, state: State, backend: Backend) -> Dataset:
-    """Every working array dies with this call, so the workspace can give all of their memory back."""
-    check_types(spec, readers, state, backend)
-    joined = join_tables(spec, readers, fitted.clock if fitted else None, backend)
-    samples, built = fit_and_build(spec, joined.database, joined.samples, state, may_fit=fitted is None)
-    fitted = fitted or Fitted(spec, samples.clock, state)
+def _run(
+    spec: Spec, used: Spec, readers: Readers, fitted: Fitted | Pinned | None, state: State, backend: Backend
+) -> Dataset:
+    """Build `used`: the spec, or for inference a part of it.
+
+    Every working array dies with this call, so the workspace can give all of their memory back.
+    """
+    will_fit = not isinstance(fitted, Fitted)
+    check_types(used, readers, state, backend)
+    joined = join_tables(used, readers, fitted.clock if fitted else None, backend, will_fit=will_fit)
+    samples, built = fit_and_build(used, joined.database, joined.samples, state, may_fit=will_fit)
+    warn_of_unknown(built.unknown, set())
+    fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, samples.clock, state)
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
-    return Dataset(spec, fitted, contents, state, joined.left_out)
+    return Dataset(spec, fitted, contents, state, joined.left_out, inference=used is not spec)

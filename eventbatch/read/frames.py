@@ -51,6 +51,10 @@ class _Frame(Part):
         return mark_untyped(pa.table(columns), self._untyped)
 
 
+NO_ROWS: Part = _Frame((), 0, lambda name, rows: pa.nulls(0))
+"""Stands for a table that has whatever columns are asked of it, and no rows."""
+
+
 class _CudfFrame(Part):
     def __init__(self, frame: Any) -> None:
         self.names = list(frame.columns)
@@ -128,6 +132,8 @@ def _to_arrow(frame: Any, classes: set[tuple[str, str]]) -> pa.Table:
 
 def open_frame(frame: Any) -> Part:
     """A stream is read to its end at once, since it may not give its rows twice."""
+    if isinstance(frame, Part):
+        return frame
     # Matching on names avoids importing libraries that the user may not have.
     classes = {(part, cls.__name__) for cls in type(frame).__mro__ for part in cls.__module__.split(".")}
     if ("cudf", "DataFrame") in classes:

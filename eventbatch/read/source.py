@@ -20,7 +20,7 @@ from eventbatch.read.date_text import without_open_dates
 from eventbatch.read.declared import Declared
 from eventbatch.read.files import File, find_files
 from eventbatch.read.formats import open_file
-from eventbatch.read.frames import open_frame
+from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.look_alikes import look_alikes, respelled_names
 from eventbatch.read.names import NamedPart
 from eventbatch.read.options import FileOptions, Rows
@@ -42,6 +42,7 @@ class Source:
         self._wanted: dict[str, str] = {}
         self._checked: dict[str, None] = {}
         self._parts: list[NamedPart] = []
+        self._has_any_column = frame is NO_ROWS
         rows = options.path if frame is None else frame
         if rows is None:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
@@ -67,18 +68,23 @@ class Source:
     def check(self, name: str, place: str) -> None:
         with at(place):
             lacking = [part for part in self._parts if part.find(name) is None]
-        if len(lacking) == len(self._parts):
+        if len(lacking) == len(self._parts) and not self._has_any_column:
             first = lacking[0]
             raise EventbatchError(
                 f"{place}: {first.label} has no column {name!r} {choices(name, self.names)}{first.hint(name)}"
             )
         self._checked[name] = None
 
+    @property
+    def named(self) -> list[str]:
+        """The columns that the spec names."""
+        return list(self._checked)
+
     def named_columns(self) -> Iterator[pa.Table]:
         """Yield every column that the spec names, as the source has it."""
         for part in self._parts:
             with reading(part.label):
-                yield from part.tables(list(self._checked))
+                yield from part.tables(self.named)
 
     def want(self, name: str, place: str) -> None:
         self.check(name, place)

@@ -44,6 +44,10 @@ class Samples(Linked):
             raise refusal("offset", "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
         return self
 
+    def for_serving(self) -> Self:
+        """Return options under which each row of a request is one sample, in no split."""
+        return self.model_copy(update={"split": None, "where": type(self).model_fields["where"].default})
+
     @property
     def shift(self) -> int:
         """The offset, in microseconds or ticks."""

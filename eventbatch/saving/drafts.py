@@ -74,7 +74,7 @@ def _scratch_beside(folder: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -126,9 +126,9 @@ def drafted(folder: Path, *, named_by_us: bool = False) -> Iterator[Path]:
             new.mkdir()
             yield new
             for path in (*new.iterdir(), new):
-                _sync(path)
+                sync(path)
             _publish(new, target, named_by_us=named_by_us)
-            _sync(target.parent)
+            sync(target.parent)
     except OSError as error:
         raise EventbatchError(f"cannot write {folder} ({error.strerror or error}). Check the path and disk.") from error
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from eventbatch.errors import EventbatchError, at
 from eventbatch.options import Options, plain_errors
+from eventbatch.saving.comparing import differences
 from eventbatch.saving.trees import BULK
 
 _TAG = "@"
@@ -98,3 +99,17 @@ class Classes:
             return cls(**values)
         except TypeError as error:
             raise EventbatchError(f"its {name} has other fields than ours ({error}). Upgrade eventbatch.") from None
+
+
+def lost_on_writing_back(saved: Any, again: Any) -> list[str]:
+    """Say where two flattened trees differ, apart from the fields that objects have gained since the first."""
+
+    def known(old: Any, new: Any) -> Any:
+        if isinstance(old, dict) and isinstance(new, dict):
+            keys = [key for key in old if key in new] if _TAG in old else new
+            return {key: known(old.get(key), new[key]) for key in keys}
+        if type(old) in (list, tuple) and type(old) is type(new) and len(old) == len(new):
+            return type(new)(map(known, old, new))
+        return new
+
+    return differences(saved, known(saved, again))

@@ -112,6 +112,8 @@ class Built:
     parts: dict[str, Part] = field(default_factory=dict)
     """By name: an input's or a target's, with a dot and more where it has several."""
     columns: list[StoredColumn] = field(default_factory=list)
+    unknown: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """With a reused state: how many of each field's values it did not know, and how many there were."""
 
     def __or__(self, other: "Built") -> "Built":
         return Built(self.parts | other.parts, self.columns + other.columns)

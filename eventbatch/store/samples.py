@@ -35,6 +35,16 @@ class SampleIndex:
     """Each sample's number among those that a stride made of one row."""
     numbers: np.ndarray | None = None
     """In a shard, whose table is a part of the whole: each sample's row in the whole."""
+    kept: np.ndarray | None = None
+    """The rising rows that filters have left, if there were any. The other fields still have every sample."""
+
+    @property
+    def selected(self) -> np.ndarray:
+        return np.arange(len(self)) if self.kept is None else self.kept
+
+    def split_of(self, row: int) -> str | None:
+        splits = (self.splits or {}).items()
+        return next((name for name, rows in splits if row in rows[rows.searchsorted(row) :][:1]), None)
 
     def numbered(self, rows: np.ndarray) -> np.ndarray:
         return self.in_table(rows) if self.numbers is None else self.numbers[rows]
@@ -55,12 +65,13 @@ class SampleIndex:
         if self.splits is None:
             if split is not None:
                 raise EventbatchError(f"split={split!r}: these samples have no splits. Leave the argument out.")
-            return np.arange(len(self))
+            return self.selected
         if split is None:
             raise EventbatchError(f"these samples have splits, so name one {choices('', self.splits)}")
         if str(split) not in self.splits:
             raise EventbatchError(f"there is no split {split!r} {choices(split, self.splits)}")
-        return self.splits[str(split)]
+        rows = self.splits[str(split)]
+        return rows if self.kept is None else rows[np.isin(rows, self.kept, assume_unique=True)]
 
     def describe(self, row: int) -> str:
         number = row if self.table_rows is None else int(self.table_rows[row])

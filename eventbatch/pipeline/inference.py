@@ -1,0 +1,66 @@
+"""Cut a spec down to what its inputs need, so that data with no labels will do."""
+
+import os
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from eventbatch.errors import at
+from eventbatch.pipeline.opening import Readers, open_tables
+from eventbatch.read.frames import NO_ROWS, open_frame
+from eventbatch.read.names import folded
+from eventbatch.read.options import FileOptions
+from eventbatch.read.source import Source
+from eventbatch.spec import Spec
+from eventbatch.store.database import SAMPLES
+
+_Options = TypeVar("_Options", bound=FileOptions)
+
+
+def _declaring(options: _Options, columns: Collection[str]) -> _Options:
+    """Drop what is declared of other columns, since they need not be there."""
+    declared = {key: getattr(options, key) for key in ("types", "null_spellings")}
+    kept = {key: {n: v for n, v in own.items() if n in columns} for key, own in declared.items() if type(own) is dict}
+    return options.model_copy(update=kept)
+
+
+def _with_declared(spec: Spec, columns: Mapping[str | None, Collection[str]]) -> Spec:
+    tables = {name: _declaring(table, columns.get(name, ())) for name, table in spec.tables.items()}
+    samples = spec.samples and _declaring(spec.samples, columns.get(SAMPLES, ()))
+    return spec.model_copy(update={"tables": tables, "samples": samples})
+
+
+class InputsOnly:
+    """A spec with no targets and nothing random. `columns` has what it reads, for each table that it reads."""
+
+    def __init__(self, spec: Spec, sample_columns: Collection[str]) -> None:
+        """The samples' split, id and pass-through columns are kept if they are among `sample_columns`."""
+        inputs = {
+            name: part.model_copy(update={"keep": "last"}) if getattr(part, "keep", None) == "random" else part
+            for name, part in spec.inputs.items()
+        }
+        if samples := spec.samples:
+            present = set(map(folded, sample_columns))
+            optional = {key: getattr(samples, key) for key in ("split", "id")}
+            lacking = {key: None for key, n in optional.items() if isinstance(n, str) and folded(n) not in present}
+            passthrough = tuple(name for name in samples.passthrough if folded(name) in present)
+            samples = samples.model_copy(update={**lacking, "passthrough": passthrough})
+        spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
+        blank = open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), samples and NO_ROWS)
+        self.columns = {name: reader.source.named for name, reader in blank.items()}
+        self.spec = _with_declared(spec, self.columns)
+
+    def open(self, tables: Mapping[str, object], samples: object | None) -> Readers:
+        unread = {name: NO_ROWS for name in self.spec.tables if name not in self.columns}
+        return open_tables(self.spec, {**tables, **unread} if isinstance(tables, Mapping) else tables, samples)
+
+
+def open_inputs(spec: Spec, tables: Mapping[str, object], samples: object | None) -> tuple[Spec, Readers]:
+    names: list[str] = []
+    if spec.samples:
+        if not (samples is None or isinstance(samples, str | os.PathLike)):
+            # A stream gives its rows only once, and the samples are opened twice.
+            with at("samples"):
+                samples = open_frame(samples)
+        names = Source("samples", _declaring(spec.samples, ()), samples).names
+    inputs = InputsOnly(spec, names)
+    return inputs.spec, inputs.open(tables, samples)

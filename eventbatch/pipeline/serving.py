@@ -1,0 +1,108 @@
+"""One batch from a few entities' rows. It takes the very path of training, and so has the same bits."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections import ChainMap
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, cast
+
+from eventbatch.backend.protocol import Backend
+from eventbatch.backend.trees import map_kept
+from eventbatch.batch import Batch
+from eventbatch.devices import open_backend
+from eventbatch.errors import EventbatchError, at
+from eventbatch.fitting.conversion import values_of
+from eventbatch.loading.contents import Contents
+from eventbatch.loading.metadata import HostMetadata
+from eventbatch.loading.single import only_batch
+from eventbatch.pipeline.building import fit_and_build, warn_of_unknown
+from eventbatch.pipeline.inference import InputsOnly
+from eventbatch.pipeline.joining import join_tables
+from eventbatch.pipeline.opening import Readers
+from eventbatch.read import types
+from eventbatch.read.frames import NO_ROWS, open_frame
+from eventbatch.read.parts import Part
+from eventbatch.spec import Spec
+from eventbatch.store.database import Database
+
+if TYPE_CHECKING:
+    import torch
+
+    from eventbatch.fitted import Fitted
+
+_log = logging.getLogger("eventbatch")
+
+
+def _opened(rows: object) -> object:
+    """In a list of dicts, a key that a row lacks is a missing value. With no rows, no columns are needed."""
+    if rows is None or isinstance(rows, str | os.PathLike):
+        return rows
+    if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
+        rows = {name: [row.get(name) for row in rows] for name in {name: None for row in rows for name in row}}
+    part = open_frame(rows)
+    return part if part.names else NO_ROWS
+
+
+class Server:
+    """Holds what all of a state's calls to `encode` share."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        # The rows of training are never read in place of rows that were forgotten.
+        self._fitted, self._spec = fitted, fitted.spec.without_paths()
+        self._inputs = lru_cache(16)(self._cut_down)
+        self._warned: set[object] = set()
+
+    def _cut_down(self, sample_columns: tuple[str, ...]) -> InputsOnly:
+        samples = self._spec.samples and self._spec.samples.for_serving()
+        return InputsOnly(self._spec.model_copy(update={"samples": samples}), sample_columns)
+
+    def encode(self, tables: Mapping[str, object], samples: object | None, device: str | torch.device) -> Batch:
+        if not isinstance(tables, Mapping):
+            raise EventbatchError(f"tables: expected frames by table name, got {type(tables).__name__}.")
+        with at("samples"):
+            samples = _opened(samples)
+        inputs = self._inputs(tuple(samples.names) if isinstance(samples, Part) else ())
+        frames = {}
+        for name, rows in tables.items():
+            with at(f"tables.{name}"):
+                frames[name] = _opened(rows)
+        for needed in inputs.columns:
+            if (samples if needed is None else frames.get(needed)) is None:
+                place = "samples" if needed is None else f"tables.{needed}"
+                raise EventbatchError(f"{place}: encode() needs its rows. Give them, or [] if there are none.")
+        backend = open_backend(device)
+        with backend.workspace():
+            contents = self._build(inputs.spec, inputs.open(frames, samples), backend)
+        if not len(contents.samples):
+            raise EventbatchError("there is no sample, so there is no batch. Give at least one.")
+        metadata = HostMetadata(contents, contents.samples.selected, None, 0, 0, False)
+        rates = {"unknown_rates": contents.unknown_rates}
+        warn_of_unknown(contents.built.unknown, self._warned)
+        return only_batch(contents, ChainMap(rates, cast(dict[str, Any], metadata)), backend)
+
+    def _build(self, spec: Spec, readers: Readers, backend: Backend) -> Contents:
+        fitted = self._fitted
+        joined = join_tables(spec, readers, fitted.clock, backend)
+        samples, built = fit_and_build(spec, joined.database, joined.samples, fitted._state.copy(), may_fit=False)
+        self._warn_of_types(spec, joined.database)
+        return Contents(samples, backend, map_kept(built, backend.keep), {"spec": fitted.spec, "fitted": fitted})
+
+    def _warn_of_types(self, spec: Spec, database: Database) -> None:
+        """A type that does not convert exactly was refused by now. One that does may fail on the next rows."""
+        for field in (field for fields in spec.fields().values() for field in fields):
+            for origin in field.origins:
+                if (column := database.tables[origin.table].columns.get(origin.column or "")) is None:
+                    continue
+                column, encoder = values_of(column), self._fitted._state.encoders[field.key]
+                change = origin.place, column.type
+                if column.type == encoder.type or types.is_untyped(column) or change in self._warned:
+                    continue
+                if column.has_values(database.backend) and encoder.convert(column, database.backend) is not column:
+                    self._warned.add(change)
+                    now, then = types.type_name(column.type), types.type_name(encoder.type)
+                    _log.warning(
+                        "%s: holds %s, and was fitted on %s. These rows convert exactly.", origin.place, now, then
+                    )
