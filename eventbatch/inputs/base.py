@@ -38,9 +38,11 @@ class Surroundings:
         for name in names:
             if name not in self.tables:
                 raise refusal(f"{place}.{name}", f"there is no such table {choices(name, self.tables)}")
-            if timed is not None and (self.tables[name].time is not None) != timed:
+            table = self.tables[name]
+            if table.entity_column is None or (timed is not None and table.has_events != timed):
                 raise refusal(
-                    f"{place}.{name}", "`events` takes tables with a `time`, and `entity` those with a `key`."
+                    f"{place}.{name}",
+                    "`events` takes tables with a `time` and an `entity`, and `entity` those with one `key` column.",
                 )
 
 

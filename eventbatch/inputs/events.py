@@ -78,7 +78,7 @@ class Input(Component):
     def check(self, name: str, around: Surroundings) -> None:
         place = f"inputs.{name}"
         around.check_tables(f"{place}.events", self.events, timed=True)
-        timed = [table for table in self.timeline_tables if around.tables[table].time is not None]
+        timed = [table for table in self.timeline_tables if around.tables[table].has_events]
         for table in self.limits:
             if table not in timed:
                 raise refusal(f"{place}.limits.{table}", f"this input has no such events {choices(table, timed)}")

@@ -77,7 +77,7 @@ class Tokens(Stream):
     def check(self, name: str, around: base.Surroundings) -> None:
         around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
         super().check(name, around)
-        if self._is_per_sample and any(around.tables[table].time is not None for table in self.timeline_tables):
+        if self._is_per_sample and any(around.tables[table].has_events for table in self.timeline_tables):
             key, what = ("sample", "does") if self.sample else ("entity", "aggregates do")
             raise refusal(f"inputs.{name}.{key}", f"{what} not go with dated facts. Make another input of it.")
         for field in () if self.events else around.fields[name]:

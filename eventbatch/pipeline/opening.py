@@ -8,11 +8,11 @@ from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
 from eventbatch.fitting.state import State
 from eventbatch.pipeline.samples import open_samples
 from eventbatch.pipeline.windows import read_by_windows
-from eventbatch.read.tables import TableReader
+from eventbatch.relations.readers import Readers, in_use, open_readers, read_heads
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
 
-Readers = dict[str | None, TableReader]
+__all__ = ["Readers", "check_types", "open_tables"]
 
 
 def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None) -> Readers:
@@ -22,32 +22,30 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
     for name in frames:
         if name not in spec.tables:
             raise EventbatchError(f"tables: the spec has no table {name!r} {choices(name, spec.tables)}")
-    readers: Readers = {}
-    for name, table in spec.tables.items():
-        keyed_by = (table.key[0], "key") if table.key else (table.entity or "", "entity")
-        readers[name] = TableReader(f"tables.{name}", table, frames.get(name), *keyed_by)
-    if reader := open_samples(spec, samples):
-        readers[SAMPLES] = reader
+    given: dict[str | None, object] = {SAMPLES: samples}
+    given.update(frames.items())
+    readers = open_readers(spec.relational_schema, given)
+    open_samples(spec, readers.get(SAMPLES), samples)
 
     origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
-    for origin in origins:
+    for origin in (origin for origin in origins if origin.table in readers):
+        readers[origin.table].use(joined=True)
         for column in origin.columns:
-            readers[origin.table].source.want(column, origin.place)
+            readers[origin.table].want(column, origin.place)
     for name, table in spec.tables.items():
         for key, named in (("ties", table.ties.column), ("group", table.group)):
             if named is not None:
-                readers[name].source.want(named, f"tables.{name}.{key}")
-    used = {SAMPLES, *(origin.table for origin in origins)}
+                readers[name].want(named, f"tables.{name}.{key}")
     for name, wanted, place in read_by_windows(spec):
-        used.add(name)
+        readers[name].use(joined=True)
         if wanted is not None:
-            readers[name].source.want(wanted, place)
-    return {name: reader for name, reader in readers.items() if name in used}
+            readers[name].want(wanted, place)
+    return in_use(readers)
 
 
 def check_types(spec: Spec, readers: Readers, state: State, backend: Backend) -> None:
     """Put the first rows of each table through the same conversions as the whole will get."""
-    heads = {name: reader.read(backend, head=True).columns for name, reader in readers.items()}
+    heads = read_heads(readers, backend)
     for field in (field for fields in spec.fields().values() for field in fields):
         read = [origin for origin in field.origins if not origin.aggregate]
         uses = [(o, values_of(heads[o.table][o.column])) for o in read if o.column in heads[o.table]]

@@ -10,7 +10,9 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.read.clock import Clock, on_clock
 from eventbatch.read.keys import positions_in
-from eventbatch.read.tables import RawTable, TableReader
+from eventbatch.read.tables import RawTable
+from eventbatch.relations.readers import TableReader
+from eventbatch.relations.whole import WholeTable
 from eventbatch.spec import Spec
 from eventbatch.store import database as db
 from eventbatch.store.samples import SampleIndex, check_complete, read_splits, sample_keys
@@ -18,29 +20,28 @@ from eventbatch.store.samples import SampleIndex, check_complete, read_splits, s
 Splits = dict[str, np.ndarray] | None
 
 
-def open_samples(spec: Spec, frame: object | None) -> TableReader | None:
-    if spec.samples is None:
+def open_samples(spec: Spec, reader: TableReader | None, frame: object | None) -> None:
+    if reader is None or spec.samples is None:
         if frame is not None:
             raise EventbatchError(
                 "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
             )
-        return None
-    reader = TableReader("samples", spec.samples, frame, spec.samples.entity, "entity")
+        return
+    reader.use(joined=False)
     if spec.samples.split is not None:
-        reader.source.want(spec.samples.split, "samples.split")
+        reader.want(spec.samples.split, "samples.split")
     if spec.samples.id is not None:
         reader.source.check(spec.samples.id, "samples.id")
     for column in spec.samples.passthrough:
         reader.source.check(column, "samples.passthrough")
-    return reader
 
 
 def read_samples(
-    spec: Spec, reader: TableReader | None, backend: Backend, *, will_fit: bool
+    spec: Spec, table: WholeTable | None, backend: Backend, *, will_fit: bool
 ) -> tuple[RawTable | None, Splits]:
-    if reader is None or spec.samples is None:
+    if table is None or spec.samples is None:
         return None, None
-    samples = reader.read(backend)
+    samples = table.raw
     check_complete(samples, backend)
     splits = read_splits(samples, spec.samples.split, backend)
     if will_fit:

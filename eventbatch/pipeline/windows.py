@@ -7,10 +7,9 @@ import numpy as np
 from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import at
-from eventbatch.read.clock import on_clock
 from eventbatch.read.moments import column_on_clock, moment_on_clock
 from eventbatch.read.options import Rows
-from eventbatch.read.tables import RawTable
+from eventbatch.relations.whole import WholeTable
 from eventbatch.spec import Spec
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Origin
@@ -35,18 +34,18 @@ def read_by_windows(spec: Spec) -> Iterator[tuple[str, str | None, str]]:
             yield *column, f"tables.{name}.observed_until"
 
 
-def last_observed(spec: Spec, name: str, table: RawTable, database: Database) -> int:
+def last_observed(spec: Spec, name: str, table: WholeTable, database: Database) -> int:
     """Return the time that a table of events declares to be its end, or else its latest."""
     options, backend = spec.tables[name], database.backend
     if options.observed_until is not None and not options.observed_column:
         with at(f"tables.{name}.observed_until"):
             return moment_on_clock(options.observed_until, options, database.clock, backend)
-    assert table.times
-    times = on_clock(table.times, database.clock)[table.times.present]
+    assert table.times is not None
+    times = table.times[table.has_time]
     return int(times.max()) if len(times) else NEVER
 
 
-def ends_of_labels(spec: Spec, tables: Mapping[str, RawTable], database: Database) -> dict[str, Array]:
+def ends_of_labels(spec: Spec, tables: Mapping[str, WholeTable], database: Database) -> dict[str, Array]:
     """For each table that a label reads, find the last time that it observes of each entity."""
     backend, ends = database.backend, {}
     for name in _label_tables(spec):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
+from eventbatch.durations import Duration
 from eventbatch.options import Integer, Options, refusal
 from eventbatch.read.moments import AS_WRITTEN, Date, checked_moment
 from eventbatch.read.options import Rows
@@ -18,6 +19,8 @@ Names = Annotated[
     pydantic.PlainSerializer(lambda names: names[0] if len(names) == 1 else list(names)),
 ]
 """One column, or several that make a key together."""
+
+NEEDS_ROLE = "give either `entity` and `time` (a table of events) or `key` (one row for each key)."
 
 
 class Link(Options):
@@ -72,10 +75,14 @@ _End = Annotated[int | str, pydantic.PlainValidator(_moment_or_column, json_sche
 
 
 class Table(Linked):
-    """Events (`entity` and `time`), or one row for each `key`."""
+    """Events (`entity` and `time`), one row for each `key`, or rows that links reach."""
 
     key: Names | None = None
     entity: str | None = None
+    recorded: str | None = None
+    """When each row became known, written as `time` is. Null means on time."""
+    delay: Duration | None = None
+    """How long after its time each row becomes known."""
     ties: Ties = Ties()
     group: str | None = None
     """Rows that share this column's value, and their entity and time, are one event."""
@@ -91,10 +98,20 @@ class Table(Linked):
 
     @pydantic.model_validator(mode="after")
     def _check_role(self) -> Self:
-        is_keyed = self.key is not None and self.entity is None and self.time is None
-        is_timed = self.key is None and self.entity is not None and self.time is not None
-        if not (is_keyed or is_timed):
-            raise ValueError("give either `entity` and `time` (a table of events) or `key` (one row for each key).")
-        if self.time is None and (self.group is not None or self.ties != Ties()):
+        if self.entity is not None and self.time is None and self.key is None:
+            raise ValueError(NEEDS_ROLE)
+        if not self.has_events and (self.group is not None or self.ties != Ties()):
             raise refusal("ties" if self.group is None else "group", "applies only to events. Remove it.")
+        for key in ("recorded", "delay"):
+            if self.time is None and getattr(self, key) is not None:
+                raise refusal(key, "makes a row known after its `time`, and this table has none. Add one.")
         return self
+
+    @property
+    def has_events(self) -> bool:
+        return self.entity is not None and self.time is not None
+
+    @property
+    def entity_column(self) -> str | None:
+        """A keyed table's key stands for the entity, unless it names another column."""
+        return self.entity if self.entity is not None or self.key is None or len(self.key) > 1 else self.key[0]

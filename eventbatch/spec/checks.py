@@ -11,6 +11,7 @@ from eventbatch.fitting.fitter import by_key
 from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal, walk
 from eventbatch.read.moments import Date, Tick
+from eventbatch.relations.schema import place_of
 from eventbatch.spec import window_checks
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Origin
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 def check(spec: Spec) -> None:
     _check_names(spec)
+    spec.relational_schema.check()
     _check_clock(spec)
     _check_splits(spec)
     fields = spec.fields()
@@ -54,8 +56,9 @@ def _check_names(spec: Spec) -> None:
 
 
 def _check_clock(spec: Spec) -> None:
-    timed = {f"tables.{name}": table for name, table in spec.tables.items()} | {"samples": spec.samples}
-    ticks = {rows.time_unit == "ticks": place for place, rows in timed.items() if rows and rows.time}
+    schema = spec.relational_schema
+    timed = {name: schema.time_options(name, rows.time) for name, rows in schema.options.items() if rows.time}
+    ticks = {rows.time_unit == "ticks": place_of(name) for name, rows in timed.items()}
     if len(ticks) > 1:
         raise refusal(
             f"{ticks[False]}.time", f"holds dates, but {ticks[True]} counts ticks. Use `ticks` for all or for none."
@@ -98,7 +101,7 @@ def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings
         raise refusal(origin.place, "reads the samples table, but the spec has no `samples`. Add them.")
     if time is None:
         return
-    is_timed = around.has_cutoffs if origin.table is None else spec.tables[origin.table].time is not None
+    is_timed = around.has_cutoffs if origin.table is None else spec.tables[origin.table].has_events
     if not is_timed or (lapse and origin.table is SAMPLES):
         raise refusal(
             f"{origin.place}.time", f"`{time.kind}` needs rows with a time of their own, and these have none."

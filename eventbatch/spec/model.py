@@ -14,6 +14,7 @@ from eventbatch.inputs.base import Component
 from eventbatch.options import Options, fingerprint, plain_errors, refusal, rewritten
 from eventbatch.read.options import FileOptions
 from eventbatch.relations.samples import Samples
+from eventbatch.relations.schema import Schema
 from eventbatch.relations.tables import Table
 from eventbatch.spec import checks, files
 from eventbatch.special_ids import ROLES
@@ -92,6 +93,10 @@ class Spec(Options):
     def counts_ticks(self) -> bool:
         """Whether the clock is no date."""
         return any(rows and rows.time_unit == "ticks" for rows in (self.samples, *self.tables.values()))
+
+    @property
+    def relational_schema(self) -> Schema:
+        return Schema(self.tables, self.samples)
 
     @property
     def components(self) -> dict[str, Component]:

@@ -1,22 +1,14 @@
 """All tables joined to the samples' entities, on one clock."""
 
-import logging
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn
-from eventbatch.backend.groups import run_starts, take_rows, with_missing_row
+from eventbatch.backend.groups import run_starts, take_rows
 from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.errors import EventbatchError, at
-from eventbatch.read.clock import Clock, on_clock
-from eventbatch.read.keys import positions_in
-from eventbatch.read.tables import RawTable
-
-_log = logging.getLogger("eventbatch")
+from eventbatch.read.clock import Clock
 
 SAMPLES = None
 """Stands for the samples table where a table's name is expected."""
@@ -92,55 +84,3 @@ class Database:
         samples = Rows(columns, old.entities[rows], None if old.times is None else old.times[rows], sources=sources)
         tables = self.tables | {SAMPLES: samples}
         return replace(self, tables=tables, horizons=self.horizons[rows], sample_keys=self.sample_keys[rows])
-
-
-def refuse_duplicate_keys(table: RawTable, backend: Backend) -> None:
-    keys, counts = table.keys.value_counts(backend)
-    if (counts > 1).any():
-        repeated = keys.filter(counts > 1).sort()
-        raise EventbatchError(
-            f"{table.place}.key: {len(repeated):,} key(s) have several rows, such as {repeated[0].as_py()!r}. "
-            "Keep one row for each key, or declare a table of events, with `entity` and `time`."
-        )
-
-
-def join(table: RawTable, entity_keys: pa.Array, clock: Clock, backend: Backend) -> Rows:
-    entities = table.keys.look_up(positions_in(entity_keys, table.keys.dictionary), backend)
-    if table.times is None:
-        return _by_entity(table.columns, entities, len(entity_keys), backend)
-    with at(f"{table.place}.time"):
-        times = on_clock(table.times, clock)
-    return Rows(table.columns, backend.xp.where(table.times.present, entities, np.int32(-1)), times)
-
-
-def _by_entity(columns: Mapping[str, AnyColumn], entities: Array, count: int, backend: Backend) -> Rows:
-    xp = backend.xp
-    matched, sources = xp.flatnonzero(entities >= 0), xp.full(count, -1, np.int64)
-    sources[entities[matched]] = matched
-    rows = xp.where(sources < 0, len(entities), sources)
-    taken = {name: take_rows(with_missing_row(column, backend), rows, backend) for name, column in columns.items()}
-    return Rows(taken, xp.arange(count, dtype=np.int32), None, sources=sources)
-
-
-def count_left_out(table: RawTable, backend: Backend) -> dict[str, int]:
-    """Count the rows with no key and, of the others, those with no time."""
-    no_key = ~table.keys.is_present(backend)
-    no_time = int((~no_key & ~table.times.present).sum()) if table.times else 0
-    counts = {"no_key": int(no_key.sum()), "no_time": no_time}
-    if any(counts.values()):
-        _log.warning("%s: left out %d row(s) with no key and %d with no time", table.place, *counts.values())
-    return counts
-
-
-def check_keys_match(raw: Mapping[str, RawTable], joined: Mapping[str, Rows], entity_keys: pa.Array) -> None:
-    """When fitting, keys that match nothing mean a wrong column or spelling far more often than new customers."""
-    matches = {name: rows.entities if rows.sources is None else rows.sources for name, rows in joined.items()}
-    unmatched = [table for name, table in raw.items() if not bool((matches[name] >= 0).any())]
-    for table in unmatched:
-        message = (
-            f"{table.place}: no row has a sample's key. Samples have keys like {entity_keys[:3].to_pylist()}, and this "
-            f"table has {table.keys.dictionary.drop_null()[:3].to_pylist()}. Check the key columns and their spelling."
-        )
-        if len(unmatched) == len(raw):
-            raise EventbatchError(message)
-        _log.warning(message)

@@ -1,0 +1,97 @@
+"""Join whole tables to the samples' entities, and count what was left out or not found."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.backend.columns import AnyColumn, Codes
+from eventbatch.backend.protocol import Array
+from eventbatch.errors import EventbatchError, at
+from eventbatch.read.keys import positions_in
+from eventbatch.relations.links import as_versions
+from eventbatch.relations.matching import Groups
+from eventbatch.relations.versions import at_cutoff, taken
+from eventbatch.relations.whole import WholeTable
+from eventbatch.store.database import Rows
+
+_log = logging.getLogger("eventbatch")
+
+
+def kept_entities(table: WholeTable) -> Codes:
+    return table.entity[0].select(table.kept)
+
+
+def refuse_duplicate_keys(table: WholeTable) -> None:
+    """A table with no time has one row for each entity."""
+    keys, counts = kept_entities(table).value_counts(table.backend)
+    if (counts > 1).any():
+        repeated, key = keys.filter(counts > 1).sort(), "entity" if getattr(table.options, "entity", None) else "key"
+        raise EventbatchError(
+            f"{table.place}.{key}: {len(repeated):,} key(s) have several rows, such as {repeated[0].as_py()!r}. "
+            "Keep one row for each key, or declare a table of events, with `entity` and `time`."
+        )
+
+
+def entities_of(table: WholeTable, entity_keys: pa.Array) -> Array:
+    """Give each row its entity's number, or -1."""
+    keys, backend = table.entity[0], table.backend
+    return backend.xp.where(table.kept, keys.look_up(positions_in(entity_keys, keys.dictionary), backend), np.int32(-1))
+
+
+def join(table: WholeTable, entities: Array, count: int) -> Rows:
+    backend, xp = table.backend, table.backend.xp
+    if getattr(table.options, "has_events", False):
+        known, gates = table.known, table.entity[1]
+        if gates is not None and bool(((entities >= 0) & (gates > table.visible_from)).any()):
+            known = xp.maximum(table.visible_from, xp.where(entities >= 0, gates, table.times))
+        return Rows(table.columns, entities, table.times, known)
+    everyone, sources = xp.arange(count, dtype=np.int32), xp.full(count, -1, np.int64)
+    columns: dict[str, AnyColumn] = {}
+    if table.times is None:
+        matched = xp.flatnonzero(entities >= 0)
+        sources[entities[matched]] = matched
+        columns |= {name: taken(column, sources, backend) for name, column in table.columns.items()}
+    else:
+        versions = as_versions(Groups.of(entities, count, table.visible_from, backend), table)
+        for name, place in table.reader.named.items():
+            with at(place):
+                columns[name] = at_cutoff(table.columns[name], versions, everyone, backend)
+    return Rows(columns, everyone, None, sources=sources)
+
+
+def count_left_out(table: WholeTable) -> dict[str, int]:
+    """Count the rows with no key, the others with no time, those that a filter drops, and what links did not find."""
+    counts = {}
+    if table.reader.is_joined or (table.name is not None and table.times is not None):
+        has_key = table.backend.xp.full(len(table), True, np.bool_)
+        has_key = table.entity[0].is_present(table.backend) if table.reader.is_joined else has_key
+        counts = {"no_key": int((~has_key).sum()), "no_time": int((~table.has_time & has_key).sum())}
+        if any(counts.values()):
+            _log.warning("%s: left out %d row(s) with no key and %d with no time", table.place, *counts.values())
+    if table.options.where and table.name is not None:
+        counts["filtered"] = int((table.has_time & ~table.kept).sum())
+    for name, link in table.options.links.items():
+        if name in table.matches and not link.many:
+            match, has_event = table.matches[name], link.as_of == "event" and table.times is not None
+            rows = table.link(name) if has_event else match.groups.last(match.keys)
+            counts[f"unmatched.{name}"] = count = int((rows < 0).sum())
+            if count:
+                _log.warning("%s.links.%s: finds nothing for %d of %d row(s)", table.place, name, count, len(rows))
+    return counts
+
+
+def check_keys_match(tables: Mapping[str, WholeTable], entities: Mapping[str, Array], entity_keys: pa.Array) -> None:
+    """When fitting, keys that match nothing mean a wrong column or spelling far more often than new customers."""
+    unmatched = [table for name, table in tables.items() if not bool((entities[name] >= 0).any())]
+    for table in unmatched:
+        keys = table.entity[0].dictionary.drop_null()
+        message = (
+            f"{table.place}: no row has a sample's key. Samples have keys like {entity_keys[:3].to_pylist()}, and this "
+            f"table has {keys[:3].to_pylist()}. Check the key columns and their spelling"
+            f"{', and `where`' * bool(table.options.where)}."
+        )
+        if len(unmatched) == len(tables):
+            raise EventbatchError(message)
+        _log.warning(message)
