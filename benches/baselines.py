@@ -1,6 +1,6 @@
 """What a good engineer writes by hand for the `bank` workload.
 
-Each loader yields (ids, labels, valid) for shuffled, padded batches of 256 samples.
+Each loader but the last yields (ids, labels, valid) for shuffled, padded batches of 256 samples.
 None has unknown ids, saved state, sharding or reproducible masks.
 """
 
@@ -12,6 +12,8 @@ import numba
 import numpy as np
 import polars as pl
 import torch
+
+from benches.shapes import RATES
 
 TABLES = ("transactions", "app_events", "messages")
 CATEGORIES = ("c10", "c300", "c20k")
@@ -124,3 +126,47 @@ def fused_numba(windows: Windows) -> Iterator[Batch]:
         out = np.empty(shape, np.int64), np.empty(shape, np.int64), np.empty(shape, bool)
         _fill(windows.tokens, start, stop, int(rng.integers(2**32)), *out)
         yield torch.from_numpy(out[0]), torch.from_numpy(out[1]), torch.from_numpy(out[2])
+
+
+def nested_per_sample(windows: Windows) -> Iterable[dict[str, torch.Tensor]]:
+    """The `nested` variant's tensors, the usual way. All that does not depend on the sample is made beforehand."""
+    tokens, times = torch.from_numpy(windows.tokens), torch.from_numpy(windows.times)
+    fields = torch.from_numpy((windows.tables[:, None] * FIELDS + np.arange(FIELDS)).ravel())
+    stamps = windows.times.astype("datetime64[us]")
+    days = stamps.astype("datetime64[D]")
+    parts = (
+        (stamps - days) // np.timedelta64(1, "h"),
+        (days.view(np.int64) + 3) % 7,
+        days - days.astype("datetime64[M]"),
+    )
+    calendar = torch.from_numpy(np.stack([part.astype(np.int64) for part in parts]))
+
+    class Histories(torch.utils.data.Dataset):
+        def __len__(self) -> int:
+            return len(windows.start)
+
+        def __getitem__(self, i: int) -> dict[str, torch.Tensor]:
+            start, stop = int(windows.start[i]), int(windows.stop[i])
+            events = slice(start // FIELDS, stop // FIELDS)
+            ids, field_ids = tokens[start:stop], fields[start:stop]
+            hidden = torch.rand(len(ids)) < RATES["token_rate"]
+            hidden |= (torch.rand(len(ids) // FIELDS) < RATES["event_rate"]).repeat_interleave(FIELDS)
+            hidden |= (torch.rand(3 * FIELDS) < RATES["field_rate"])[field_ids]
+            ages = 8 * torch.log1p((int(windows.cutoffs[i]) - times[events]) / 8e6)
+            return {"ids": ids, "field_ids": field_ids, "hidden": hidden, "age": ages, "calendar": calendar[:, events]}
+
+    def collate(samples: list[dict[str, torch.Tensor]]) -> dict[str, torch.Tensor]:
+        batch = {key: torch.cat([sample[key] for sample in samples], -1) for key in samples[0]}
+        ids, hidden, counts = batch["ids"].long(), batch.pop("hidden"), torch.tensor([len(s["age"]) for s in samples])
+        offsets, owner = torch.nn.functional.pad(counts.cumsum(0), (1, 0)), torch.repeat_interleave(counts)
+        return batch | {
+            "ids": ids.masked_fill(hidden, MASK),
+            "labels": ids.masked_fill(~hidden, IGNORE),
+            "lengths": torch.full_like(owner, FIELDS),
+            "cu_seqlens": torch.arange(0, len(ids) + 1, FIELDS, dtype=torch.int32),
+            "event_cu_seqlens": offsets.int(),
+            "owner": owner,
+            "position_ids": torch.arange(len(owner)) - offsets[owner],
+        }
+
+    return torch.utils.data.DataLoader(Histories(), BATCH_SIZE, shuffle=True, collate_fn=collate)

@@ -1,6 +1,8 @@
 """Launch kernels on torch's current stream, over torch's memory."""
 
-from collections.abc import Iterable
+import struct
+from collections.abc import Callable, Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,13 @@ def pointer(tensor: torch.Tensor | None) -> int:
 
 def by_value(*words: int) -> np.ndarray:
     """Pack a struct of 8-byte members. CuPy passes a NumPy array of one element by value."""
-    return np.array(words, np.uint64).view(f"V{WORD * len(words)}")
+    pack, dtype = _packer(len(words))
+    return np.frombuffer(pack(*words), dtype)
+
+
+@cache
+def _packer(count: int) -> tuple[Callable[..., bytes], np.dtype]:
+    return struct.Struct(f"={count}Q").pack, np.dtype(f"V{WORD * count}")
 
 
 class Launcher:

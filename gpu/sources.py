@@ -9,9 +9,10 @@ from eventbatch.backend.protocol import Tensors
 from eventbatch.backend.sources import Counted, Elapsed, Stored, Versioned
 from eventbatch.backend.tracks import Output
 from eventbatch.gpu.device import Device, torch_dtype
-from eventbatch.gpu.launch import WORD, by_value, pointer
+from eventbatch.gpu.launch import by_value, pointer
 
 _MOST_OUTPUTS = 32
+_NO_OUTPUTS = [by_value(0, 0, *[0] * _MOST_OUTPUTS)]
 _KINDS = ("per event", "per piece", "versioned", "elapsed", "real", "position", "event", "place", "sample")
 _FORMS = ("present", "exact", "ids", "float", "sin", "cos")
 _WORDS = "kind target_bytes fill marker_fill is_next data source_bytes depth count starts stops times cutoffs form"
@@ -57,18 +58,17 @@ class Outputs:
         self._device = device
         self.table = send_sources(device, outputs)
         self._groups = []
-        for first in range(0, max(len(outputs), 1), _MOST_OUTPUTS):
-            group = outputs[first : first + _MOST_OUTPUTS]
-            struct = by_value(pointer(self.table) + first * _SOURCE.itemsize, len(group), *[0] * _MOST_OUTPUTS)
-            self._groups.append((struct, [(o.address, o.depth, torch_dtype(o.dtype)) for o in group]))
+        for first in range(0, len(outputs), _MOST_OUTPUTS):
+            group = [(o.address, o.depth, torch_dtype(o.dtype)) for o in outputs[first : first + _MOST_OUTPUTS]]
+            self._groups.append((pointer(self.table) + first * _SOURCE.itemsize, group))
 
     def allocate(self, shape: tuple[int, ...], tensors: Tensors) -> list[np.ndarray]:
         """Allocate the outputs into `tensors`, and return the structs that fill them."""
         structs = []
-        for struct, outputs in self._groups:
-            words = struct.view(np.uint64).copy()
-            for index, (address, depth, dtype) in enumerate(outputs, start=struct.itemsize // WORD - _MOST_OUTPUTS):
-                tensors[address] = self._device.empty(shape + depth, dtype)
-                words[index] = tensors[address].data_ptr()
-            structs.append(words.view(struct.dtype))
-        return structs
+        for sources, outputs in self._groups:
+            targets = [0] * _MOST_OUTPUTS
+            for index, (address, depth, dtype) in enumerate(outputs):
+                tensor = tensors[address] = self._device.empty(shape + depth, dtype)
+                targets[index] = tensor.data_ptr()
+            structs.append(by_value(sources, len(outputs), *targets))
+        return structs or _NO_OUTPUTS

@@ -1,14 +1,16 @@
 """Assemble a track in one launch: its ids and labels, its other outputs, and the tensors that describe them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 
 from eventbatch.backend.protocol import Gather, Tensors
+from eventbatch.backend.stores import Placement
 from eventbatch.backend.tracks import Gathering, Output, Tokens
 from eventbatch.backend.trees import kept_arrays
-from eventbatch.gpu.device import torch_dtype
+from eventbatch.gpu.device import Device, torch_dtype
 from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
 from eventbatch.gpu.masking import NO_MASKING, Masks
 from eventbatch.gpu.runtime import Runtime
@@ -23,16 +25,39 @@ def gather_track(runtime: Runtime, gathering: Gathering) -> Gather:
     return _Gatherer(runtime, gathering).gather
 
 
+class _Ids:
+    """The `Tokens` argument of each step."""
+
+    def __init__(self, device: Device, tokens: Tokens) -> None:
+        self._device = device
+        self.computed = send_sources(device, [Output((), source, np.dtype(np.int32)) for source in tokens.computed])
+        self._stored = pointer(tokens.ids), pointer(self.computed), tokens.dtype.itemsize, tokens.fill % 2**64
+        addresses = tokens.address, tokens.labels, tokens.masking.changed if tokens.masking else None
+        outputs = zip(addresses, (torch_dtype(tokens.dtype), torch.int64, torch.bool), strict=True)
+        self._outputs = [(index, address, dtype) for index, (address, dtype) in enumerate(outputs, 2) if address]
+
+    def allocate(
+        self, shape: tuple[int, ...], seeds: Sequence[torch.Tensor], skipped: int, tensors: Tensors
+    ) -> np.ndarray:
+        pointers = [0] * 5
+        for index, seed in enumerate(seeds):
+            pointers[index] = seed.data_ptr() + seed.itemsize * skipped
+        for index, address, dtype in self._outputs:
+            tensor = tensors[address] = self._device.empty(shape, dtype)
+            pointers[index] = tensor.data_ptr()
+        return by_value(*self._stored, *pointers)
+
+
 class _Gatherer:
     def __init__(self, runtime: Runtime, gathering: Gathering) -> None:
         device, track, tokens = runtime.device, gathering.track, gathering.track.tokens
         self._device, self._gathering, self._track = device, gathering, track
         self._spans, self._streams = Spans(device, gathering.placement), Streams(device, gathering)
         self._outputs = Outputs(device, track.outputs)
-        computed = [Output((), source, np.dtype(np.int32)) for source in (tokens.computed if tokens else ())]
-        self._computed = send_sources(device, computed)
+        self._ids = _Ids(device, tokens) if tokens else None
         self._masks = Masks(device, tokens.masking, gathering) if tokens and tokens.masking else None
-        resident = [*kept_arrays(gathering), self._streams.markers, self._outputs.table, self._computed]
+        resident = [*kept_arrays(gathering), self._streams.markers, self._outputs.table]
+        resident += [self._ids.computed] if self._ids else []
         self._seeds: tuple[torch.Tensor, ...] = ()
         if self._masks and not gathering.picks.sieve:
             entries = gathering.placement.entries.edges[-1]
@@ -42,45 +67,34 @@ class _Gatherer:
         self._launch = Launcher(runtime, [*resident, *self._seeds])
 
     def gather(self, step: int) -> Tensors:
-        placement, tokens = self._gathering.placement, self._track.tokens
-        first, last = placement.entries.edges[step : step + 2]
+        placement, masks, launch = self._gathering.placement, self._masks, self._launch
         shape = placement.shapes[step]
         tensors: Tensors = {}
-        streams, _scratch = self._streams.at(step, self._launch)
-        seeds, skipped = self._seeds, first
-        if self._masks and not seeds:
-            seeds, skipped = self._masks.seed(first, last, streams, self._launch), 0
-        step_seeds = [pointer(seed) + seed.itemsize * skipped for seed in seeds] or [0, 0]
-        ids = self._allocate_tokens(tokens, shape, step_seeds, tensors) if tokens else _NO_TOKENS
+        streams, _scratch = self._streams.at(step, launch)
+        seeds, skipped = self._seeds, placement.entries.edges[step]
+        if masks and not seeds:
+            seeds, skipped = masks.seed(skipped, placement.entries.edges[step + 1], streams, launch), 0
+        ids = self._ids.allocate(shape, seeds, skipped, tensors) if self._ids else _NO_TOKENS
         blocks, spans = self._spans.at(step, tensors)
-        groups = self._outputs.allocate(shape, tensors)
-        event_slots, grouping = self._allocate_grouping(step, tensors)
-        blocks, masking = max(blocks, blocks_for(event_slots + 1)), self._masks.struct if self._masks else NO_MASKING
+        groups, grouping = self._outputs.allocate(shape, tensors), _NO_GROUPING
+        if events := self._gathering.events:
+            event_slots, grouping = self._allocate_grouping(events, step, tensors)
+            blocks = max(blocks, blocks_for(event_slots + 1))
         for outputs in groups:
-            self._launch("gather_track_kernel", blocks, spans, streams, ids, masking, outputs, grouping)
+            launch(
+                "gather_track_kernel",
+                blocks,
+                spans,
+                streams,
+                ids,
+                masks.struct if masks else NO_MASKING,
+                outputs,
+                grouping,
+            )
             ids, grouping = _NO_TOKENS, _NO_GROUPING
         return tensors
 
-    def _allocate_tokens(
-        self, tokens: Tokens, shape: tuple[int, ...], seeds: list[int], tensors: Tensors
-    ) -> np.ndarray:
-        wanted = [
-            (tokens.address, torch_dtype(tokens.dtype)),
-            (tokens.labels, torch.int64),
-            (tokens.masking.changed if tokens.masking else None, torch.bool),
-        ]
-        outputs = [0] * len(wanted)
-        for index, (address, dtype) in enumerate(wanted):
-            if address:
-                tensors[address] = self._device.empty(shape, dtype)
-                outputs[index] = tensors[address].data_ptr()
-        stored = pointer(tokens.ids), pointer(self._computed), tokens.dtype.itemsize, tokens.fill % 2**64
-        return by_value(*stored, *seeds, *outputs)
-
-    def _allocate_grouping(self, step: int, tensors: Tensors) -> tuple[int, np.ndarray]:
-        events = self._gathering.events
-        if events is None:
-            return 0, _NO_GROUPING
+    def _allocate_grouping(self, events: Placement, step: int, tensors: Tensors) -> tuple[int, np.ndarray]:
         slots, outputs = math.prod(events.shapes[step]), {"lengths": 0, "offsets": 0, "cu_seqlens": 0}
         for name, address in self._track.grouping:
             shape = events.shapes[step] if name == "lengths" else (slots + 1,)

@@ -40,4 +40,4 @@ def test_a_refusal_has_no_traceback_and_overwrites_nothing(tmp_path):
 def test_the_benchmark_runs():
     finished = run("--scale", "0.005", module="benches.bank")
     assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.count("at least") + finished.stdout.count("at most") == 10
+    assert finished.stdout.count("at least") + finished.stdout.count("at most") == 13

@@ -5,6 +5,7 @@ import gc
 import pytest
 
 import eventbatch as eb
+from benches.shapes import variants
 from benches.workload import write_workload
 from eventbatch.gpu.emulator import cupy, torch_cuda
 from eventbatch.gpu.emulator.machine import MACHINE, Counts
@@ -34,6 +35,15 @@ def test_a_steady_batch_of_bank_is_two_launches_with_no_copy_or_synchronisation(
         with torch_cuda.watch() as counts:
             next(batches)
         assert counts == Counts(launches=2, copies=0, synchronisations=0)
+
+
+def test_a_steady_nested_batch_with_times_and_three_draws_is_three_launches(bank):
+    batches = iter(eb.prepare(variants(bank.parent)["nested"], device="emulated").loader(batch_size=64, shuffle=True))
+    next(batches)
+    with torch_cuda.watch() as counts:
+        batch = next(batches)
+    assert counts == Counts(launches=3, copies=0, synchronisations=0)
+    assert list(batch.inputs["history"]["events"]["values"]) == ["age", "hour", "weekday", "day"]
 
 
 def test_no_column_of_events_goes_through_the_host(bank, monkeypatch):
