@@ -3,7 +3,9 @@
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -11,6 +13,8 @@ from torch.utils._pytree import tree_leaves
 import eventbatch as eb
 from benches.timing import drain, median_seconds
 from benches.workload import write_workload
+from eventbatch.backend.protocol import Backend
+from eventbatch.read.source import Source
 
 
 def eager_batches(data: eb.Dataset, batch_size: int) -> Iterator[tuple[torch.Tensor, ...]]:
@@ -29,6 +33,18 @@ def eager_batches(data: eb.Dataset, batch_size: int) -> Iterator[tuple[torch.Ten
         yield ids.masked_fill(hidden, 3), ids.masked_fill(~hidden, -100), valid
 
 
+def columns_kept_on_their_device() -> AbstractContextManager[object]:
+    """Read each table once for each backend, in the round that warms up."""
+    read, kept = Source.read, {}
+
+    def read_once(source: Source, backend: Backend) -> dict[str, object]:
+        if (key := (source.place, backend.name)) not in kept:
+            kept[key] = read(source, backend)
+        return dict(kept[key])
+
+    return mock.patch.object(Source, "read", read_once)
+
+
 def measure(device: str, scale: float) -> dict[str, float]:
     """Time whole epochs by the wall clock, planning included."""
 
@@ -40,9 +56,10 @@ def measure(device: str, scale: float) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         write_workload(Path(scratch), scale=scale)
         spec = Path(scratch, "bank.yaml")
-        preparing = median_seconds(
-            {name: lambda name=name: eb.prepare(spec, device=name) for name in ("cpu", device)}, rounds=3, clock=clock
-        )
+        prepares = {name: lambda name=name: eb.prepare(spec, device=name) for name in ("cpu", device)}
+        preparing = median_seconds(prepares, rounds=3, clock=clock)
+        with columns_kept_on_their_device():
+            from_columns = median_seconds(prepares, rounds=3, clock=clock)
         data = eb.prepare(spec, device=device)
 
     loaders = {
@@ -60,6 +77,7 @@ def measure(device: str, scale: float) -> dict[str, float]:
     return {
         "prepare from Parquet, seconds": preparing[device],
         "prepare from Parquet, speed over the CPU backend": preparing["cpu"] / preparing[device],
+        "prepare from columns on the device, speed over the CPU backend": from_columns["cpu"] / from_columns[device],
         "padded, batch 256, real tokens a second": tokens / seconds["padded"],
         "packed, batch 256, real tokens a second": tokens / seconds["packed"],
         "padded, batch 256, speed over eager torch": seconds["eager"] / seconds["padded"],
