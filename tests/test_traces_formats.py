@@ -81,6 +81,23 @@ def test_names_units_and_the_readers_options_can_be_set(tmp_path):
     assert (trace.format, numbers(trace)) == ("minimal", [(0.0, 2, 3), (3600.0, 4, 5)])
 
 
+@pytest.mark.parametrize(
+    ("text", "format", "seconds"),
+    [
+        (MINIMAL[:-1] + ",Hash IDs\n0,2,3,[4]\n500,2,3,[4]\n", "mooncake", 0.5),
+        ("TIMESTAMP,REQUEST TOKENS,RESPONSE TOKENS\n0,2,3\n500,2,3\n", "burstgpt", 500),
+    ],
+)
+def test_a_respelled_header_keeps_its_format_and_unit(tmp_path, text, format, seconds):
+    trace = from_text(tmp_path, "a.csv", text)
+    assert (trace.format, trace[1]["relative_timestamp"]) == (format, seconds)
+
+
+def test_counts_may_be_written_with_exponents(tmp_path):
+    trace = from_text(tmp_path, "a.csv", MINIMAL + "0,3.740000000000000000e+02,1E1\n1,5,0\n")
+    assert [(row["prompt_tokens_count"], row["output_tokens_count"]) for row in trace] == [(374, 10), (5, 0)]
+
+
 def test_parquet_frames_and_ids_of_any_type_give_the_same_prompts(tmp_path):
     rows = requests([4, 3], [[2**63, 2**63 + 1], [2**63, 2**63 + 2]])
     kinds = {"timestamp": pa.int8(), "input_length": pa.float32(), "output_length": pa.uint8()}
@@ -165,6 +182,7 @@ def test_a_bad_row_is_refused_by_its_place_in_the_file(tmp_path, change, message
         ("a.csv", MINIMAL + "1,true,3\n", {}, "row 1: 'input_length': holds bool"),
         ("a.csv", "TIMESTAMP,ContextTokens\n", {}, "azure.*no column 'GeneratedTokens'"),
         ("a.csv", "timestamp,input_length,hash_ids\n", {}, "mooncake.*no column 'output_length'"),
+        ("a.csv", MINIMAL + "1,2,3\n2,2.55e1,3\n", {}, "row 2: 'input_length': .*25.5"),
         ("a.csv", "a,b\n1,2\n", {}, "none of that format.s columns .it has a, b.. Set `format`"),
         ("a.csv", MINIMAL[:-1] + ",hash_ids\n1,2,3,4\n", {}, "row 1: 'hash_ids': is not a list"),
         ("a.csv", MINIMAL + "1,2,3\n", {"format": "mooncake"}, "no column 'hash_ids'"),

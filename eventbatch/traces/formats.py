@@ -8,6 +8,7 @@ import pydantic
 
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.options import Count, refusal
+from eventbatch.read.names import folded
 from eventbatch.read.options import Rows
 from eventbatch.traces.blocks import Blocks
 from eventbatch.traces.table import TraceTable
@@ -115,10 +116,11 @@ def recognise(names: Sequence[str]) -> str:
     >>> recognise(["timestamp", "input_length", "hash_ids"])
     'mooncake'
     """
+    known = set(map(folded, names))
 
     def fit(name: str) -> tuple[int, int]:
         wanted = _FORMATS[name].model_construct().columns()
-        found = sum(column in names for column in wanted)
+        found = sum(folded(column) in known for column in wanted)
         return found, found - len(wanted)
 
     return max(_FORMATS, key=fit)

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from eventbatch.errors import EventbatchError, at
 from eventbatch.options import plain_errors
+from eventbatch.read.names import folded
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
 from eventbatch.saving import Cache
@@ -94,7 +95,7 @@ def _open_source(path: object, options: Mapping[str, Any]) -> Source:
 def _want_columns(source: Source, form: Format, passthrough: Sequence[str]) -> None:
     if source.files and not source.names:
         raise EventbatchError("has no requests. A trace needs at least one row.")
-    if not set(form.columns()) & set(source.names):
+    if not set(map(folded, form.columns())) & set(map(folded, source.names)):
         raise EventbatchError(
             f"has none of that format's columns (it has {', '.join(source.names):.200}). "
             "Set `format`, or name them with `time`, `input_tokens` and `output_tokens`."

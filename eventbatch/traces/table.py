@@ -20,6 +20,7 @@ _Converted = TypeVar("_Converted")
 
 MOST_TOKENS = 2**24
 
+_MAY_HAVE_EXPONENT = r"^\d+(\.\d+)?([eE]\+?\d+)?$"
 _EMPTY = "has no value. Fill it in, or remove the row."
 
 
@@ -60,6 +61,8 @@ class TraceTable:
         def convert(values: pa.Array) -> pa.Array:
             if pa.types.is_boolean(values.type) or pa.types.is_nested(values.type):
                 raise EventbatchError(f"holds {values.type}, where a count belongs.")
+            if values.type == TEXT and types.all_match(values, _MAY_HAVE_EXPONENT):
+                values = types.convert_values(values, pa.float64(), parse=True)
             return types.convert_values(values, pa.int64(), parse=True)
 
         values = self._converted(name, convert)
