@@ -49,6 +49,7 @@ class Fitter:
         self._database, self._fit_rows, self._state = database, fit_rows, state
         self._backend: Backend = database.backend
         self._visible = cache(lambda table: database.visible_to(table, fit_rows))
+        self._visible_rows = cache(lambda table: database.backend.xp.flatnonzero(self._visible(table)))
 
     def fit(self, fields: Sequence[Field]) -> None:
         """Add to the state what it lacks. Ages, gaps and tuples depend on other things, and are fitted later."""
@@ -98,4 +99,4 @@ class Fitter:
             found = versions_at(column, self._database.horizons_of_rows(origin.table, self._fit_rows), backend)
             rows = backend.xp.flatnonzero(visible & (found < len(column.values)))
             return found[rows], rows
-        return visible, visible
+        return (self._visible_rows(origin.table),) * 2
