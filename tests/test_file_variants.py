@@ -176,7 +176,7 @@ UNCLEAR = {
     ),
     "thousands comma": (
         cells("^1200", "1,200"),
-        "'1,200' is 1200 with `decimal_mark: '.'` and 1.200",
+        "events.csv: column 'count': '1,200' is 1200 with `decimal_mark: '.'` and 1.200",
         {"decimal_mark": "."},
     ),
     "thousands point": (
@@ -263,11 +263,18 @@ def test_a_fault_deep_in_a_file_is_named_by_its_line(tmp_path):
         list(opened(tmp_path).batches(1000))
 
 
-def test_a_time_is_refused_with_the_file_that_holds_it(tmp_path):
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("12,soon,a,1,1", "tables.events.time: b.csv: column 'ts': 'soon'"),
+        ("12,2024-01-01,a,lots,1", "events.amount: b.csv: column 'amount': the value 'lots'"),
+    ],
+)
+def test_a_value_is_refused_with_the_file_that_holds_it(tmp_path, row, message):
     (tmp_path / "parts").mkdir()
-    for name, time in {"a": "2024-01-01", "b": "soon", "c": "2024-01-02"}.items():
-        (tmp_path / "parts" / f"{name}.csv").write_text(f"user_id,ts,shop,amount,count\n12,{time},a,1,1\n")
-    with refused(r"tables\.events\.time: b\.csv: column 'ts': 'soon'"):
+    for name, text in {"a": "12,2024-01-01,a,1,1", "b": row, "c": "12,2024-01-02,a,1,1"}.items():
+        (tmp_path / "parts" / f"{name}.csv").write_text(f"user_id,ts,shop,amount,count\n{text}\n")
+    with refused(message):
         prepare(tmp_path, spec=SPEC.replace("events.csv", "parts"))
 
 

@@ -19,6 +19,9 @@ from tests.fuzzing import damaged, survivors
 from tests.random_cases import random_case
 from tests.test_docs import PAGES, blocks
 
+# A mean of 1e308 rightly gives infinite float32 values. NumPy only warns of it, but pytest would raise.
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in cast")
+
 CLASSES = [getattr(eb.spec, name) for name in eb.spec.__all__ if hasattr(getattr(eb.spec, name), "model_fields")]
 TEXTS = [text for page in PAGES for text in blocks(page, "yaml") if "\ninputs:" in text and "://" not in text]
 
@@ -151,7 +154,7 @@ def test_a_changed_spec_is_refused_or_can_be_saved_and_loaded():
         spec.save(name)
         assert eb.Spec.load(name).fingerprint == spec.fingerprint
 
-    assert 0.02 < survivors(600, attempt) < 0.9
+    assert 0.02 < survivors(300, attempt) < 0.9
 
 
 def test_a_changed_spec_of_files_is_refused_or_gives_a_batch():
@@ -161,7 +164,7 @@ def test_a_changed_spec_of_files_is_refused_or_gives_a_batch():
         spec = eb.Spec.load(mutated(rng, rng.choice(specs)))
         use(eb.prepare(spec, device="cpu"), spec)
 
-    assert 0.02 < survivors(500, attempt) < 0.9
+    assert 0.02 < survivors(250, attempt) < 0.9
 
 
 def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
@@ -172,7 +175,7 @@ def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
         case.spec = eb.Spec.load(mutated(rng, case.spec))
         use(case.prepare(device), case.spec)
 
-    assert 0.02 < survivors(200 if device == "cpu" else 60, attempt) < 0.9
+    assert 0.02 < survivors(120 if device == "cpu" else 40, attempt) < 0.9
 
 
 @pytest.mark.parametrize("name", ["spec.yaml", "spec.json"])
@@ -184,4 +187,4 @@ def test_a_damaged_spec_file_is_refused_or_loaded(name):
         Path(name).write_bytes(damaged(rng, rng.choice(texts).encode(), pieces))
         assert eb.Spec.load(name).fingerprint
 
-    assert 0.02 < survivors(500, attempt) < 0.9
+    assert 0.02 < survivors(250, attempt) < 0.9

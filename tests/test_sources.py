@@ -205,7 +205,7 @@ def test_csv_as_other_programs_save_it(tmp_path, content):
         ('key,x,note\n1,5,a\n2,6,"b\n3,7,c\n', "samples.csv: a quote in the row at line 3 does not close"),
         ('key,x,note\n1,5,"a\n2,6,b\n3,7,"c\n', "samples.csv: a quote in the row at line 2 does not close"),
         ("key,x,x\n1,5,6\n", "several columns named 'x'"),
-        ("key,x\n1,5\n2,five\n", r"inputs\.own\.sample\.x: column 'x': the value 'five'.*`vocabulary`"),
+        ("key,x\n1,5\n2,five\n", r"inputs\.own\.sample\.x: .*csv: column 'x': the value 'five'.*`vocabulary`"),
         (b"key,x\n\xc3\xa9,5\n\xe9,6\n", "samples.csv: column 'key' is not UTF-8 at line 3"),
     ],
 )

@@ -16,6 +16,7 @@ from eventbatch.fitting.calendar import calendar_column
 from eventbatch.fitting.state import Shape
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
+from eventbatch.read.refusals import RefusedValue
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field, Origin
 
@@ -81,7 +82,8 @@ def _converted(origin: Origin, convert: Callable[[], Column], remedy: str) -> Co
     try:
         return convert()
     except EventbatchError as error:
-        raise EventbatchError(f"{origin.place}: column {origin.column!r}: {error} {remedy}") from error
+        message = f"{origin.place}: column {origin.column!r}: {error} {remedy}"
+        raise RefusedValue(message, getattr(error, "value", None), (origin.table, origin.column or "")) from error
 
 
 def for_encoder(origin: Origin, column: Column, encoder: Encoder, backend: Backend) -> Column:

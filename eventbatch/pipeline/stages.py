@@ -22,6 +22,7 @@ from eventbatch.pipeline.caching import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
+from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.pinning import Pinned
 from eventbatch.spec import Spec
 
@@ -63,7 +64,7 @@ def prepare(
     backend = open_backend(device)
 
     def build() -> Dataset:
-        with backend.workspace():
+        with backend.workspace(), naming_files(readers):
             dataset = _run(spec, used, readers, fitted, state.copy(), backend)
         return FILTERS.replay(dataset, records)
 

@@ -14,11 +14,11 @@ _DAMAGE = (OSError, EOFError, UnicodeError, pa.ArrowException, zipfile.BadZipFil
 
 
 class RefusedValue(EventbatchError):
-    """Keeps the value, so that the file which holds it can be found."""
+    """Keeps the value, so that the file which holds it can be found. Later stages add its table and column."""
 
-    def __init__(self, message: str, value: object = None) -> None:
+    def __init__(self, message: str, value: object = None, origin: tuple[str | None, str] | None = None) -> None:
         super().__init__(message)
-        self.value = value
+        self.value, self.origin = value, origin
 
 
 @contextmanager

@@ -105,11 +105,12 @@ class Source:
         try:
             yield
         except EventbatchError as error:
-            label = self._holder(name, error.value if isinstance(error, RefusedValue) else None)
+            label = self.holder(name, error.value if isinstance(error, RefusedValue) else None)
             error.args = (f"{place}: {label and f'{label}: '}column {name!r}: {error}",)
             raise
 
-    def _holder(self, name: str, value: object) -> str:
+    def holder(self, name: str, value: object) -> str:
+        """Name a file whose column holds `value`, or give nothing."""
         if len(self.files) < 2 or value is None:
             return self.files[0].label if len(self.files) == 1 else ""
         for part in self._parts:

@@ -1,10 +1,12 @@
 """Open tables whose columns may lie behind links, and note what each must read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from eventbatch.backend.columns import Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.read.keys import read_keys
+from eventbatch.read.refusals import RefusedValue
 from eventbatch.read.source import Source
 from eventbatch.read.times import read_times
 from eventbatch.relations.schema import Hop, Schema, place_of
@@ -83,6 +85,20 @@ def in_use(readers: Readers) -> Readers:
     while more := {need for name in used for need in readers[name].needs} - used:
         used |= more
     return {name: reader for name, reader in readers.items() if name in used}
+
+
+@contextmanager
+def naming_files(readers: Readers) -> Iterator[None]:
+    """Add the file to a refusal by a later stage, which knows only tables and columns."""
+    try:
+        yield
+    except RefusedValue as error:
+        table, name = error.origin or (None, "")
+        if table in readers and name in readers[table].named:
+            route = readers[table].schema.route(table, name)
+            if label := readers[route.table].source.holder(route.column, error.value):
+                error.args = (str(error).replace(f"column {name!r}", f"{label}: column {name!r}", 1),)
+        raise
 
 
 def read_heads(readers: Readers, backend: Backend) -> dict[str | None, dict[str, Column | Lists]]:
