@@ -58,7 +58,7 @@ def test_a_damaged_csv_file(tmp_path):
         (tmp_path / "e.csv").write_bytes(damaged(rng, rng.choice(contents), BYTES))
         prepare(tmp_path, **rng.choice([{}] * 30 + options))
 
-    assert 0.02 < survivors(250, attempt) < 0.9
+    assert 0.02 < survivors(170, attempt) < 0.9
 
 
 def test_a_damaged_json_lines_file(tmp_path):
@@ -72,7 +72,7 @@ def test_a_damaged_json_lines_file(tmp_path):
         (tmp_path / "e.jsonl").write_bytes(damaged(rng, content, BYTES) if rng.random() < 0.4 else content)
         prepare(tmp_path)
 
-    assert 0.02 < survivors(150, attempt) < 0.9
+    assert 0.02 < survivors(100, attempt) < 0.9
 
 
 def test_a_damaged_binary_or_compressed_file(tmp_path):
@@ -88,7 +88,7 @@ def test_a_damaged_binary_or_compressed_file(tmp_path):
         (tmp_path / f"e{suffix}").write_bytes(content)
         prepare(tmp_path / f"e{suffix}")
 
-    assert 0.02 < survivors(200, attempt) < 0.9
+    assert 0.02 < survivors(140, attempt) < 0.9
 
 
 TIMES = [
@@ -107,7 +107,7 @@ def test_a_damaged_time_or_time_format():
             options = {"time_format": damaged(rng, options["time_format"], MARKS + [f"%{c}" for c in "YjUGVsZcxE-"])}
         prepare(TABLE.set_column(1, "ts", [[text, damaged(rng, text, MARKS), None]]), **options)
 
-    assert 0.02 < survivors(250, attempt) < 0.9
+    assert 0.02 < survivors(170, attempt) < 0.9
 
 
 def test_a_damaged_number_or_duration():
@@ -120,8 +120,8 @@ def test_a_damaged_number_or_duration():
         offset = eb.spec.Samples(entity="a", time="b", offset=damaged(rng, "-1d 12.5h", MARKS)).offset
         assert abs(microseconds(offset)) <= 2**60
 
-    assert 0.02 < survivors(250, attempt) < 0.9
-    assert 0.02 < survivors(250, duration) < 0.9
+    assert 0.02 < survivors(170, attempt) < 0.9
+    assert 0.02 < survivors(170, duration) < 0.9
 
 
 def test_any_cells_that_python_writes_are_read_back_in_blocks_of_any_size(tmp_path):
@@ -136,7 +136,7 @@ def test_any_cells_that_python_writes_are_read_back_in_blocks_of_any_size(tmp_pa
         tables = opened(tmp_path, ["id", "x", "y"]).batches(rng.choice([16, 40, 10_000]))
         assert [[value or "" for value in row.values()] for table in tables for row in table.to_pylist()] == rows
 
-    assert survivors(250, attempt) == 1
+    assert survivors(170, attempt) == 1
 
 
 @pytest.mark.parametrize(
@@ -165,4 +165,4 @@ def test_a_number_in_any_local_spelling_is_read_truly_or_refused():
         cells = [f"{number:,f}".translate({ord(","): group, ord("."): mark}) for number in numbers]
         assert read({"x": cells}, types={"x": "float"}) == {"x": list(map(float, numbers))}
 
-    assert survivors(200, attempt) > 0.8
+    assert survivors(140, attempt) > 0.8

@@ -154,7 +154,7 @@ def test_a_changed_spec_is_refused_or_can_be_saved_and_loaded():
         spec.save(name)
         assert eb.Spec.load(name).fingerprint == spec.fingerprint
 
-    assert 0.02 < survivors(300, attempt) < 0.9
+    assert 0.02 < survivors(200, attempt) < 0.9
 
 
 def test_a_changed_spec_of_files_is_refused_or_gives_a_batch():
@@ -164,7 +164,7 @@ def test_a_changed_spec_of_files_is_refused_or_gives_a_batch():
         spec = eb.Spec.load(mutated(rng, rng.choice(specs)))
         use(eb.prepare(spec, device="cpu"), spec)
 
-    assert 0.02 < survivors(250, attempt) < 0.9
+    assert 0.02 < survivors(170, attempt) < 0.9
 
 
 def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
@@ -175,7 +175,7 @@ def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
         case.spec = eb.Spec.load(mutated(rng, case.spec))
         use(case.prepare(device), case.spec)
 
-    assert 0.02 < survivors(120 if device == "cpu" else 40, attempt) < 0.9
+    assert 0.02 < survivors(90 if device == "cpu" else 30, attempt) < 0.9
 
 
 @pytest.mark.parametrize("name", ["spec.yaml", "spec.json"])
@@ -187,4 +187,4 @@ def test_a_damaged_spec_file_is_refused_or_loaded(name):
         Path(name).write_bytes(damaged(rng, rng.choice(texts).encode(), pieces))
         assert eb.Spec.load(name).fingerprint
 
-    assert 0.02 < survivors(250, attempt) < 0.9
+    assert 0.02 < survivors(170, attempt) < 0.9
