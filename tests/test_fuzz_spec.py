@@ -147,7 +147,7 @@ def use(data, spec):
 
 
 def test_a_changed_spec_is_refused_or_can_be_saved_and_loaded():
-    specs = [yaml.safe_load(text) for text in TEXTS] + [random_case(seed).spec for seed in range(5)]
+    specs = [yaml.safe_load(text) for text in TEXTS] + [random_case(n).with_one_input(n).spec for n in range(8)]
 
     def attempt(rng):
         spec, name = eb.Spec.load(mutated(rng, rng.choice(specs))), rng.choice(["a.json"] * 4 + ["a.yaml"])
@@ -168,7 +168,7 @@ def test_a_changed_spec_of_files_is_refused_or_gives_a_batch():
 
 
 def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
-    cases = [random_case(seed) for seed in range(12)]
+    cases = [random_case(seed).with_one_input(seed) for seed in range(16)]
 
     def attempt(rng):
         case = copy.copy(rng.choice(cases))

@@ -44,10 +44,7 @@ def seen(tables, name, cutoffs, device="cpu", **options):
 
 def lists_of(data, name):
     x = whole(data).inputs["x"]
-    return [
-        part.tolist()
-        for part in x["values"][name].split(x.get("value_offsets", x.get("offsets"))[name].diff().tolist())
-    ]
+    return [part.tolist() for part in x["values"][name].split(x["value_offsets"][name].diff().tolist())]
 
 
 def events(links, **columns):

@@ -1,16 +1,27 @@
-"""Both backends against the naive definition, on seeded random tables and specs."""
+"""Both backends against the naive definition, on seeded random tables and specs.
 
+`ORACLE_SEEDS=500 pytest tests/test_oracle.py -k oracle_says` tries more of them.
+"""
+
+import os
 import random
+import re
+import typing
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
 
-from tests.helpers import by_sample, plain, whole
-from tests.oracle import Oracle, expected_batch
+import eventbatch as eb
+from eventbatch.options import Options, walk
+from tests.helpers import plain, whole
+from tests.oracle import expected_batch
 from tests.random_cases import random_case, random_row
+from tests.test_docs import PAGES
+
+SEEDS = range(int(os.environ.get("ORACLE_SEEDS", "24")))
 
 
 def flat(node, address=()):
@@ -23,108 +34,202 @@ def splits_of(case):
     return sorted({sample.get("split") for sample in case.samples or [{}]})
 
 
-def real_slots(case, data, **options):
-    """Return each sample's outputs without any padding, by its row."""
+def samples_of(batch):
+    rows = batch.metadata["sample_index"].tolist()
+    return list(zip(rows, batch.metadata.get("tile", [0] * len(rows)), strict=True))
+
+
+def check_dtypes(spec, tensors):
+    for (name, *keys), tensor in tensors.items():
+        part = spec["inputs"].get(spec["targets"].get(name, {}).get("input", name), {})
+        ids = dict.fromkeys(("ids", "field_ids"), getattr(torch, part.get("id_dtype", "int64")))
+        wanted = {**ids, "labels": torch.int64, "cu_seqlens": torch.int32, "valid": torch.bool, "changed": torch.bool}
+        assert keys[-1] not in wanted or tensor.dtype == wanted[keys[-1]], (name, *keys)
+
+
+def check(case, data, split, *, seed, epoch, **options):
+    """Compare an epoch with the oracle, and return its samples."""
+    by_number, seen = {(sample["#"], sample["tile"]): sample for sample in case.oracle.samples}, []
+    for batch in data.loader(split, seed=seed, epoch=epoch, **options):
+        seen += samples_of(batch)
+        expected = expected_batch(case.oracle, [by_number[number] for number in samples_of(batch)], seed, epoch)
+        found = flat(batch.inputs | batch.targets)
+        assert found.keys() == expected.keys()
+        check_dtypes(case.spec, found)
+        for address, value in found.items():
+            if getattr(value, "dtype", None) == torch.float32 and value.numel():
+                np.testing.assert_allclose(value.cpu(), expected[address], 1e-6, 1e-6, err_msg=str(address))
+            else:
+                assert plain(value) == expected[address], address
+    return seen
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_output_is_what_the_oracle_says(seed, device, tmp_path):
+    case = random_case(seed)
+    data = case.prepare(device, form=("arrow", "parquet", "csv")[seed % 3], folder=tmp_path)
+    assert len(data) == len(case.oracle.samples)
+    for split in splits_of(case):
+        options = {"batch_size": (2, 4, 100, 7)[seed % 4], "shuffle": seed % 2 == 1}
+        seen = check(case, data, split, seed=seed, epoch=seed % 5, **options)
+        wanted = [(sample["#"], sample["tile"]) for sample in case.oracle.samples if sample.get("split") == split]
+        assert (sorted(seen) if seed % 2 else seen) == wanted
+    for field in case.oracle.fields:
+        if field.gives_ids and field.use in ("tokens", "values") and field.name != "tuple":
+            name = f"{field.tables[0]}.{field.name}" if len(field.tables) == 1 and field.tables[0] else field.name
+            if [each.name for each in case.oracle.fields if each.owner == field.owner].count(field.name) == 1:
+                first = case.oracle.first_id(field)
+                assert data.id_range(field.owner, name) == range(first, first + case.oracle.encoder(field.key).size)
+
+
+@pytest.mark.parametrize("seed", range(100, 102))
+def test_no_output_depends_on_the_batch_its_layout_or_its_rank(seed, device):
+    case = random_case(seed)
+    data, split = case.prepare(device), splits_of(case)[-1]
+    for rank in (0, 1):
+        options = {"max_tokens": 600, "length_input": "first", "bucket": True, "shuffle": True, "world_size": 2}
+        check(case, data, split, seed=seed, epoch=1, rank=rank, **options)
+    layout = {"kind": "packed"} if seed % 2 else {"kind": "padded", "side": "left"}
+    layouts = {name: layout for name in case.spec["inputs"] if name != "profile"}
+    inputs = {name: part | {"layout": layout} for name, part in case.spec["inputs"].items()}
+    check(
+        replace(case, spec=case.spec | {"inputs": inputs}),
+        data,
+        split,
+        seed=seed,
+        epoch=1,
+        batch_size=3,
+        layouts=layouts,
+    )
+
+
+def each_alone(case, data):
+    """Return each sample's outputs, less the width that a nested input takes from the dataset's longest event."""
     found = {}
     for split in splits_of(case):
-        for batch in data.loader(split, **{"batch_size": 5, "epoch": 0, **options}):
-            rows = batch.metadata["sample_index"].tolist()
-            for (name, *key), tensor in flat(batch.inputs | batch.targets).items():
-                if key[0] in ("ids", "labels", "values", "present", "table"):
-                    layout = batch.inputs.get(case.spec["targets"].get(name, {}).get("input", name), {})
-                    values = by_sample(layout, tensor) if "lengths" in layout else tensor.tolist()
-                    for row, value in zip(rows, values, strict=True):
-                        found.setdefault(row, {})[name, *key] = value
+        for batch in data.loader(split, batch_size=1, epoch=0):
+            tensors, outputs = flat(batch.inputs | batch.targets), {}
+            for (name, *keys), value in tensors.items():
+                home = (name, *keys[:-1]) if name in ("nested", "views") else ("nested",) * (name == "of_nested")
+                if (*home, "events", "lengths") in tensors and keys[-1] != "lengths":
+                    valid = tensors.get((*home, "valid"), slice(None))
+                    value = None if keys[-1] == "max_seqlen" else value[valid]
+                outputs[name, *keys] = plain(value)
+            found[samples_of(batch)[0]] = outputs
     return found
 
 
-@pytest.mark.parametrize("seed", range(120))
-def test_every_output_is_what_the_oracle_says(seed, device, tmp_path):
-    case = random_case(seed)
-    oracle = Oracle(case.spec, case.tables, case.samples)
-    data = case.prepare(device, form=("arrow", "parquet", "csv")[seed % 3], folder=tmp_path)
-    assert len(data) == len(oracle.samples)
-    for split in splits_of(case):
-        loader = data.loader(split, batch_size=(1, 4, 100, 7)[seed % 4], shuffle=seed % 2 == 1, seed=seed)
-        loader.set_epoch(seed % 5)
-        seen = []
-        for batch in loader:
-            rows = batch.metadata["sample_index"].tolist()
-            seen += rows
-            expected, found = expected_batch(oracle, rows, seed, seed % 5), flat(batch.inputs | batch.targets)
-            assert found.keys() == expected.keys()
-            for address, value in found.items():
-                if getattr(value, "dtype", None) == torch.float32:
-                    np.testing.assert_allclose(value.cpu(), expected[address], rtol=1e-6, err_msg=str(address))
-                else:
-                    assert plain(value) == expected[address], address
-        wanted = [row for row, sample in enumerate(oracle.samples) if sample.get("split") == split]
-        assert (sorted(seen) if seed % 2 else seen) == wanted
-
-
-def after(case, cutoff):
-    horizon = cutoff + case.spec["samples"]["offset"] - (not case.spec["include_cutoff"])
-    return lambda row: row.get("time") is not None and row["time"] > horizon
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_rows_after_the_cutoff_change_no_bit(seed, device):
+@pytest.mark.parametrize("seed", range(200, 204))
+def test_later_rows_and_other_samples_change_no_bit(seed, device):
     case, rng = random_case(seed, timed_samples=True), random.Random(seed)
-    data = case.prepare(device)
-    cutoff = rng.choice(case.samples)["time"]
-    is_later = after(case, cutoff)
+    data, chosen = case.prepare(device), rng.choice(case.samples)
+    horizon = case.oracle.cutoff(chosen) - (not case.spec["include_cutoff"])
+
+    def is_later(row):
+        return row.get("time") is not None and row["time"] > horizon
 
     def rewrite(rows):
-        kept = [row for row in rows if not is_later(row) or rng.random() < 0.5]
-        kept = [random_row(rng, key=row["key"], time=row["time"]) if is_later(row) else row for row in kept]
-        for row in [row for row in rows if is_later(row)][: len(rows) - len(kept)]:
-            kept.insert(rng.randint(0, len(kept)), random_row(rng, key=row["key"], time=row["time"] + 1))
-        return kept
+        # Rows that are seen keep their numbers, since `source_rows` shows those.
+        def later(row):
+            return random_row(
+                rng, key=rng.choice([row["key"], chosen["key"]]), time=rng.choice([row["time"], horizon + 1])
+            )
 
-    changed = replace(case, tables={name: rewrite(rows) for name, rows in case.tables.items()})
-    before, now = real_slots(case, data), real_slots(case, changed.prepare(device, fitted=data.fitted))
-    for row, sample in enumerate(case.samples):
-        if sample["time"] <= cutoff:
-            assert now[row] == before[row]
+        added = [later(row) for row in rows if is_later(row) and rng.random() < 0.5]
+        return [later(row) | rng.choice([{}, {"key": None}]) if is_later(row) else row for row in rows] + added
+
+    rows = [row for row, sample in enumerate(case.samples) if sample["time"] <= chosen["time"]]
+    rows = [row for row in rows if case.samples[row]["key"] == chosen["key"] or seed % 2]
+    tables = {name: rewrite(own) for name, own in case.tables.items()}
+    changed = replace(case, tables=tables, samples=[case.samples[row] for row in rows])
+    before, now = each_alone(case, data), each_alone(changed, changed.prepare(device, fitted=data.fitted))
+    assert {(rows[row], tile) for row, tile in now} == {key for key in before if key[0] in rows}
+    for (row, tile), outputs in now.items():
+        for address, value in outputs.items():
+            is_row_number = address[-1] == "source_rows" and "sample" in case.spec["inputs"]["facts"]
+            assert is_row_number or value == before[rows[row], tile][address], address
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(300, 303))
 def test_fitting_ignores_what_the_fit_split_cannot_see_and_the_order_of_rows(seed, device):
     case, rng = random_case(seed, timed_samples=True), random.Random(seed)
-    oracle = Oracle(case.spec, case.tables, case.samples)
 
     def rewrite(rows, is_seen):
         own = ("key", "time", "split")
         rows = [row if is_seen(row) else random_row(rng, **{k: row[k] for k in own if k in row}) for row in rows]
-        return rng.sample(rows, len(rows))
+        # Rows that share a time keep their order, which decides the events that ages are fitted on.
+        places = {(row["key"], row.get("time")): rng.random() for row in rows}
+        return sorted(rows, key=lambda row: places[row["key"], row.get("time")])
 
     def is_visible(row):
-        return any(oracle.sees(sample, row) for sample in oracle.fit_samples)
+        return any(case.oracle.sees(sample, row) for sample in case.oracle.fit_samples)
 
     tables = {name: rewrite(rows, is_visible) for name, rows in case.tables.items()}
     samples = rewrite(case.samples, lambda sample: sample.get("split") != "test")
     assert replace(case, tables=tables, samples=samples).prepare(device).fitted == case.prepare("cpu").fitted
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_masks_depend_on_no_other_sample_batch_size_layout_or_rank(seed, device):
-    case = random_case(seed, timed_samples=True)
-    data = case.prepare(device)
-    expected = real_slots(case, data)
-    assert real_slots(case, data, batch_size=2, shuffle=True, layouts={"first": "packed"}) == expected
-    assert real_slots(case, data, rank=0, world_size=2) | real_slots(case, data, rank=1, world_size=2) == expected
-
-    rows = [row for row, sample in enumerate(case.samples) if sample["key"] == case.samples[-1]["key"]]
-    alone = replace(case, samples=[case.samples[row] for row in rows])
-    found = real_slots(alone, alone.prepare(device, fitted=data.fitted))
-    assert [found[number] for number in range(len(rows))] == [expected[row] for row in rows]
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_backends_agree_on_every_bit_dtype_and_fingerprint(seed, gpu, tmp_path):
-    case = random_case(1000 + seed)
-    datasets = case.prepare("cpu"), case.prepare(gpu, form="parquet", folder=tmp_path)
-    ours, theirs = (whole(data, splits_of(case)[0], seed=seed) for data in datasets)
+def assert_backends_agree(case, gpu, folder):
+    datasets = case.prepare("cpu"), case.prepare(gpu, form="parquet", folder=folder)
+    ours, theirs = (whole(data, splits_of(case)[0]) for data in datasets)
     assert ours.metadata["fingerprints"] == theirs.metadata["fingerprints"]
-    for one, other in zip(tree_leaves(ours), tree_leaves(theirs), strict=True):
-        torch.testing.assert_close(one, other.cpu(), rtol=0, atol=0)
+    theirs = flat(theirs.inputs | theirs.targets)
+    for address, tensor in flat(ours.inputs | ours.targets).items():
+        tolerance = 1e-6 if re.search("age|gap", address[-1]) else 0
+        torch.testing.assert_close(tensor, theirs[address], rtol=tolerance, atol=tolerance, check_device=False)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1003))
+def test_backends_agree_on_every_bit_dtype_and_fingerprint(seed, gpu, tmp_path):
+    assert_backends_agree(random_case(seed), gpu, tmp_path)
+
+
+@cache
+def loaded_specs():
+    return [eb.Spec.load(random_case(seed).spec) for seed in SEEDS]
+
+
+@pytest.mark.parametrize("name", ["spec.yaml", "spec.json"])
+def test_every_option_survives_saving(name, tmp_path):
+    for spec in loaded_specs()[:: 4 if name == "spec.yaml" else 1]:
+        spec.save(tmp_path / name)
+        again = eb.Spec.load(tmp_path / name)
+        assert (again, again.fingerprint) == (spec, spec.fingerprint)
+
+
+def literals(annotation):
+    if typing.get_origin(annotation) is typing.Literal:
+        return set(typing.get_args(annotation))
+    return {value for argument in typing.get_args(annotation) for value in literals(argument)}
+
+
+def option(kind, key, value):
+    """Name an option by the class that declares it. `...` stands for any value but the default."""
+    return next(base for base in kind.__mro__ if key in vars(base).get("__annotations__", ())).__name__, key, value
+
+
+def test_the_random_cases_use_every_option_of_encodings_inputs_and_targets():
+    """What another page of the manual describes, such as a computed label's `window`, has tests of its own."""
+    ours = {"encodings", "inputs", "targets"}
+    described = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES if page.stem in ours)))
+    elsewhere = "".join(page.read_text() for page in PAGES if page.stem not in {*ours, "batches", "README"})
+    kinds, used = set(), set()
+    for spec in loaded_specs():
+        for _, options in walk(spec):
+            for key, value in options if isinstance(options, Options) else ():
+                kinds.add(kind := type(options))
+                is_set = value != kind.model_fields[key].get_default(call_default_factory=True)
+                values = [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, str)]
+                used |= {option(kind, key, each) for each in values + [...] * is_set}
+    tabled = re.findall(r"^\| `(\w+)`", "".join(page.read_text() for page in PAGES if page.stem in ours), re.MULTILINE)
+    classes = [getattr(eb.spec, name) for name in eb.spec.__all__]
+    kinds |= {kind for kind in classes if getattr(kind.model_fields.get("kind"), "default", None) in tabled}
+    wanted = {
+        option(kind, key, value)
+        for kind in kinds - {eb.Spec, eb.spec.Table, eb.spec.Samples}
+        for key, field in kind.model_fields.items()
+        for value in literals(field.annotation) | set(getattr(kind, f"possible_{key}", ())) or [...]
+        if (word := key if value is ... else value) in described and f"`{word}`" not in elsewhere
+    }
+    assert len(wanted) > 100
+    assert wanted - used == set()

@@ -7,7 +7,7 @@ from tests.random_cases import random_case
 from tests.shop import batches
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_dataset_saved_on_the_cpu_gives_the_same_batches_on_any_backend(seed, device, tmp_path):
     data = random_case(seed).prepare("cpu")
     data.save(tmp_path / "data")

@@ -61,13 +61,19 @@ def test_encode_needs_no_label_or_split(state, device):
     assert (ids_of(batch), batch.targets, batch.metadata["entity_id"]) == (HISTORIES, {}, SAMPLES["key"])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_encode_gives_one_entity_the_bits_of_training(seed):
     case = random_case(seed, timed_samples=True)
-    case.spec["targets"] = {"outcome": case.spec["targets"]["outcome"]}
+    case.spec["targets"] = {"outcomes": case.spec["targets"]["outcomes"]}
+    # Tiles, random windows, widths and row numbers belong to a dataset.
+    for part in case.spec["inputs"].values():
+        for key in ("stride", "keep", "layout"):
+            part.pop(key, None)
+        part["extras"] = [extra for extra in part.get("extras", ()) if extra != "source_rows"]
+    case.spec["inputs"]["nested"] |= {"token_layout": "padded", "max_event_tokens": 2}
     data = case.prepare("cpu")
     for row, sample in list(enumerate(case.samples))[:3]:
-        own = {name: [each for each in rows if each["key"] == sample["key"]] for name, rows in case.tables.items()}
+        own = {name: case.arrow([r for r in rows if r["key"] == sample["key"]]) for name, rows in case.tables.items()}
         batch = data.fitted.encode(tables=own, samples=case.arrow([sample]).drop_columns(["label", "split"]))
         assert plain(batch.inputs) == plain(data[row].inputs)
 

@@ -11,7 +11,8 @@ ROWS = {"kind": "columns", "events": {"events": {"time": "raw"}}}
 def or_none(tensors, name=None):
     """Return a value for each sample, None where it is absent, or a list for each."""
     values, present, offsets = (
-        tensors.get(key) if name is None else tensors.get(key, {}).get(name) for key in ("values", "present", "offsets")
+        tensors.get(key) if name is None else tensors.get(key, {}).get(name)
+        for key in ("values", "present", "value_offsets")
     )
     found = [value if there else None for value, there in zip(values.tolist(), present.tolist(), strict=True)]
     if offsets is None:

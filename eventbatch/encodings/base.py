@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 import pydantic
 
 from eventbatch.backend.columns import Column
+from eventbatch.backend.groups import edges_of, spread
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import Duration
 from eventbatch.encodings.aggregates import NEED_A_COLUMN, Aggregate, Filler, OfThePast
@@ -74,6 +76,16 @@ def encoded_ids(ids: Array) -> Encoded:
     return Encoded(ids, ids != MISSING)
 
 
+def with_missing_ids(encoded: Encoded, backend: Backend) -> tuple[Array, Array]:
+    """Give each row with `edges` that has no value the missing id. Return all ids, and their edges."""
+    assert encoded.edges is not None
+    sizes = encoded.edges[1:] - encoded.edges[:-1]
+    edges = edges_of(sizes + (~encoded.filled).astype(np.int64), backend)
+    ids = backend.xp.full(int(edges[-1]), MISSING, np.int32)
+    ids[spread(edges[:-1], sizes, backend)[0]] = encoded.values
+    return ids, edges
+
+
 class Encoding(Options):
     kind: str
     column: str | None = None
@@ -87,6 +99,8 @@ class Encoding(Options):
     if_empty: Filler | None = None
 
     gives_ids: ClassVar[bool] = False
+    gives_pieces: ClassVar[bool] = False
+    """Whether one value gives any number of ids."""
     needs_numbers: ClassVar[bool] = True
 
     @pydantic.model_validator(mode="after")

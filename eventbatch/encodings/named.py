@@ -5,6 +5,7 @@ from typing import Literal
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.encodings.base import OF_THE_USE, Encoder, Encoding
+from eventbatch.options import refusal
 
 
 class Named(Encoding):
@@ -17,6 +18,13 @@ class Named(Encoding):
 
     def fit(self, column: Column, backend: Backend) -> Encoder:
         raise AssertionError("a spec replaces each use by its definition")
+
+
+def check_use(definition: Encoding, use: Encoding, place: str) -> None:
+    if getattr(use, "by", None) is not None and getattr(definition, "by", None) is None:
+        raise refusal(f"{place}.by", "its encoder is not fitted by group. Give that a `by`, or remove this key.")
+    if use.column is not None and definition.time:
+        raise refusal(f"{place}.column", "its encoder reads a `time`. Remove one of them.")
 
 
 def as_used(definition: Encoding, use: Encoding) -> Encoding:

@@ -98,6 +98,7 @@ class Text(Encoding):
     empty: Literal["none", "unknown"] = "none"
 
     gives_ids: ClassVar[bool] = True
+    gives_pieces: ClassVar[bool] = True
     needs_numbers: ClassVar[bool] = False
 
     @pydantic.model_validator(mode="after")

@@ -8,7 +8,7 @@ import numpy as np
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
 from eventbatch.backend.groups import group_sums, owners_of, with_missing_row
 from eventbatch.backend.protocol import Array
-from eventbatch.encodings.base import Encoded
+from eventbatch.encodings.base import Encoded, with_missing_ids
 from eventbatch.encodings.groups import GroupedEncoder
 from eventbatch.encodings.id_space import IdSpace
 from eventbatch.errors import EventbatchError, at
@@ -95,8 +95,10 @@ class Encoders:
             return encoded
         if isinstance(size := self.state.shapes[field.place], int):
             return self._vectors(encoded, column, size)
-        edges = column.edges if encoded.edges is None else encoded.edges[column.edges]
-        return Encoded(encoded.values, encoded.present, edges, column.present)
+        if encoded.edges is None:
+            return Encoded(encoded.values, encoded.present, column.edges, column.present)
+        ids, edges = with_missing_ids(encoded, backend)
+        return Encoded(ids, ids != MISSING, edges[column.edges], column.present)
 
     def _groups(self, origin: Origin, column: AnyColumn, groups: Column, encoder: GroupedEncoder) -> Column:
         with at(f"{origin.place}.by"):

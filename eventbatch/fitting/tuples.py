@@ -16,6 +16,8 @@ from eventbatch.fitting.encoding import Encoders
 from eventbatch.special_ids import UNKNOWN
 from eventbatch.store.fields import Field
 
+ONE_OF_EACH = "and a tuple takes one id of each field. Use `vocabulary` or `hash` on single values."
+
 
 class TupleKinds:
     """The members of each kind of tuple: of each table's events, or of the samples."""
@@ -27,7 +29,7 @@ class TupleKinds:
     def member_ids(self, member: Field) -> Array:
         encoded = self._encoders.own(member, member.table)
         if encoded.edges is not None:
-            raise EventbatchError(f"{member.place}: gives several ids for a row, and a tuple takes one of each field.")
+            raise EventbatchError(f"{member.place}: is a list, {ONE_OF_EACH}")
         return encoded.values
 
     def parts(self, table: str | None, ids: Sequence[Array]) -> list[Array]:

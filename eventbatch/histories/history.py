@@ -102,6 +102,12 @@ class History(Part):
         for laid, pieces in zip(self.laid, sizes.pieces, strict=True):
             track, lengths, outputs = laid.track, laid.lengths(counts, pieces[epoch.rows]), laid.outputs
             if not placements:
+                # A loader checks its inputs' lengths, but a view of a shifted input can be one longer.
+                if layout.longest and (longest_view := lengths.max(initial=0)) > layout.longest:
+                    raise EventbatchError(
+                        f"{'.'.join(laid.address)}: takes {longest_view:,} slots, over the width of {self.name!r}. "
+                        "Raise `width` by one."
+                    )
                 first = layout.place(lengths, epoch.edges)
                 outputs |= layout.outputs if self.describes_layout else frozenset()
             owned, shapes = _shaped(laid, lengths, *first, epoch.edges)

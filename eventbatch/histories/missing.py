@@ -2,12 +2,9 @@
 
 from typing import Literal
 
-import numpy as np
-
-from eventbatch.backend.groups import edges_of, group_sums, spread
+from eventbatch.backend.groups import edges_of, group_sums
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoded
-from eventbatch.special_ids import MISSING
+from eventbatch.encodings.base import Encoded, with_missing_ids
 
 Policy = Literal["emit", "omit", "skip_event", "error"]
 
@@ -27,8 +24,4 @@ def as_tokens(encoded: Encoded, policy: Policy, backend: Backend) -> tuple[Array
         return encoded.values[encoded.present], totals if edges is None else totals[edges]
     if edges is None or policy != "emit":
         return encoded.values, edges
-    sizes = edges[1:] - edges[:-1]
-    edges = edges_of(sizes + (~encoded.filled).astype(np.int64), backend)
-    ids = backend.xp.full(int(edges[-1]), MISSING, np.int32)
-    ids[spread(edges[:-1], sizes, backend)[0]] = encoded.values
-    return ids, edges
+    return with_missing_ids(encoded, backend)

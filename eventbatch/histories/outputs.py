@@ -73,7 +73,7 @@ class Placer:
 
     def _ragged(self, field: Field, pieces: Pieces, values: Array, present: Array) -> Laid:
         outputs = self._outputs(field, Stored(values, "piece"), Stored(present, "piece"), self._dtype(field, values))
-        track = Track(pieces, tuple(outputs), grouping=(("offsets", self._at("offsets", field)),))
+        track = Track(pieces, tuple(outputs), grouping=(("offsets", self._at("value_offsets", field)),))
         return Laid(track, self.address, "packed")
 
     def of_events(self, fields: Sequence[Field], selection: Selection) -> tuple[list[Output], list[Laid]]:
@@ -93,7 +93,9 @@ class Placer:
     def _of_events(self, field: Field, timeline: Timeline) -> list[Output] | Laid:
         encoders, xp, fill = self.encoders, timeline.backend.xp, self.encoders.fill(field)
         own = {n: encoders.final(field, s.table) for n, s in enumerate(timeline.strands) if field.origin(s.table)}
-        if any(encoded.edges is not None or timeline.strands[n].leaders is not None for n, encoded in own.items()):
+        # A group's rows share their time.
+        is_grouped = not field.encoding.time and any(timeline.strands[n].leaders is not None for n in own)
+        if is_grouped or any(encoded.edges is not None for encoded in own.values()):
             self._refuse_versions(field)
             tokens = EventTokens(timeline, [Slot(n, len(encoded.values), encoded.edges) for n, encoded in own.items()])
             values, present = ([getattr(encoded, key) for encoded in own.values()] for key in ("values", "present"))

@@ -45,6 +45,18 @@ class Surroundings:
                     "`events` takes tables with a `time` and an `entity`, and `entity` those with one `key` column.",
                 )
 
+    def refuse_several(self, fields: Iterable[Field], consequence: str) -> None:
+        """Refuse fields with several values for an event, as far as a spec shows: only the data shows a list."""
+        for field in fields:
+            for origin in field.origins:
+                table = self.tables.get(origin.table or "")
+                if origin.encoding.gives_pieces:
+                    raise refusal(
+                        origin.place, f"`{origin.encoding.kind}` gives several ids for a value, {consequence}"
+                    )
+                if table and table.group is not None and origin.column is not None and field.use == "values":
+                    raise refusal(origin.place, f"`group` gives an event several of these values, {consequence}")
+
 
 class Component(Options):
     """An input or a target."""

@@ -10,7 +10,7 @@ from eventbatch.encodings.base import Encoded, encoded_ids
 from eventbatch.encodings.tuples import TupleEncoder, Tuples, Value
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.fitting.state import State
-from eventbatch.fitting.tuples import TupleKinds
+from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.selection import Site
 from eventbatch.histories.timeline import Strand
 from eventbatch.inputs import base
@@ -71,6 +71,7 @@ class Composite(Stream):
         for field in base.used_as("members", around.fields[name]):
             if field.lapse:
                 raise refusal(field.place, "depends on the sample, and a tuple may not. List it under `columns`.")
+        around.refuse_several(base.used_as("members", around.fields[name]), ONE_OF_EACH)
 
     def _members(self, name: str, table: str | None, site: Site) -> Sequence[Field]:
         members = [field for field in base.used_as("members", site.fields[name]) if field.table == table]

@@ -13,10 +13,12 @@ from eventbatch.histories.clipping import Caps
 from eventbatch.histories.history import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import used_as
+from eventbatch.inputs.base import Surroundings, used_as
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.options import Options, refusal
 from eventbatch.store.parts import Built
+
+UNALIGNED = "so it cannot be aligned with tokens. Use an input that `follows` these."
 
 _Roles = Annotated[
     tuple[str, ...],
@@ -66,6 +68,10 @@ class Stream(TokenInput):
     def _roles(self) -> tuple[str, ...]:
         return self.markers.roles
 
+    def check(self, name: str, around: Surroundings) -> None:
+        super().check(name, around)
+        around.refuse_several(used_as("values", around.fields[name]), UNALIGNED)
+
     def _caps(self) -> Caps:
         return replace(super()._caps(), markers=self.markers.as_ids(dict.fromkeys(self._roles, 0)))
 
@@ -78,8 +84,7 @@ class Stream(TokenInput):
         outputs, ragged = placer.of_events(used_as("values", site.fields[name]), selection)
         if ragged:
             raise EventbatchError(
-                f"inputs.{name}.columns.{ragged[0].track.outputs[0].address[-1]}: has several values for an event, so "
-                "it cannot be aligned with tokens. Put it in an input that `follows` this one."
+                f"inputs.{name}.columns.{ragged[0].track.outputs[0].address[-1]}: is a list, {UNALIGNED}"
             )
         outputs += self._token_extras(name, site) + self._event_extras(address, self.extras, site, selection.timeline)
         if "event_index" in self.extras:

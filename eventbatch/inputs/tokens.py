@@ -11,13 +11,14 @@ from eventbatch.backend.groups import run_starts
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings.time_fields import Gap
 from eventbatch.errors import EventbatchError
-from eventbatch.fitting.conversion import column_of
+from eventbatch.fitting.conversion import column_of, groups_of
 from eventbatch.histories.selection import Site
 from eventbatch.histories.timeline import Strand, Timeline, merge
 from eventbatch.inputs import base
 from eventbatch.inputs.streams import Stream
 from eventbatch.inputs.token_inputs import Strands
 from eventbatch.options import refusal
+from eventbatch.randomness import mix64
 from eventbatch.relations.ties import hash_values
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field
@@ -28,8 +29,10 @@ def _repeats(field: Field, database: Database) -> Array:
     rows, column, backend = database.tables[field.table], column_of(field.origins[0], database), database.backend
     if isinstance(column, Versions):
         raise EventbatchError(f"{field.place}: `first_only` needs a fixed value. Read it as of the event.")
-    values, order = hash_values(column, backend).view(np.int64), rows.order
-    order = backend.xp.arange(len(rows)) if order is None else order
+    values = hash_values(column, backend)
+    if (groups := groups_of(field.origins[0], database)) is not None:
+        values = mix64(values) ^ hash_values(groups, backend)
+    values, order = values.view(np.int64), backend.xp.arange(len(rows)) if rows.order is None else rows.order
     order = order[
         backend.argsort(*(key[order] for key in (rows.entities, values, rows.known, rows.times) if key is not None))
     ]

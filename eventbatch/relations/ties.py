@@ -27,7 +27,9 @@ def hash_values(column: Column | Lists, backend: Backend) -> Array:
     if isinstance(column, Lists):
         places = backend.xp.arange(len(column.items)) - column.edges[owners_of(column.edges, backend)]
         words = mix64(hash_values(column.items, backend) ^ mix64(places.view(np.uint64)))
-        return group_sums(words.view(np.int64), column.edges, backend).view(np.uint64)
+        # An empty list is a value, and so differs from a missing one.
+        sums = group_sums(words.view(np.int64), column.edges, backend) + column.present.astype(np.int64)
+        return sums.view(np.uint64)
     coded = column.as_codes(backend)
     return coded.look_up(hash_dictionary(coded)[0], backend)
 
@@ -85,6 +87,7 @@ def settle_ties(
     order = None
     if options.ties.shuffle is not None:
         moments = hash_moments(entity_keys, rows.entities, rows.times, clock, backend)
+        content = {*content} if options.group is None else {*content, options.group}
         order = _shuffled(rows, content, options.ties.shuffle, moments, backend)
     elif options.ties.column is not None:
         with at("ties"):

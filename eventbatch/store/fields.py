@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from eventbatch.encodings.aggregates import Aggregate
 from eventbatch.encodings.base import Encoding
-from eventbatch.encodings.named import Named, as_used
+from eventbatch.encodings.named import Named, as_used, check_use
 from eventbatch.encodings.time_fields import Lapse
 from eventbatch.errors import choices
 from eventbatch.options import refusal
@@ -89,6 +89,8 @@ class Field:
         if isinstance(self.encoding, Named):
             if (name := self.encoding.encoder) not in encoders:
                 raise refusal(f"{self.place}.encoder", f"there is no encoder {name!r} {choices(name, encoders)}")
+            for origin in self.origins:
+                check_use(encoders[name], origin.encoding, origin.place)
             origins = tuple(replace(o, encoding=as_used(encoders[name], o.encoding)) for o in self.origins)
             field = replace(field, encoding=origins[0].encoding, origins=origins, key=f"encoders.{name}")
         if not field.encoding.gives_ids:

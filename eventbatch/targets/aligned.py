@@ -10,6 +10,7 @@ from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs import base
 from eventbatch.inputs.events import Input
+from eventbatch.inputs.streams import UNALIGNED, Stream
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
@@ -34,13 +35,12 @@ class Aligned(InputTarget):
         part = around.inputs.get(part.leader or "", part)
         for table in self.events.keys() - part.events:
             raise refusal(f"targets.{name}.events.{table}", f"{self.input!r} has no events of this table.")
+        if isinstance(around.inputs[self.input], Stream):
+            around.refuse_several(around.fields[name], UNALIGNED)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         history, placer = self._history(parts), Placer(("targets", name), site.encoders)
         outputs, ragged = placer.of_events(site.fields[name], site.selections[self.input])
         if ragged and history.token_track == 0:
-            raise EventbatchError(
-                f"targets.{name}: has several labels for an event, so they cannot be aligned with tokens. "
-                f"Align them with an input that `follows` {self.input!r}."
-            )
+            raise EventbatchError(f"targets.{name}: {ragged[0].track.outputs[0].address[-1]!r} is a list, {UNALIGNED}")
         return Built({self.input: history.with_outputs(outputs).with_laid(ragged, site.encoders.backend)})

@@ -10,7 +10,7 @@ import pydantic
 from eventbatch.backend.protocol import Array
 from eventbatch.backend.stores import StoredColumn
 from eventbatch.encodings.tuples import TupleEncoder, Tuples
-from eventbatch.fitting.tuples import TupleKinds
+from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.outputs import rows_of_samples
 from eventbatch.histories.selection import Site
 from eventbatch.inputs import base
@@ -46,6 +46,7 @@ class MatchingGroup(Target):
         for field in around.fields[name]:
             if not field.encoding.gives_ids:
                 raise refusal(field.place, f"`{field.encoding.kind}` gives numbers. Use `buckets` or `vocabulary`.")
+        around.refuse_several(around.fields[name], ONE_OF_EACH)
 
     def _member_ids(self, name: str, site: Site) -> tuple[TupleKinds, Sequence[Array]]:
         members = base.used_as("members", site.fields[name])

@@ -33,6 +33,8 @@ class NextEvent(InputTarget):
         for field in self.only:
             if field not in known:
                 raise refusal(f"targets.{name}.only", f"{self.input!r} has no field {field!r} {choices(field, known)}")
+        predicted = [field for field in around.fields[self.input] if field.name in (self.only or known)]
+        around.refuse_several(predicted, f"which targets.{name} cannot predict. Name the others under its `only`.")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         history, address = self._history(parts), ("inputs", self.input)

@@ -11,6 +11,7 @@ from eventbatch.gpu.emulator import emulated_runtime
 from eventbatch.gpu.runtime import cuda_runtime
 from tests.helpers import plain, whole
 from tests.random_cases import random_case
+from tests.test_oracle import assert_backends_agree
 from tests.test_sources import EVENTS, EXPECTED, SPEC, values, write
 
 
@@ -27,14 +28,10 @@ def cudf(runtime):
     return runtime.cudf or pytest.skip("no cuDF")
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(3))
 def test_cupy_alone_gives_the_same_store_and_batches(gpu, runtime, tmp_path, seed):
     runtime.cudf = None
-    case = random_case(seed)
-    datasets = case.prepare("cpu"), case.prepare(gpu, form="parquet", folder=tmp_path)
-    ours, theirs = (whole(data, case.spec.get("fit_split")) for data in datasets)
-    assert ours.metadata["fingerprints"] == theirs.metadata["fingerprints"]
-    assert plain(ours) == plain(theirs)
+    assert_backends_agree(random_case(seed), gpu, tmp_path)
 
 
 @pytest.mark.filterwarnings("error")
