@@ -7,7 +7,7 @@ import pytest
 
 import eventbatch as eb
 from tests.helpers import by_sample, plain, refused, whole
-from tests.random_cases import random_case
+from tests.random_cases import random_case, settled
 from tests.shop import BUYS, HISTORIES, PEOPLE, SAMPLES, shop, spec_with
 
 UNLABELLED = {"key": SAMPLES["key"], "time": SAMPLES["time"]}
@@ -71,7 +71,7 @@ def test_encode_gives_one_entity_the_bits_of_training(seed):
             part.pop(key, None)
         part["extras"] = [extra for extra in part.get("extras", ()) if extra != "source_rows"]
     case.spec["inputs"]["nested"] |= {"token_layout": "padded", "max_event_tokens": 2}
-    data = case.prepare("cpu")
+    data = settled(case).prepare("cpu")
     for row, sample in list(enumerate(case.samples))[:3]:
         own = {name: case.arrow([r for r in rows if r["key"] == sample["key"]]) for name, rows in case.tables.items()}
         batch = data.fitted.encode(tables=own, samples=case.arrow([sample]).drop_columns(["label", "split"]))

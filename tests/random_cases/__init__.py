@@ -16,7 +16,7 @@ from tests.random_cases.fields import Pool, some
 from tests.random_cases.rows import LISTS, PLAIN, Clock, random_row
 from tests.random_cases.specs import ROLES, Specs
 
-__all__ = ["Case", "random_case", "random_row"]
+__all__ = ["Case", "random_case", "random_row", "settled"]
 
 MOST_EVENTS = 60
 
@@ -91,7 +91,7 @@ def _samples(rng, keys, clock, form):
     return rows, sections
 
 
-def _settle(case):
+def settled(case):
     """Fill in what depends on the data: a number where there is no median, and widths that just suffice."""
     try:
         oracle = Oracle(case.spec, case.tables, case.samples, case.types)
@@ -107,7 +107,7 @@ def _settle(case):
                 part["layout"] = layout | {"width": longest if layout["kind"] == "rows" else [longest, 4, 9]}
     except NoMedianError as error:
         error.args[0].written["at"] = 1
-        return _settle(case)
+        return settled(case)
     return case
 
 
@@ -134,4 +134,4 @@ def random_case(seed, *, timed_samples=False):
         "targets": specs.targets(inputs),
     }
     types = {"key": key_type, "time": clock.type, "split": pa.string(), **PLAIN, **(LISTS if has_lists else {})}
-    return _settle(Case(spec, tables, samples, types))
+    return settled(Case(spec, tables, samples, types))
