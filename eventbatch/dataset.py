@@ -253,7 +253,9 @@ class Dataset(HasIds):
     def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None, *, filtered: bool = True) -> Dataset:
         """`spec` is the caller's own, which still has its paths."""
         tree, config = saved.tree, saved.tree["config"]
-        spec, fitted = spec or Spec.load(config["spec"]), Fitted._unpack(tree["fitted"])
+        if spec is None or pack_spec(spec) != config["spec"]:
+            spec = Spec.load(config["spec"])
+        fitted = Fitted._unpack(tree["fitted"])
         if fitted.spec.fingerprint == spec.fingerprint:
             fitted = replace(fitted, spec=spec)
         samples, built = unpack([tree["samples"], tree["built"]], backend)

@@ -81,7 +81,8 @@ class Fitted(HasIds):
         saved = saving.load(folder, _KIND)
         with at(str(folder)):
             fitted = cls._unpack(saved.tree)
-            found = {**fitted._pack(), "fingerprints": fitted.fingerprints}
+            fingerprints = {name: value for name, value in fitted.fingerprints.items() if name in saved.fingerprints}
+            found = {**fitted._pack(), "fingerprints": fingerprints}
             if lines := lost_on_writing_back({**saved.tree, "fingerprints": saved.fingerprints}, found):
                 raise EventbatchError(
                     f"does not write back to the same content (the saved against the loaded: {'; '.join(lines)}). "

@@ -14,6 +14,7 @@ from eventbatch.encodings.groups import Groupable
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting import conversion
 from eventbatch.fitting.state import State
+from eventbatch.progress import tracked
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.store.database import Database
@@ -58,7 +59,7 @@ class Fitter:
             if field.place not in state.shapes and field.origins:
                 columns = {o.table: conversion.column_of(o, self._database) for o in field.origins if o.column}
                 state.shapes[field.place] = conversion.shape_of(field, columns)
-        for key, group in by_key(fields).items():
+        for key, group in tracked(by_key(fields).items(), "Fitting"):
             first = group[0]
             if key not in state.encoders and isinstance(first.encoding, FieldName):
                 state.encoders[key] = first.encoding.fit(Codes.missing(0, pa.null(), self._backend), self._backend)

@@ -17,6 +17,7 @@ from eventbatch.fitting.state import State
 from eventbatch.histories.lapses import fitted_on
 from eventbatch.histories.selection import Site
 from eventbatch.loading.contents import SAMPLE_INDEX
+from eventbatch.progress import tracked
 from eventbatch.ragged import ranges, running_totals
 from eventbatch.randomness import mix64
 from eventbatch.read import types
@@ -48,7 +49,7 @@ def fit_and_build(
         if part.stride:
             database, samples = _tiled(database, samples, part.count_tiles(name, site))
             site = Site(Encoders(database, state), fields, timelines=site.timelines)
-    for name, part in sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None):
+    for name, part in tracked(sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None), "Locating"):
         if selection := part.select(name, site):
             site.selections[name] = selection
     _fit_lapses(fields, site, fit_rows())
@@ -101,7 +102,7 @@ def _build(spec: Spec, site: Site) -> Built:
     samples = site.encoders.database.samples
     numbers = site.encoders.backend.xp.arange(len(samples)) if samples.sources is None else samples.sources
     built = Built(columns=[StoredColumn(SAMPLE_INDEX, numbers, np.dtype(np.int64))])
-    for name, part in spec.inputs.items():
+    for name, part in tracked(spec.inputs.items(), "Encoding"):
         built |= part.build(name, site)
     for name, target in sorted(spec.targets.items(), key=lambda entry: entry[1].changes_input):
         built |= target.build(name, site, built.parts)

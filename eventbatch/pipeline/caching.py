@@ -11,6 +11,7 @@ from eventbatch.encodings import Text
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.state import State
 from eventbatch.pipeline.opening import Readers
+from eventbatch.progress import tracked
 from eventbatch.read.arrow import is_untyped
 from eventbatch.read.files import File
 from eventbatch.read.refusals import reading
@@ -49,7 +50,7 @@ def hash_source(source: Source) -> Any:
 
 def hash_sources(spec: Spec, readers: Readers, state: State) -> dict[str, Any]:
     """Hash the tables, and the tokenizers that the state does not hold already."""
-    hashes = {reader.source.place: hash_source(reader.source) for reader in readers.values()}
+    hashes = {reader.source.place: hash_source(reader.source) for reader in tracked(readers.values(), "Hashing")}
     for field in (field for fields in spec.fields().values() for field in fields):
         if isinstance(field.encoding, Text) and field.key not in state.encoders and field.key not in hashes:
             with at(field.place):

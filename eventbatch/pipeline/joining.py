@@ -7,6 +7,7 @@ from eventbatch.errors import at
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
 from eventbatch.pipeline.windows import ends_of_labels, with_windows
+from eventbatch.progress import tracked
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import sorted_distinct
 from eventbatch.relations import entities as by_entity
@@ -35,6 +36,8 @@ def join_tables(
     relations = Relations(readers, backend, fitted_clock, spec.counts_ticks, spec.include_cutoff)
     # Small tables come first, so that their faults show before the events are read.
     samples, splits = read_samples(spec, relations.tables.get(db.SAMPLES), backend, will_fit=will_fit)
+    for table in tracked(relations.tables.values(), "Reading"):
+        _ = table.own
     tables = {name: relations[name] for name in spec.tables if name in readers and readers[name].is_joined}
     for table in (table for table in tables.values() if table.options.time is None):
         by_entity.refuse_duplicate_keys(table)

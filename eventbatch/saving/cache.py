@@ -31,6 +31,10 @@ class MismatchError(EventbatchError):
     """An entry that has the right name, but was made from another configuration."""
 
 
+class CacheWarning(UserWarning):
+    """A step of a cache failed, and the next was taken."""
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe(Generic[_Value]):
     """What a cache must know of a value.
@@ -170,6 +174,7 @@ class Cache(Options):
                 if self.upload and self.remote:
                     with _reported("The dataset is ready, but was not uploaded"):
                         RemoteEntry(self.remote, recipe.entry_name, self.storage_options).upload(folder)
+            _log.info("Built %s.", kept_at or recipe.entry_name)
         return value
 
 
@@ -188,4 +193,4 @@ def _reported(outcome: str) -> Iterator[None]:
     except MismatchError:
         raise
     except (EventbatchError, OSError, MemoryError) as error:
-        warnings.warn(f"{outcome}: {str(error) or type(error).__name__}", stacklevel=3)
+        warnings.warn(f"{outcome}: {str(error) or type(error).__name__}", CacheWarning, stacklevel=3)

@@ -1,0 +1,88 @@
+"""`eventbatch prepare`."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from eventbatch.errors import EventbatchError
+
+app = typer.Typer()
+
+_USUAL_CACHE = ".eventbatch"
+
+
+@contextmanager
+def _showing_progress(*, quiet: bool) -> Iterator[None]:
+    from rich.console import Console
+    from rich.logging import RichHandler
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    from eventbatch.progress import shown_on
+
+    console, log = Console(stderr=True, highlight=False), logging.getLogger("eventbatch")
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    handler, level = RichHandler(console=console, show_time=False, show_path=False), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        with shown_on(Progress(*columns, console=console, disable=quiet)):
+            yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
+@app.command()
+def prepare(
+    spec: Annotated[Path, typer.Argument(help="A YAML or JSON spec.")],
+    cache: Annotated[
+        Path | None, typer.Option(help=f"The cache's folder. By default {_USUAL_CACHE} beside the spec.")
+    ] = None,
+    remote: Annotated[str | None, typer.Option(help="An fsspec URL to look at before building.")] = None,
+    upload: Annotated[bool, typer.Option("--upload", help="Copy what is built to the remote.")] = False,
+    rebuild: Annotated[bool, typer.Option("--rebuild", help="Build even if there is an entry.")] = False,
+    fitted: Annotated[Path | None, typer.Option(help="A saved state, to use in place of fitting.")] = None,
+    inputs_only: Annotated[bool, typer.Option("--inputs-only", help="Use only that state's inputs' half.")] = False,
+    inference: Annotated[bool, typer.Option("--inference", help="With --fitted, read no label.")] = False,
+    save_fitted: Annotated[Path | None, typer.Option(help="A folder to save the fitted state in.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder to save the dataset in too.")] = None,
+    device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Prepare a spec's dataset into a cache, where `eb.prepare(spec, cache=...)` finds it."""
+    import warnings
+
+    from rich.filesize import decimal
+
+    import eventbatch as eb
+    from eventbatch.saving.cache import CacheWarning
+
+    if (inputs_only or inference) and fitted is None:
+        raise EventbatchError("--inputs-only and --inference need a state. Give --fitted.")
+    state = eb.Fitted.load(fitted) if fitted else None
+    folder = cache or spec.parent / _USUAL_CACHE
+    steps = eb.Cache(folder=folder, remote=remote, upload=upload, load=not rebuild, download=not rebuild)
+    with _showing_progress(quiet=quiet), warnings.catch_warnings():
+        # In a program the dataset is the point, and a failure to keep it only a warning. Here keeping it is the point.
+        warnings.filterwarnings("error", "The dataset is ready, but", CacheWarning)
+        try:
+            data = eb.prepare(
+                spec,
+                fitted=state.inputs_only() if state and inputs_only else state,
+                inference=inference,
+                device=device,
+                cache=steps,
+            )
+        except CacheWarning as warning:
+            raise EventbatchError(str(warning)) from warning
+    with data:
+        if save_fitted:
+            data.fitted.save(save_fitted)
+        if output:
+            data.save(output)
+        splits = ", ".join(f"{count:,} in {name}" for name, count in data.splits.items())
+        print(f"{len(data):,} samples{splits and f' ({splits})'}, {decimal(data.nbytes)}, in the cache {folder}")

@@ -1,0 +1,27 @@
+"""Long loops say how far they are. Nothing is shown unless a command asks for it."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_Item = TypeVar("_Item")
+_bars: "ContextVar[Progress | None]" = ContextVar("bars", default=None)
+
+
+@contextmanager
+def shown_on(bars: "Progress") -> Iterator[None]:
+    token = _bars.set(bars)
+    try:
+        with bars:
+            yield
+    finally:
+        _bars.reset(token)
+
+
+def tracked(items: Collection[_Item], task: str) -> Iterable[_Item]:
+    bars = _bars.get()
+    return bars.track(items, description=task) if bars and len(items) else items

@@ -1,0 +1,54 @@
+"""Write the state and the dataset of format 1 that every later release must open.
+
+    python -m tests.stored.make_format_1
+
+Until a release has written this format, run it again whenever a stored class changes. After that, never: change the
+code so that the old files open.
+"""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import eventbatch as eb
+from eventbatch.packing import CLASSES
+from tests.helpers import TICKS
+from tests.shop import BUYS, PEOPLE, SAMPLES, SPEC, batches
+
+FOLDER = Path(__file__).parent
+TABLES = {"buys": BUYS | {"seen": [1, 2, 30, 1, 2, 1, 1]}, "people": PEOPLE}
+
+_EVENTS = {
+    "price": {"kind": "zscore", "by": "item", "min_group_rows": 2},
+    "dear": {"kind": "threshold", "column": "price"},
+    "item": {"kind": "hash", "size": 5},
+    "age": {"kind": "buckets", "bins": 2, "time": "age"},
+}
+_SPEC = SPEC | {
+    "tables": SPEC["tables"] | {"buys": TICKS | {"recorded": "seen"}},
+    "inputs": SPEC["inputs"]
+    | {
+        "recent": {"kind": "columns", "events": {"buys": _EVENTS}, "max_events": 2, "keep": "random"},
+        "pairs": {"kind": "composite", "events": {"buys": {"item": "vocabulary"}}, "layout": "packed"},
+        "words": {"kind": "nested", "events": {"buys": {"item": "text"}}, "extras": ["field_ids"]},
+    },
+    "targets": SPEC["targets"] | {"views": {"kind": "views", "input": "pairs"}},
+}
+
+
+def stored_fields():
+    """Every class that can be saved, with its fields."""
+    return {
+        name: [field.name for field in dataclasses.fields(cls)]
+        if dataclasses.is_dataclass(cls)
+        else [*cls.model_fields]
+        for name, cls in sorted(CLASSES.by_name.items())
+    }
+
+
+if __name__ == "__main__":
+    data = eb.prepare(_SPEC, tables=TABLES, samples=SAMPLES, device="cpu").filter_by.first(5)
+    data.fitted.save(FOLDER / "fitted_1")
+    data.save(FOLDER / "dataset_1")
+    expected = {"fingerprint": data.fitted.fingerprint, "batches": batches(data), "classes": stored_fields()}
+    (FOLDER / "format_1.json").write_text(json.dumps(expected) + "\n")
