@@ -87,7 +87,7 @@ def _compare(column: Column, sign: str, values: list[Any], timezone: str | None,
     if pa.types.is_floating(kind):
         # A float32 column's 0.1 equals the 0.1 of a spec.
         most, narrow = float(np.finfo(column.values.dtype).max), column.values.dtype.type
-        floats = [float(narrow(v)) if abs(v) <= most else math.inf if v > 0 else -math.inf for v in values]
+        floats = [float(narrow(value) if abs(value) <= most else value) for value in values]
         numbers = backend.widen(column.values)
         return _ORDERINGS[sign][0](numbers, floats[0]) if sign in _ORDERINGS else _among(numbers, floats, backend)
     exact = _counts(values, kind.unit, timezone, backend) if takes_text else list(map(Fraction, values))

@@ -1,6 +1,6 @@
 """Filters on rows, in the form of pyarrow's and pandas's `filters`."""
 
-import math
+import sys
 from collections.abc import Set
 from datetime import date
 from typing import Annotated, Any, NamedTuple
@@ -31,8 +31,8 @@ def _value(value: object) -> Value:
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if isinstance(value, date):
         return value.isoformat()
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(f"cannot compare with {value}. Use a finite number, or `not in` with [null].")
+    if isinstance(value, int | float) and not abs(value) <= sys.float_info.max:
+        raise ValueError(f"cannot compare with {value!s:.60}. Use a finite number, or `not in` with [null].")
     if value is None or isinstance(value, int | float) or (isinstance(value, str) and _is_unicode(value)):
         return value
     raise ValueError(f"expected a number, text, a date, true or false, got {value!r:.60}.")
@@ -65,7 +65,7 @@ def _alternatives(written: object) -> tuple[tuple[Condition, ...], ...]:
     def begins_with_list(node: object) -> bool:
         return isinstance(node, _SEQUENCE) and len(node) > 0 and isinstance(node[0], _SEQUENCE)
 
-    conditions: Any = written if begins_with_list(written) else [written]
+    conditions: Any = written if begins_with_list(written) else [_condition(written)]
     alternatives = conditions if begins_with_list(conditions[0]) else [conditions]
     if not all(map(begins_with_list, alternatives)):
         raise ValueError("give a list of conditions, or a list of such lists, and leave none empty.")
