@@ -90,4 +90,5 @@ def _on_curve(durations: np.ndarray, curve: Curve) -> np.ndarray:
         values = 8 * np.log1p(values / 8)
     if curve.log:
         values = np.log1p(values)
-    return np.asarray(np.clip((values - curve.mean) / curve.scale, -curve.clip, curve.clip))
+    with np.errstate(over="ignore"):
+        return np.asarray(np.clip((values - curve.mean) / curve.scale, -curve.clip, curve.clip))

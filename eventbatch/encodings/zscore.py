@@ -33,11 +33,16 @@ class ZScoreEncoder(Encoder):
     log: bool
     clip: float
 
+    @property
+    def limit(self) -> float:
+        """The largest score, which is always a finite float32."""
+        return min(self.clip, _LARGEST)
+
     def encode(self, column: Column, backend: Backend) -> Encoded:
         return self.score(column, self.mean, self.scale, backend)
 
     def score(self, column: Column, mean: Array | float, scale: Array | float, backend: Backend) -> Encoded:
-        xp, numbers, limit = backend.xp, column.as_numbers(backend), min(self.clip, _LARGEST)
+        xp, numbers, limit = backend.xp, column.as_numbers(backend), self.limit
         values = backend.widen(numbers.values)
         present = numbers.present & xp.isfinite(values)
         if self.log:

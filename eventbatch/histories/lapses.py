@@ -64,7 +64,7 @@ def elapsed(field: Field, selection: Selection, encoders: Encoders) -> tuple[Ela
         on_device, first = database.backend.upload(np.append(cuts, np.inf)), encoders.ids(field).start
         return Elapsed(*start, "ids", Curve(unit), cuts=on_device, first=first, absent=MISSING), np.dtype(np.int32)
     if isinstance(encoder, ZScoreEncoder):
-        curve = Curve(unit, lapse.soft_log, encoder.log, encoder.mean, encoder.scale, encoder.clip)
+        curve = Curve(unit, lapse.soft_log, encoder.log, encoder.mean, encoder.scale, encoder.limit)
         return Elapsed(*start, "float", curve), np.dtype(np.float32)
     if lapse.wave and lapse.period:
         return Elapsed(*start, lapse.wave, period=on_clock(lapse.period, database.clock)), np.dtype(np.float32)
