@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from eventbatch.dataset import Dataset
     from eventbatch.fitted import Fitted
     from eventbatch.generated import Generated
+    from eventbatch.hetero_data import to_hetero_data
     from eventbatch.hugging_face import to_hugging_face
     from eventbatch.loading.loader import Loader
     from eventbatch.pipeline.stages import prepare
@@ -30,6 +31,7 @@ __all__ = [
     "loaders",
     "prepare",
     "spec",
+    "to_hetero_data",
     "to_hugging_face",
     "traces",
 ]
@@ -46,6 +48,7 @@ _HOMES = {
     "Loader": "loading.loader",
     "Spec": "spec",
     "prepare": "pipeline.stages",
+    "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",
 }
 

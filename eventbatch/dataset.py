@@ -14,8 +14,9 @@ import numpy as np
 import torch
 
 from eventbatch import saving
+from eventbatch.batch import nest
 from eventbatch.devices import open_backend, open_delivery
-from eventbatch.errors import EventbatchError, at
+from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.filters import FILTERS, Applied
 from eventbatch.fitted import Fitted
 from eventbatch.id_lookup import HasIds, IdLookup
@@ -30,6 +31,7 @@ from eventbatch.loading.shards import Shards
 from eventbatch.loading.single import only_batch
 from eventbatch.options import fingerprint
 from eventbatch.packing import pack, pack_spec, unpack
+from eventbatch.ranking.lists import items_of
 from eventbatch.spec import Spec
 
 if TYPE_CHECKING:
@@ -195,6 +197,19 @@ class Dataset(HasIds):
     def lengths(self, input: str | None = None) -> np.ndarray:
         """Return each sample's `lengths` in an input of events: the most that it has in any epoch."""
         return self._rows.lengths(input)
+
+    def catalogue(self, name: str, *, cutoff: int | None = None) -> dict[str, Any]:
+        """Return the items of a `catalogue` or `candidates` input: their keys as `ids`, and their encoded fields.
+
+        With a `cutoff`, as a batch's metadata has it, they are the items that existed then, as they were then.
+        """
+        parts = self._contents.built.parts
+        known = {each: items for each, part in parts.items() if (items := items_of(part))}
+        if name not in known:
+            raise EventbatchError(f"{name!r} is no input with a table of `items` {choices(name, known)}")
+        with at(name):
+            ids, tensors = known[name].read(cutoff, self._contents.backend)
+        return {"ids": ids, **nest(tensors, {}).inputs.get(name, {})}
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Return a pass-through column, or `sample_index`, `sample_id`, `entity_id`, `cutoff`, `split` or `tile`."""

@@ -41,6 +41,10 @@ class IdLookup:
         fields = self._with_ids(name)
         whole = [each for each in fields if each.use == "tokens"]
         apart = {"field_ids" if each.use == "field_ids" else each.name: each for each in fields if each.use != "tokens"}
+        if named := [each for each in fields if each.use == "nodes"]:
+            # Tables of a graph do not share a field of one name.
+            unique = {key: each for key, each in apart.items() if sum(other.name == key for other in named) == 1}
+            apart = {f"{each.table}.{each.name}": each for each in named} | unique
         if len(spaces := {each.space for each in fields}) == 1 and (
             fields[0].is_label or any(s and s.name for s in spaces)
         ):

@@ -24,14 +24,14 @@ Uses = Sequence[tuple[Origin, Column]]
 
 
 def column_of(origin: Origin, database: Database) -> AnyColumn:
-    rows = database.tables[origin.table]
+    rows = database.rows_of(origin)
     if isinstance(origin.encoding.time, Calendar):
         return calendar_column(rows.times, origin.encoding.time, database.clock, database.backend)
     return rows.columns[origin.column or ""]
 
 
 def groups_of(origin: Origin, database: Database) -> Column | None:
-    groups = None if origin.by is None else database.tables[origin.table].columns[origin.by]
+    groups = None if origin.by is None else database.rows_of(origin).columns[origin.by]
     if isinstance(groups, Lists | Versions):
         raise EventbatchError(f"{origin.place}.by: {origin.by!r} must have one fixed value for each row.")
     return groups

@@ -38,7 +38,7 @@ class Encoders:
     def versions(self, field: Field, table: str | None) -> Versions | None:
         """If the column depends on the sample, what is encoded is its versions and then one missing value."""
         origin = field.origin(table)
-        column = self.database.tables[table].columns[origin.column] if origin and origin.column else None
+        column = self.database.rows_of(origin).columns[origin.column] if origin and origin.column else None
         return column if isinstance(column, Versions) else None
 
     def own(self, field: Field, table: str | None) -> Encoded:

@@ -1,12 +1,13 @@
 """Fit the encoders of columns: each once, over all of its uses, on the rows that the fit split can see."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Versions
 from eventbatch.backend.groups import owners_of, versions_at
+from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoder
 from eventbatch.encodings.field_names import FieldName
@@ -19,6 +20,7 @@ from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field, Origin
+from eventbatch.store.views import ViewName
 
 
 def by_key(fields: Iterable[Field]) -> dict[str, list[Field]]:
@@ -46,7 +48,9 @@ def _refuse_mixed_types(uses: conversion.Uses) -> None:
 
 
 class Fitter:
-    def __init__(self, database: Database, fit_rows: Array, state: State) -> None:
+    def __init__(self, database: Database, fit_rows: Array, state: State, sights: Mapping[ViewName, Array]) -> None:
+        """`sights` has, for each row of each view, the latest horizon among the fit samples that can reach it."""
+        self._sights = sights
         self._database, self._fit_rows, self._state = database, fit_rows, state
         self._backend: Backend = database.backend
         self._visible = cache(lambda table: database.visible_to(table, fit_rows))
@@ -68,7 +72,9 @@ class Fitter:
 
     def _fit(self, group: Sequence[Field]) -> Encoder:
         backend, encoding = self._backend, group[0].encoding
-        distinct = {(o.table, o.column, o.encoding.time, o.by): (f, o) for f in group for o in f.origins}.values()
+        distinct = {
+            (o.table, o.view, o.column, o.encoding.time, o.by): (f, o) for f in group for o in f.origins
+        }.values()
         origins = [origin for _, origin in distinct]
         columns = [
             conversion.in_shape(o, conversion.column_of(o, self._database), self._state.shapes[f.place], backend)
@@ -92,12 +98,14 @@ class Fitter:
         """Return which of the column's values fitting sees, and the row of each."""
         if not origin.encoding.learns:
             return slice(0), slice(0)
-        backend, visible = self._backend, self._visible(origin.table)
+        backend, sight = self._backend, None if origin.viewed is None else self._sights[origin.viewed]
+        visible = self._visible(origin.table) if sight is None else sight != NEVER
         if isinstance(column, Lists):
             rows = owners_of(column.edges, backend)
             return visible[rows], rows[visible[rows]]
         if isinstance(column, Versions):
-            found = versions_at(column, self._database.horizons_of_rows(origin.table, self._fit_rows), backend)
+            horizons = self._database.horizons_of_rows(origin.table, self._fit_rows) if sight is None else sight
+            found = versions_at(column, horizons, backend)
             rows = backend.xp.flatnonzero(visible & (found < len(column.values)))
             return found[rows], rows
-        return (self._visible_rows(origin.table),) * 2
+        return (self._visible_rows(origin.table) if sight is None else visible,) * 2

@@ -40,9 +40,14 @@ def _durations(field: Field, selection: Selection, is_fitted: Array, database: D
 
 def fitted_on(field: Field, selection: Selection, is_fitted: Array, database: Database) -> Numbers:
     """Return a value for each kept event of each fit sample."""
+    parts = list(_durations(field, selection, is_fitted, database)) if field.encoding.learns else []
+    return in_units(field, parts, database)
+
+
+def in_units(field: Field, parts: list[Array], database: Database) -> Numbers:
+    """Join durations on the clock into the column that the field's encoder is fitted on."""
     backend, lapse = database.backend, field.lapse
     assert lapse
-    parts = list(_durations(field, selection, is_fitted, database)) if field.encoding.learns else []
     values = backend.xp.concatenate([backend.xp.zeros(0, np.int64), *parts]).astype(np.float64)
     values = values / lapse.unit_on(database.clock)
     if lapse.soft_log:
@@ -52,10 +57,14 @@ def fitted_on(field: Field, selection: Selection, is_fitted: Array, database: Da
 
 def elapsed(field: Field, selection: Selection, encoders: Encoders) -> tuple[Elapsed, np.dtype]:
     """Return the source of the field's values, and their dtype."""
+    times = selection.times_of(field) if isinstance(field.lapse, Age) else selection.timeline.times
+    return elapsed_since(field, times, encoders)
+
+
+def elapsed_since(field: Field, times: Array, encoders: Encoders) -> tuple[Elapsed, np.dtype]:
     database, lapse, encoder = encoders.database, field.lapse, encoders.state.encoders[field.key]
     assert lapse
     is_age = isinstance(lapse, Age)
-    times = selection.times_of(field) if is_age else selection.timeline.times
     start, unit = (times, database.samples.times if is_age else None), lapse.unit_on(database.clock)
     if isinstance(encoder, BucketEncoder):
         cuts = encoder.cuts_for(np.dtype(np.float64))

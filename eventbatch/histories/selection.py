@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from eventbatch.backend.picks import UNDATED, Picks
 from eventbatch.backend.protocol import Array
@@ -10,6 +11,9 @@ from eventbatch.histories.clipping import Draw
 from eventbatch.histories.event_tokens import EventTokens
 from eventbatch.histories.timeline import Timeline
 from eventbatch.store.fields import Field
+
+if TYPE_CHECKING:
+    from eventbatch.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Selection:
 class Site:
     """What inputs and targets are built from. Mappings are by their names."""
 
+    spec: "Spec"
     encoders: Encoders
     fields: Mapping[str, Sequence[Field]]
     selections: dict[str, Selection] = field(default_factory=dict)

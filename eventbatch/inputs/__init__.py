@@ -2,13 +2,32 @@
 
 from typing import Annotated
 
+from eventbatch.graphs.hops import Hop
+from eventbatch.inputs.candidates import Candidates, Negatives
+from eventbatch.inputs.catalogue import Catalogue
 from eventbatch.inputs.columns import Columns
 from eventbatch.inputs.composite import Composite
+from eventbatch.inputs.graph import Graph
 from eventbatch.inputs.nested import Nested
 from eventbatch.inputs.streams import Markers
 from eventbatch.inputs.tokens import Tokens
 from eventbatch.options import by_kind
 
-__all__ = ["AnyInput", "Columns", "Composite", "Markers", "Nested", "Tokens"]
+__all__ = [
+    "AnyInput",
+    "Candidates",
+    "Catalogue",
+    "Columns",
+    "Composite",
+    "Graph",
+    "Hop",
+    "Markers",
+    "Negatives",
+    "Nested",
+    "Tokens",
+]
 
-AnyInput = Annotated[Tokens | Columns | Nested | Composite, by_kind(Tokens, Columns, Nested, Composite)]
+AnyInput = Annotated[
+    Tokens | Columns | Nested | Composite | Candidates | Catalogue | Graph,
+    by_kind(Tokens, Columns, Nested, Composite, Candidates, Catalogue, Graph),
+]

@@ -1,7 +1,7 @@
 """What all inputs share: the options that say which events a sample keeps, and finding those."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Literal, Self
 
@@ -25,7 +25,9 @@ from eventbatch.histories.timeline import Strand, Timeline, merge
 from eventbatch.inputs.base import Component, EncodingsByTable, Surroundings, used_as
 from eventbatch.layouts import AnyLayout, Padded
 from eventbatch.options import Count, refusal
+from eventbatch.relations.tables import Table
 from eventbatch.store.parts import Built
+from eventbatch.store.views import ViewName, Wanted
 
 SELECTION_KEYS = ("window", "limits", "max_events", "keep", "stride", "order")
 
@@ -74,6 +76,14 @@ class Input(Component):
     @property
     def timeline_tables(self) -> list[str]:
         return list(self.events)
+
+    def views(self, tables: Mapping[str, Table]) -> list[Wanted]:
+        """List the tables that it reads whole."""
+        return []
+
+    def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
+        """Give each row of its views the latest horizon at which one of these samples can reach it, or NEVER."""
+        return {}
 
     def check(self, name: str, around: Surroundings) -> None:
         place = f"inputs.{name}"

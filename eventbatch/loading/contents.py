@@ -32,6 +32,7 @@ class Contents:
     ) -> None:
         self.samples, self.backend, self._made_by = samples, backend, made_by
         self._built: Built | None = built
+        self.candidate_ids = {name: ids for name, part in built.parts.items() if (ids := part.candidate_ids)}
 
     def __len__(self) -> int:
         return len(self.samples if self.samples.kept is None else self.samples.kept)

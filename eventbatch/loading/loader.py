@@ -115,7 +115,7 @@ class Loader(Positioned):
                     metadata = HostMetadata(
                         made.contents, made.rows, options.split, epoch, first_step + step, share.fillers[step]
                     )
-                    batch = nest(tensors | made.constants, metadata)
+                    batch = nest(metadata.note(tensors) | made.constants, metadata)
                     self._dumper.step, self._dumper.rank = metadata.step, rank if world_size > 1 else None
                     self._dumper.dump("batch", batch, split=options.split)
                     item = self._finalizer(batch) if self._finalizer else batch

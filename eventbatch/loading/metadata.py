@@ -1,11 +1,12 @@
 """The host's part of a batch's metadata."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from eventbatch.backend.protocol import Tensors
 from eventbatch.loading.contents import Contents
 
 
@@ -19,12 +20,21 @@ class HostMetadata(Mapping[str, Any]):
     epoch: int
     step: int
     is_filler: bool
+    candidates: Tensors = field(default_factory=dict)
+
+    def note(self, tensors: Tensors) -> Tensors:
+        """Hold on to those of the batch's tensors that say which candidates were drawn."""
+        wanted = [("inputs", name, "index") for name in self.contents.candidate_ids]
+        self.candidates = {address: tensors[address] for address in wanted if address in tensors}
+        return tensors
 
     def _readers(self) -> dict[str, Callable[[], Any]]:
         samples, rows = self.contents.samples, self.rows
         in_table = samples.in_table(rows)
-        tiles = {} if samples.tiles is None else {"tile": samples.tiles[rows].tolist}
-        return tiles | {
+        optional: dict[str, Callable[[], Any]] = {} if samples.tiles is None else {"tile": samples.tiles[rows].tolist}
+        if lists := self.contents.candidate_ids:
+            optional["candidate_id"] = lambda: {name: ids(rows, self.candidates) for name, ids in lists.items()}
+        return optional | {
             "is_filler": lambda: self.is_filler,
             "sample_id": lambda: (
                 samples.numbered(rows).tolist() if samples.ids is None else samples.ids.take(in_table).to_pylist()

@@ -1,17 +1,18 @@
 """One batch, with no loader."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections import ChainMap
+from typing import Any, cast
 
 from eventbatch.backend.protocol import Backend
 from eventbatch.batch import Batch, nest
 from eventbatch.loading.assembler import Assembler
 from eventbatch.loading.contents import Contents
+from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Batching
 from eventbatch.loading.planner import Planner
 
 
-def only_batch(contents: Contents, metadata: Mapping[str, Any], backend: Backend) -> Batch:
+def only_batch(contents: Contents, metadata: HostMetadata, backend: Backend, **more: Any) -> Batch:
     """Make a batch of all of these samples, which have no splits, as epoch 0 of seed 0 has them."""
     planner = Planner(contents, Batching(batch_size=len(contents)), None)
     assembler = Assembler(contents, planner.plan(0), planner.layouts, 0, 0)
@@ -19,4 +20,4 @@ def only_batch(contents: Contents, metadata: Mapping[str, Any], backend: Backend
     if backend.name != contents.backend.name:
         # A shard stays on the host.
         tensors = {address: backend.send(tensor.numpy()) for address, tensor in tensors.items()}
-    return nest(tensors | assembler.constants(0), metadata)
+    return nest(metadata.note(tensors) | assembler.constants(0), ChainMap(more, cast(dict[str, Any], metadata)))

@@ -17,6 +17,7 @@ from eventbatch.fitting.state import State
 from eventbatch.histories.lapses import fitted_on
 from eventbatch.histories.selection import Site
 from eventbatch.loading.contents import SAMPLE_INDEX
+from eventbatch.pipeline.views import fit_ages, sights_of
 from eventbatch.progress import tracked
 from eventbatch.ragged import ranges, running_totals
 from eventbatch.randomness import mix64
@@ -41,14 +42,16 @@ def fit_and_build(
     def fit_rows() -> Array:
         return backend.upload(samples.rows(spec.fit_split) if may_fit else np.zeros(0, np.int64))
 
-    Fitter(database, fit_rows(), state).fit(every)
-    site = Site(Encoders(database, state), fields)
+    site = Site(spec, Encoders(database, state), fields)
+    sights = sights_of(site, fit_rows())
+    Fitter(database, fit_rows(), state, sights).fit(every)
+    fit_ages(by_key(field for field in every if field.lapse), sights, site)
     for name, component in spec.components.items():
         component.fit(name, site, fit_rows())
     for name, part in spec.inputs.items():
         if part.stride:
             database, samples = _tiled(database, samples, part.count_tiles(name, site))
-            site = Site(Encoders(database, state), fields, timelines=site.timelines)
+            site = Site(spec, Encoders(database, state), fields, timelines=site.timelines)
     for name, part in tracked(sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None), "Locating"):
         if selection := part.select(name, site):
             site.selections[name] = selection

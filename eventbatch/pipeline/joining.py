@@ -1,11 +1,12 @@
 """Read the tables, and join them to the samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
+from eventbatch.pipeline.views import make_views
 from eventbatch.pipeline.windows import ends_of_labels, with_windows
 from eventbatch.progress import tracked
 from eventbatch.read.clock import Clock
@@ -59,9 +60,11 @@ def join_tables(
             content = {column for column in content if not readers[name].schema.route(name, column).may_vary}
             joined[name] = settle_ties(rows, spec.tables[name], content, entity_keys, clock, backend)
 
+    views = make_views(spec, relations)
     counted = {name or "samples": by_entity.count_left_out(table) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
     database, index = add_samples(spec, readers.get(db.SAMPLES), samples, splits, joined, entity_keys, clock, backend)
+    database = replace(database, views=views, entity_keys=entity_keys)
     bounds = Bounds(ends_of_labels(spec, tables, database), backend.xp.full(len(index), 2**63 - 1, "int64"))
     database = with_windows(spec, database, bounds)
     return Joined(database, index, left_out, relations)

@@ -7,6 +7,7 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
 from eventbatch.fitting.state import State
 from eventbatch.pipeline.samples import open_samples
+from eventbatch.pipeline.views import open_views
 from eventbatch.pipeline.windows import read_by_windows
 from eventbatch.relations.readers import Readers, in_use, open_readers, read_heads
 from eventbatch.spec import Spec
@@ -29,7 +30,7 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
 
     origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
     for origin in (origin for origin in origins if origin.table in readers):
-        readers[origin.table].use(joined=True)
+        readers[origin.table].use(joined=origin.view is None)
         for column in origin.columns:
             readers[origin.table].want(column, origin.place)
     for name, table in spec.tables.items():
@@ -40,6 +41,7 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
         readers[name].use(joined=True)
         if wanted is not None:
             readers[name].want(wanted, place)
+    open_views(spec, readers)
     return in_use(readers)
 
 

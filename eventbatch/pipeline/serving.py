@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
-from collections import ChainMap
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.trees import map_kept
@@ -79,9 +78,8 @@ class Server:
         if not len(contents.samples):
             raise EventbatchError("there is no sample, so there is no batch. Give at least one.")
         metadata = HostMetadata(contents, contents.samples.selected, None, 0, 0, False)
-        rates = {"unknown_rates": contents.unknown_rates}
         warn_of_unknown(contents.built.unknown, self._warned)
-        return only_batch(contents, ChainMap(rates, cast(dict[str, Any], metadata)), backend)
+        return only_batch(contents, metadata, backend, unknown_rates=contents.unknown_rates)
 
     def _build(self, spec: Spec, readers: Readers, backend: Backend) -> Contents:
         fitted = self._fitted
@@ -94,7 +92,7 @@ class Server:
         """A type that does not convert exactly was refused by now. One that does may fail on the next rows."""
         for field in (field for fields in spec.fields().values() for field in fields):
             for origin in field.origins:
-                if (column := database.tables[origin.table].columns.get(origin.column or "")) is None:
+                if (column := database.rows_of(origin).columns.get(origin.column or "")) is None:
                     continue
                 column, encoder = values_of(column), self._fitted._state.encoders[field.key]
                 change = origin.place, column.type

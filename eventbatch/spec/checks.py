@@ -16,6 +16,7 @@ from eventbatch.spec import window_checks
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Origin
 from eventbatch.targets.base import TokenTarget
+from eventbatch.targets.item import Item
 
 if TYPE_CHECKING:
     from eventbatch.spec.model import Spec
@@ -83,7 +84,10 @@ def _check_splits(spec: Spec) -> None:
 def _check_shared_inputs(spec: Spec) -> None:
     taken: dict[str, str] = {}
     for name, target in spec.targets.items():
-        if isinstance(target, TokenTarget) and taken.setdefault(target.input, name) != name:
+        if not isinstance(target, TokenTarget | Item):
+            continue
+        changes_input = isinstance(target, TokenTarget) or getattr(spec.inputs[target.input], "negatives", None)
+        if changes_input and taken.setdefault(target.input, name) != name:
             raise refusal(
                 f"targets.{name}.input", f"{taken[target.input]!r} changes this input already. Give each its own input."
             )
@@ -102,6 +106,7 @@ def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings
     if time is None:
         return
     is_timed = around.has_cutoffs if origin.table is None else spec.tables[origin.table].has_events
+    is_timed = is_timed or bool(origin.viewed and spec.tables[origin.viewed[0]].time)
     if not is_timed or (lapse and origin.table is SAMPLES):
         raise refusal(
             f"{origin.place}.time", f"`{time.kind}` needs rows with a time of their own, and these have none."

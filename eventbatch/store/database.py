@@ -1,14 +1,17 @@
 """All tables joined to the samples' entities, on one clock."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn
 from eventbatch.backend.groups import run_starts, take_rows
 from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.read.clock import Clock
+from eventbatch.store.fields import Origin
+from eventbatch.store.views import View, ViewName
 
 SAMPLES = None
 """Stands for the samples table where a table's name is expected."""
@@ -46,10 +49,20 @@ class Database:
     """The last time that each sample can see."""
     sample_keys: Array
     tiles: Array | None = None
+    views: dict[ViewName, View] = field(default_factory=dict)
+    entity_keys: pa.Array | None = None
 
     @property
     def samples(self) -> Rows:
         return self.tables[SAMPLES]
+
+    @property
+    def strictness(self) -> int:
+        """A cut-off less the last time that it sees."""
+        return 0 if self.samples.times is None else int((self.samples.times[:1] - self.horizons[:1]).sum())
+
+    def rows_of(self, origin: Origin) -> Rows:
+        return self.tables[origin.table] if origin.viewed is None else self.views[origin.viewed].rows
 
     def latest_of_each_entity(self, sample_rows: Array) -> Array:
         entities = self.samples.entities

@@ -10,6 +10,7 @@ from eventbatch.encodings.time_fields import Lapse
 from eventbatch.errors import choices
 from eventbatch.options import refusal
 from eventbatch.special_ids import ROLES
+from eventbatch.store.views import ViewKind, ViewName
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class Origin:
     aggregate: Aggregate | None = None
     """If set, the column is one that is computed for the samples."""
     known_at: str | None = None
+    view: ViewKind | None = None
+    """If set, it reads the table whole, and not joined to the samples' entities."""
+
+    @property
+    def viewed(self) -> ViewName | None:
+        return None if self.view is None or self.table is None else (self.table, self.view)
 
     @property
     def column(self) -> str | None:

@@ -1,12 +1,13 @@
 """What building an input or a target gives, and what a loader needs of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from eventbatch.backend.protocol import Backend, Gather
+from eventbatch.backend.protocol import Backend, Gather, Tensors
 from eventbatch.backend.stores import Address, Entries, Placement, StoredColumn
 from eventbatch.errors import EventbatchError
 from eventbatch.layouts.base import Layout, Shapes
@@ -14,6 +15,9 @@ from eventbatch.ragged import running_totals
 from eventbatch.randomness import Purpose, epoch_key
 
 _MOST_SLOTS = 2**31 - 1
+
+ListIds: TypeAlias = Callable[[np.ndarray, Tensors], list[Any]]
+"""Lists each sample's candidates by key, from a batch's samples and its tensors. It holds nothing of the store."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ class Part(ABC):
     @abstractmethod
     def bind(self, epoch: Epoch) -> Bound:
         """Do all of an epoch's uploading."""
+
+    @property
+    def candidate_ids(self) -> ListIds | None:
+        return None
 
 
 class Sequences(Part):

@@ -1,0 +1,1 @@
+"""Tables as a graph: the hops, what they can reach, and each row's neighbours."""

@@ -1,0 +1,124 @@
+"""`graph`: each sample's neighbourhood in the database, as nodes for each table and edges for each link."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
+
+import pydantic
+
+from eventbatch.backend.graphs import MOST_HOPS, MOST_TABLES
+from eventbatch.backend.protocol import Array
+from eventbatch.errors import EventbatchError, choices
+from eventbatch.graphs.hops import Hop, Pick, Relation, Step
+from eventbatch.graphs.neighbourhoods import Neighbourhoods
+from eventbatch.graphs.sight import latest_by_row, within_reach
+from eventbatch.graphs.storing import store_graph
+from eventbatch.histories.named_keys import NamedKeys
+from eventbatch.histories.row_fields import RowPlacer
+from eventbatch.histories.selection import Site
+from eventbatch.inputs import base
+from eventbatch.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, key_field, viewed_fields
+from eventbatch.options import refusal
+from eventbatch.relations.tables import Table
+from eventbatch.store.database import SAMPLES, Database
+from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built
+from eventbatch.store.views import View, ViewName, Wanted
+
+
+class Graph(WholeTableInput):
+    kind: Literal["graph"] = "graph"
+    root: str
+    """The keyed table whose row for each sample the first hop starts from."""
+    root_column: str | None = None
+    """The samples' column with that row's key, if it is not the entity."""
+    nodes: Annotated[FieldsByTable, pydantic.Field(min_length=1, max_length=MOST_TABLES)]
+    hops: Annotated[tuple[Hop, ...], pydantic.Field(max_length=MOST_HOPS)]
+    pick: Pick = "recent"
+
+    @pydantic.model_validator(mode="after")
+    def _check_root(self) -> Self:
+        self._refuse_given(["layout"], "a graph's nodes are always packed. Remove it.")
+        if self.root not in self.nodes:
+            raise refusal("root", f"{self.root!r} is no table under `nodes` {choices(self.root, self.nodes)}")
+        return self
+
+    def steps(self, tables: Mapping[str, Table], place: str = "") -> list[list[Step]]:
+        """List what each hop does."""
+        links = [(table, *each) for table in self.nodes for each in tables[table].links.items()]
+        relations = [Relation(*each) for each in links if each[2].table in self.nodes and not each[2].many]
+        hops, starts = [], {self.root}
+        for number, hop in enumerate(self.hops):
+            hops.append(hop.steps(f"{place}.hops.{number}", {r.label: r for r in relations}, starts, self.pick))
+            starts = {step.end for step in hops[-1]}
+        return hops
+
+    def relations(self, tables: Mapping[str, Table]) -> list[Relation]:
+        """List the links that have edges."""
+        return list(dict.fromkeys(step.relation for steps in self.steps(tables) for step in steps))
+
+    def views(self, tables: Mapping[str, Table]) -> list[Wanted]:
+        links = self.relations(tables)
+        return [
+            Wanted(table, "nodes", tuple(each.name for each in links if each.source == table), table == self.root)
+            for table in self.nodes
+        ]
+
+    def fields(self, name: str) -> list[Field]:
+        return base.in_spaces(viewed_fields(f"inputs.{name}.nodes", self.nodes, "nodes"), self.id_space) + self._key(
+            name
+        )
+
+    def _key(self, name: str) -> list[Field]:
+        place, column = f"inputs.{name}.root_column", self.root_column
+        return [] if column is None else [key_field(place, column, SAMPLES, use="root")]
+
+    def check(self, name: str, around: base.Surroundings) -> None:
+        place = f"inputs.{name}"
+        self._check_viewed(f"{place}.nodes", self.nodes, name, around)
+        check_keyed(f"{place}.root", self.root, around)
+        steps = [step for steps in self.steps(around.tables, place) for step in steps]
+        for table in self.nodes.keys() - {self.root, *(step.end for step in steps)}:
+            raise refusal(f"{place}.nodes.{table}", "no hop reaches this table. Add a hop or a link, or remove it.")
+        for relation in (step.relation for step in steps if step.relation.link.as_of):
+            link = relation.link
+            if link.as_of == "cutoff" or link.table == self.root or around.tables[relation.source].time is None:
+                raise refusal(
+                    f"{place}.hops",
+                    f"an edge needs one fixed row, and {relation.label!r} finds another at each cut-off. "
+                    f"Read {link.table!r} as fields of {relation.source!r}, such as `{relation.name}.column`.",
+                )
+
+    def _views(self, database: Database) -> dict[str, View]:
+        return {table: database.views[table, "nodes"] for table in self.nodes}
+
+    def _roots(self, name: str, database: Database, *, checked: bool = False) -> Array:
+        """Find each sample's root, or -1 if there is none at its cut-off."""
+        view, backend = database.views[self.root, "nodes"], database.backend
+        key = self._key(name)
+        named = NamedKeys.of(key[0], database) if key else NamedKeys.entities(f"inputs.{name}.root", database)
+        if named.is_list:
+            raise EventbatchError(f"{named.place}: a sample has one root, and this column has lists.")
+        if checked:
+            named.check_matches(view, backend)
+        return view.visible(view.find(named.keys, backend), database.horizons, backend)
+
+    def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
+        database = site.encoders.database
+        views, roots = self._views(database), self._roots(name, database, checked=True)[sample_rows]
+        first = latest_by_row(roots, database.horizons[sample_rows], len(views[self.root].rows), database.backend)
+        reached = within_reach({self.root: first}, self.steps(site.spec.tables), views, database.backend)
+        return {(table, "nodes"): horizons for table, horizons in reached.items()}
+
+    def build(self, name: str, site: Site) -> Built:
+        database, fields = site.encoders.database, base.used_as("nodes", site.fields[name])
+        views, address = self._views(database), ("inputs", name)
+        graph = store_graph(
+            address, views, self.steps(site.spec.tables), self.root, self._roots(name, database), database
+        )
+        stored = [
+            RowPlacer((*address, "nodes", table), site.encoders, self.id_dtype).of_rows(
+                [field for field in fields if field.table == table], view.rows, source_rows=bool(self.extras)
+            )
+            for table, view in views.items()
+        ]
+        return Built({name: Neighbourhoods(graph, tuple(stored))})

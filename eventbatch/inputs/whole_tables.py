@@ -1,0 +1,55 @@
+"""What the inputs share whose rows belong to no one entity: catalogues, candidates and graphs."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import ClassVar, Self
+
+import pydantic
+
+from eventbatch.encodings.keys import Keys
+from eventbatch.encodings.time_fields import Gap
+from eventbatch.errors import choices
+from eventbatch.inputs import base
+from eventbatch.inputs.events import SELECTION_KEYS, Input
+from eventbatch.options import refusal
+from eventbatch.store.fields import Field
+from eventbatch.store.views import ViewKind
+
+FieldsByTable = dict[str, base.Encodings]
+"""A table may have no fields."""
+
+
+def viewed_fields(place: str, tables: FieldsByTable, view: ViewKind) -> list[Field]:
+    fields = base.table_fields(place, tables, use=view)
+    return [replace(field, origins=(replace(field.origins[0], view=view),)) for field in fields]
+
+
+def key_field(place: str, column: str, table: str | None, *, use: str, counted: bool = False) -> Field:
+    return Field.of(place, column, Keys(counted=counted), table, use=use)
+
+
+def check_keyed(place: str, table: str, around: base.Surroundings) -> None:
+    if len(around.tables[table].key or ()) != 1:
+        raise refusal(place, f"{table!r} needs a `key` of one column here. Give it one.")
+
+
+class WholeTableInput(Input):
+    possible_extras: ClassVar[tuple[str, ...]] = ("source_rows",)
+
+    @pydantic.model_validator(mode="after")
+    def _refuse_history_keys(self) -> Self:
+        self._refuse_given(("events", *SELECTION_KEYS), f"applies to a history, and not to `{self.kind}`. Remove it.")
+        return self
+
+    def _check_viewed(self, place: str, tables: Iterable[str], name: str, around: base.Surroundings) -> None:
+        for table in tables:
+            if table not in around.tables:
+                raise refusal(f"{place}.{table}", f"there is no such table {choices(table, around.tables)}")
+        others = {field.key: field for own, fields in around.fields.items() if own != name for field in fields}
+        for field in around.fields[name]:
+            if field.encoding.aggregate:
+                raise refusal(field.place, "an aggregate is of a sample's own events. List it in a `columns` input.")
+            if isinstance(field.lapse, Gap):
+                raise refusal(field.place, "a gap is between the events of a history. Use `age`.")
+            if field.lapse and field.encoding.learns and field.key in others:
+                raise refusal(field.place, f"cannot share its fit with {others[field.key].place}. Give it its own.")

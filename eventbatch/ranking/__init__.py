@@ -1,0 +1,1 @@
+"""Items to rank: catalogues, given lists, and the pools that negatives are drawn from."""
