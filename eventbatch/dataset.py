@@ -7,7 +7,7 @@ import operator
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
@@ -25,6 +25,7 @@ from eventbatch.loading.loader import Loader
 from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.planner import Planner
+from eventbatch.loading.redrawing import RedrawingPlanner
 from eventbatch.loading.rows import Rows
 from eventbatch.loading.shard_planner import ShardPlanner
 from eventbatch.loading.shards import Shards
@@ -33,6 +34,7 @@ from eventbatch.options import fingerprint
 from eventbatch.packing import pack, pack_spec, unpack
 from eventbatch.ranking.lists import items_of
 from eventbatch.spec import Spec
+from eventbatch.windows.redrawing import REDRAWING
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -181,9 +183,17 @@ class Dataset(HasIds):
         planner = (
             ShardPlanner(self._contents, batching, sharding, weights)
             if isinstance(self._contents, Shards)
-            else Planner(self._contents, batching, weights)
+            else self._planner(batching, weights)
         )
         return Loader(self._contents, planner, placing, delivery, finalizer, dumper)
+
+    def _planner(self, batching: Batching, weights: object | None) -> Planner:
+        if REDRAWING not in self._contents.built.parts:
+            return Planner(self._contents, batching, weights)
+        # The pipeline makes datasets, and so cannot be imported before this module.
+        from eventbatch.pipeline.redrawing import redrawn
+
+        return RedrawingPlanner(self._contents, batching, weights, partial(redrawn, self.spec, self._state))
 
     def __getitem__(self, position: int) -> Batch:
         """Return a batch of one sample, as a loader's first epoch has it under seed 0."""

@@ -35,10 +35,10 @@ def _positive(value: object) -> Ticks | Interval:
     return duration
 
 
-_PLAIN = pydantic.PlainSerializer(lambda value: str(value) if isinstance(value, str) else int(value))
+PLAIN = pydantic.PlainSerializer(lambda value: str(value) if isinstance(value, str) else int(value))
 
-Offset = Annotated[int | str, pydantic.PlainValidator(_checked, json_schema_input_type=int | str), _PLAIN]
-Duration = Annotated[int | str, pydantic.PlainValidator(_positive, json_schema_input_type=int | str), _PLAIN]
+Offset = Annotated[int | str, pydantic.PlainValidator(_checked, json_schema_input_type=int | str), PLAIN]
+Duration = Annotated[int | str, pydantic.PlainValidator(_positive, json_schema_input_type=int | str), PLAIN]
 
 
 def on_clock(duration: int | str, clock: Clock) -> int:

@@ -89,7 +89,7 @@ def test_encode_reports_the_rate_of_unknown_values(state, caplog):
     place = "inputs.history.events.buys.item"
     assert state.encode(tables=TABLES, samples=UNLABELLED).metadata["unknown_rates"][place] == 2 / 7
     assert shop(fitted=state).unknown_rates[place] == 2 / 7
-    assert not caplog.text
+    assert "does not know" not in caplog.text
     shouted = [{"key": "a", "time": time, "item": "U", "price": 1} for time in range(30)]
     for _ in range(2):
         state.encode(tables=TABLES | {"buys": shouted}, samples=UNLABELLED)

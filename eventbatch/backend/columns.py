@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.protocol import Array, Backend
+from eventbatch.backend.protocol import Array, Backend, Kept
 
 
 def is_plain(kind: pa.DataType) -> bool:
@@ -32,8 +32,8 @@ def split_nulls(values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndar
 class Numbers:
     """Row `i` is `values[i]`, or missing (and zero) where `present[i]` is false."""
 
-    values: Array
-    present: Array
+    values: Kept
+    present: Kept
     type: pa.DataType
 
     @classmethod
@@ -70,7 +70,7 @@ class Codes:
     Work on text (parsing, comparing, hashing) is done on the dictionary, and reaches the rows through `look_up`.
     """
 
-    codes: Array
+    codes: Kept
     dictionary: pa.Array
     untyped: bool = False
     """True for text that may stand for numbers: a CSV file's, or a decimal's digits."""
@@ -136,8 +136,8 @@ Column: TypeAlias = Numbers | Codes
 class Lists:
     """Row `i` is `items[edges[i]:edges[i + 1]]`, or missing (and empty) where `present[i]` is false."""
 
-    edges: Array
-    present: Array
+    edges: Kept
+    present: Kept
     items: Column
     size: int | None = None
     """The length of every list that is present, where the column's type fixes it."""
@@ -160,9 +160,9 @@ class Versions:
     Row `i` has the versions `values[starts[i]:stops[i]]`, which become visible at the rising times `known`.
     """
 
-    starts: Array
-    stops: Array
-    known: Array
+    starts: Kept
+    stops: Kept
+    known: Kept
     values: Column
 
     def __len__(self) -> int:

@@ -50,7 +50,7 @@ class ItemInput(WholeTableInput):
         database, backend = site.encoders.database, site.encoders.backend
         if not self.items:
             return {}
-        view, latest = self.view(database), int(database.horizons[sample_rows].max())
+        view, latest = self.view(database), int(database.last_horizons[sample_rows].max())
         return {(view.table, "items"): view.seen_at(backend.xp.full(len(view.rows), latest, np.int64), backend)}
 
     def _items(self, name: str, site: Site) -> Items:

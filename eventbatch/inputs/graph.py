@@ -105,7 +105,7 @@ class Graph(WholeTableInput):
     def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
         database = site.encoders.database
         views, roots = self._views(database), self._roots(name, database, checked=True)[sample_rows]
-        first = latest_by_row(roots, database.horizons[sample_rows], len(views[self.root].rows), database.backend)
+        first = latest_by_row(roots, database.last_horizons[sample_rows], len(views[self.root].rows), database.backend)
         reached = within_reach({self.root: first}, self.steps(site.spec.tables), views, database.backend)
         return {(table, "nodes"): horizons for table, horizons in reached.items()}
 

@@ -14,8 +14,8 @@ from eventbatch.loading.plan import Plan
 
 _TRIALS = 8
 _MOST_SAMPLES_FOR_TRIALS = 2**18
-_ATTEMPTS = 20
-_ATTEMPT_STRIDE = 2**40
+ATTEMPTS = 20
+ATTEMPT_STRIDE = 2**40
 
 
 class EvenEpochs:
@@ -34,18 +34,18 @@ class EvenEpochs:
 
     def plan(self, epoch: int) -> Plan:
         if epoch < len(self._trials):
-            return _split(self._trials[epoch], self.count)
-        for attempt in range(_ATTEMPTS):
-            plan = self._draw(epoch + attempt * _ATTEMPT_STRIDE)
+            return split_into(self._trials[epoch], self.count)
+        for attempt in range(ATTEMPTS):
+            plan = self._draw(epoch + attempt * ATTEMPT_STRIDE)
             if len(plan) <= self.count <= plan.edges[-1]:
-                return _split(plan, self.count)
+                return split_into(plan, self.count)
         return self.plan(epoch % len(self._trials))
 
 
-def _split(plan: Plan, count: int) -> Plan:
+def split_into(plan: Plan, count: int) -> Plan:
     """Halve the batches with the most samples until there are `count`.
 
-    >>> _split(Plan(np.arange(7), np.array([0, 2, 7])), 3).edges.tolist()
+    >>> split_into(Plan(np.arange(7), np.array([0, 2, 7])), 3).edges.tolist()
     [0, 2, 4, 7]
     """
     edges = plan.edges

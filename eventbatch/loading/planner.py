@@ -43,28 +43,39 @@ class Planner:
 
     def share(self, epoch: int, cursor: int, rank: int, world_size: int) -> Share:
         """Return a rank's steps, from the batch `cursor` on."""
-        plan, fillers = deal(self.plan(epoch), cursor, rank, world_size, drop_last=self.options.drop_last)
+        return self.share_of(self.plan(epoch), epoch, cursor, rank, world_size)
+
+    def share_of(self, whole: Plan, epoch: int, cursor: int, rank: int, world_size: int) -> Share:
+        plan, fillers = deal(whole, cursor, rank, world_size, drop_last=self.options.drop_last)
         if not len(plan):
             return Share.empty()
         assembler = Assembler(self._contents, plan, self.layouts, self.options.seed, epoch)
         tensors = (assembler.tensors(step) for step in range(len(plan)))
         return Share(fillers, tensors, partial(Step.of, self._contents, plan, assembler))
 
+    def shuffled(self, epoch: int) -> Plan:
+        """Plan an epoch with as few batches as it needs."""
+        options, contents = self._binding_options, self._contents
+        rows = sampling.choose(self._rows, contents.samples.keys, self._weights, options, epoch)
+        return plan_epoch(rows, self._sizing, options, epoch, contents.backend)
+
     @cached_property
     def _plan(self) -> Callable[[int], Plan]:
-        options, sizing, weights, rows = self.options, self._sizing, self._weights, self._rows
-        keys, backend = self._contents.samples.keys, self._contents.backend
+        options = self._binding_options
+        varies = options.max_tokens and (options.shuffle or self._weights is not None)
+        return EvenEpochs(self.shuffled).plan if varies else self.shuffled
+
+    @cached_property
+    def _binding_options(self) -> Batching:
+        """The options with a budget that counts slots, and with none if no batch can reach it."""
+        options, sizing, rows = self.options, self._sizing, self._rows
         if sizing and options.max_tokens:
             options = options.model_copy(update={"max_tokens": max(options.max_tokens // sizing.scale, 1)})
         if sizing and options.max_tokens and options.batch_size:
             widest = int(sizing.layout.slots_alone(sizing.lengths[rows].max(initial=0, keepdims=True))[0])
             if widest * options.batch_size <= options.max_tokens:
                 options = options.model_copy(update={"max_tokens": None})
-
-        def draw(epoch: int) -> Plan:
-            return plan_epoch(sampling.choose(rows, keys, weights, options, epoch), sizing, options, epoch, backend)
-
-        return EvenEpochs(draw).plan if options.max_tokens and (options.shuffle or weights is not None) else draw
+        return options
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -45,7 +45,8 @@ class InputsOnly:
             passthrough = tuple(name for name in samples.passthrough if folded(name) in present)
             samples = samples.model_copy(update={**lacking, "passthrough": passthrough})
         spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
-        blank = open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), samples and NO_ROWS)
+        given = NO_ROWS if samples and samples.table is None else None
+        blank = open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), given)
         self.columns = {name: reader.source.named for name, reader in blank.items()}
         self.spec = _with_declared(spec, self.columns)
 
@@ -56,7 +57,12 @@ class InputsOnly:
 
 def open_inputs(spec: Spec, tables: Mapping[str, object], samples: object | None) -> tuple[Spec, Readers]:
     names: list[str] = []
-    if spec.samples:
+    if spec.samples and spec.samples.table is not None:
+        # With no frame the samples are generated as ever. With one, each of its rows is a sample.
+        generated = spec.samples.model_copy(update={"split": None} if isinstance(spec.samples.split, str) else {})
+        spec = spec.model_copy(update={"samples": generated if samples is None else generated.for_serving()})
+        names = [name for name in (generated.id, *generated.passthrough) if name is not None]
+    if spec.samples and spec.samples.table is None:
         if not (samples is None or isinstance(samples, str | os.PathLike)):
             # A stream gives its rows only once, and the samples are opened twice.
             with at("samples"):

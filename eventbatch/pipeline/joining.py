@@ -1,13 +1,12 @@
 """Read the tables, and join them to the samples."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
 from eventbatch.pipeline.views import make_views
-from eventbatch.pipeline.windows import ends_of_labels, with_windows
 from eventbatch.progress import tracked
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import sorted_distinct
@@ -17,7 +16,7 @@ from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
 from eventbatch.store import database as db
 from eventbatch.store.samples import SampleIndex
-from eventbatch.windows.columns import Bounds
+from eventbatch.windows.redrawing import Redrawing
 
 
 @dataclass(frozen=True)
@@ -27,6 +26,8 @@ class Joined:
     left_out: dict[str, dict[str, int]]
     relations: Relations
     """Every table in use, whole."""
+    redrawing: Redrawing | None = None
+    """For samples with random cut-offs."""
 
 
 def join_tables(
@@ -36,7 +37,7 @@ def join_tables(
     will_fit = will_fit or not fitted_clock
     relations = Relations(readers, backend, fitted_clock, spec.counts_ticks, spec.include_cutoff)
     # Small tables come first, so that their faults show before the events are read.
-    samples, splits = read_samples(spec, relations.tables.get(db.SAMPLES), backend, will_fit=will_fit)
+    samples = read_samples(spec, relations, will_fit=will_fit)
     for table in tracked(relations.tables.values(), "Reading"):
         _ = table.own
     tables = {name: relations[name] for name in spec.tables if name in readers and readers[name].is_joined}
@@ -63,8 +64,5 @@ def join_tables(
     views = make_views(spec, relations)
     counted = {name or "samples": by_entity.count_left_out(table) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
-    database, index = add_samples(spec, readers.get(db.SAMPLES), samples, splits, joined, entity_keys, clock, backend)
-    database = replace(database, views=views, entity_keys=entity_keys)
-    bounds = Bounds(ends_of_labels(spec, tables, database), backend.xp.full(len(index), 2**63 - 1, "int64"))
-    database = with_windows(spec, database, bounds)
-    return Joined(database, index, left_out, relations)
+    database, index, redrawing = add_samples(spec, relations, samples, joined, views, entity_keys, will_fit=will_fit)
+    return Joined(database, index, left_out, relations, redrawing)

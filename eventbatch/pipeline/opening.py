@@ -6,12 +6,11 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.conversion import for_encoder, for_fitting, values_of
 from eventbatch.fitting.state import State
-from eventbatch.pipeline.samples import open_samples
+from eventbatch.pipeline.samples import open_samples, with_sample_frame
 from eventbatch.pipeline.views import open_views
 from eventbatch.pipeline.windows import read_by_windows
 from eventbatch.relations.readers import Readers, in_use, open_readers, read_heads
 from eventbatch.spec import Spec
-from eventbatch.store.database import SAMPLES
 
 __all__ = ["Readers", "check_types", "open_tables"]
 
@@ -23,10 +22,8 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
     for name in frames:
         if name not in spec.tables:
             raise EventbatchError(f"tables: the spec has no table {name!r} {choices(name, spec.tables)}")
-    given: dict[str | None, object] = {SAMPLES: samples}
-    given.update(frames.items())
-    readers = open_readers(spec.relational_schema, given)
-    open_samples(spec, readers.get(SAMPLES), samples)
+    readers = open_readers(spec.relational_schema, with_sample_frame(spec, frames, samples))
+    open_samples(spec, readers)
 
     origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
     for origin in (origin for origin in origins if origin.table in readers):

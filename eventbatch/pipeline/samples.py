@@ -1,114 +1,204 @@
-"""Open and read the samples, and put them beside the joined tables."""
+"""Open and read the samples, split them, and put them beside the joined tables."""
 
-from dataclasses import replace
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from eventbatch.backend.columns import Codes
+from eventbatch.backend.groups import take_rows
 from eventbatch.backend.picks import ALWAYS
-from eventbatch.backend.protocol import Backend
+from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at, choices
-from eventbatch.read.clock import Clock, on_clock
-from eventbatch.read.keys import positions_in
-from eventbatch.read.tables import RawTable
-from eventbatch.relations.readers import TableReader
-from eventbatch.relations.whole import WholeTable
+from eventbatch.pipeline.cutoffs import Chooser, Chosen
+from eventbatch.pipeline.windows import ends_of_labels, with_windows
+from eventbatch.read.clock import Clock
+from eventbatch.read.frames import open_frame
+from eventbatch.relations.readers import Readers
+from eventbatch.relations.splits import Split, Unsplit, next_starts_of
+from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
-from eventbatch.store import database as db
-from eventbatch.store.samples import SampleIndex, check_complete, read_splits, sample_keys
+from eventbatch.store.database import SAMPLES, Database, Rows
+from eventbatch.store.samples import SampleIndex, read_splits, refuse_gaps, rows_by_split, sample_keys
+from eventbatch.store.views import View, ViewName
+from eventbatch.windows.columns import Bounds
+from eventbatch.windows.redrawing import Redrawing
 
 Splits = dict[str, np.ndarray] | None
 
 
-def open_samples(spec: Spec, reader: TableReader | None, frame: object | None) -> None:
-    if reader is None or spec.samples is None:
+@dataclass(frozen=True)
+class Source:
+    """The rows that samples are made of."""
+
+    rows: Array
+    keys: Codes
+    """The entities of those rows."""
+    split_names: list[str]
+    split_numbers: Array | None
+    """For every row, if a column names the splits."""
+
+
+def with_sample_frame(spec: Spec, frames: Mapping[str, object], frame: object | None) -> dict[str | None, object]:
+    """Return all frames by table. Samples that are made from a table read its rows."""
+    given: dict[str | None, object] = {SAMPLES: frame}
+    given.update(frames.items())
+    if spec.samples is None and frame is not None:
+        raise EventbatchError(
+            "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
+        )
+    if spec.samples and (table := spec.samples.table) is not None:
         if frame is not None:
             raise EventbatchError(
-                "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
+                f"samples: a frame was given, but the spec makes them from {table!r}. Give it under `tables`, or to "
+                "score these rows alone pass inference=True."
             )
+        if not isinstance(rows := frames.get(table), str | os.PathLike | None):
+            # A stream gives its rows only once.
+            with at(f"tables.{table}"):
+                rows = open_frame(rows)
+        given |= {table: rows, SAMPLES: rows}
+    return given
+
+
+def open_samples(spec: Spec, readers: Readers) -> None:
+    if (options := spec.samples) is None:
         return
+    reader = readers[SAMPLES]
     reader.use(joined=False)
-    if spec.samples.split is not None:
-        reader.want(spec.samples.split, "samples.split")
-    if spec.samples.id is not None:
-        reader.source.check(spec.samples.id, "samples.id")
-    for column in spec.samples.passthrough:
+    for name in (options.table, options.active.table if options.active else None):
+        if name is not None:
+            readers[name].use(joined=True)
+    if isinstance(options.split, str):
+        reader.want(options.split, "samples.split")
+    if options.id is not None:
+        reader.source.check(options.id, "samples.id")
+    for column in options.passthrough:
         reader.source.check(column, "samples.passthrough")
 
 
-def read_samples(
-    spec: Spec, table: WholeTable | None, backend: Backend, *, will_fit: bool
-) -> tuple[RawTable | None, Splits]:
-    if table is None or spec.samples is None:
-        return None, None
-    samples = table.raw
-    check_complete(samples, backend)
-    splits = read_splits(samples, spec.samples.split, backend)
+def read_samples(spec: Spec, relations: Relations, *, will_fit: bool) -> Source | None:
+    if (options := spec.samples) is None:
+        return None
+    table, backend = relations[SAMPLES], relations.backend
+    keys, kept = table.entity[0], table.passes_where
+    if options.table is None:
+        # An event with no key or time can be left out. A sample cannot: each gives exactly one output.
+        refuse_gaps(keys.is_present(backend) | ~kept, "samples.entity", backend)
+        refuse_gaps(table.has_time | ~kept, "samples.time", backend)
+    else:
+        kept = kept & relations[options.table].kept & keys.is_present(backend)
+    rows, names, numbers = backend.xp.flatnonzero(kept), list[str](), None
+    if isinstance(options.split, str):
+        names, numbers = read_splits(table.columns[options.split], kept, backend)
     if will_fit:
-        _check_fit_split(spec, len(samples.keys), splits)
-    return samples, splits
+        _check_fit_split(spec, len(rows), None if numbers is None else names)
+    return Source(rows, keys.select(rows), names, numbers)
 
 
 def add_samples(
     spec: Spec,
-    reader: TableReader | None,
-    samples: RawTable | None,
-    splits: Splits,
-    tables: dict[str, db.Rows],
+    relations: Relations,
+    source: Source | None,
+    tables: dict[str, Rows],
+    views: dict[ViewName, View],
+    entity_keys: pa.Array,
+    *,
+    will_fit: bool,
+) -> tuple[Database, SampleIndex, Redrawing | None]:
+    backend, xp, clock = relations.backend, relations.backend.xp, relations.clock
+    if source is None or spec.samples is None:
+        own = Rows({}, xp.arange(len(entity_keys), dtype=np.int32), None)
+        database = database_of(spec, own, tables, views, entity_keys, clock, backend)
+        return with_windows(spec, database, Bounds({}, database.horizons)), _index(database, entity_keys), None
+    chooser = Chooser(spec.samples, relations, tables, entity_keys)
+    chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
+    splits, next_starts = _split(chooser, chosen, source)
+    if will_fit:
+        filled = None if splits is None else [name for name, rows in splits.items() if len(rows)]
+        _check_fit_split(spec, len(chosen.rows), filled)
+
+    is_numbered_by_rows = not spec.samples.is_scheduled and len(chosen.rows) < len(whole)
+    columns = whole.columns
+    if spec.samples.is_scheduled or is_numbered_by_rows:
+        columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
+    own = Rows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)
+    database = database_of(spec, own, tables, views, entity_keys, clock, backend)
+    index = _with_host_columns(replace(_index(database, entity_keys), splits=splits), chooser, chosen)
+    if is_numbered_by_rows:
+        index = replace(index, table_rows=backend.download(chosen.rows), table_size=len(whole))
+
+    bounds = Bounds(ends_of_labels(spec, relations, database), next_starts - (not spec.include_cutoff))
+    if spec.samples.are_current_events:
+        bounds = replace(bounds, current_table=spec.samples.table, current_rows=chosen.rows)
+    redrawing = None
+    if chosen.lottery:
+        redrawing = Redrawing.of(chosen.lottery, own, tables, views, bounds)
+        database = replace(database, furthest=chosen.lottery.latest - (not spec.include_cutoff))
+    return with_windows(spec, database, bounds), index, redrawing
+
+
+def database_of(
+    spec: Spec,
+    samples: Rows,
+    tables: dict[str, Rows],
+    views: dict[ViewName, View],
     entity_keys: pa.Array,
     clock: Clock,
     backend: Backend,
-) -> tuple[db.Database, SampleIndex]:
-    own = _sample_rows(spec, samples, entity_keys, clock, backend)
-    cutoffs = own.times
-    horizons = backend.xp.full(len(own), ALWAYS, np.int64) if cutoffs is None else cutoffs - (not spec.include_cutoff)
-    keys = sample_keys(entity_keys, own.entities, cutoffs, clock, backend)
-    ids, passthrough = _host_columns(spec, reader)
-    index = SampleIndex(
-        entity_keys=entity_keys,
-        entities=backend.download(own.entities),
-        cutoffs=None if cutoffs is None else backend.download(cutoffs),
-        clock=clock,
-        keys=backend.download(keys),
-        splits=splits,
-        ids=ids,
-        passthrough=passthrough,
-    )
-    every: dict[str | None, db.Rows] = {db.SAMPLES: own}
+) -> Database:
+    cutoffs, count = samples.times, len(samples)
+    horizons = backend.xp.full(count, ALWAYS, np.int64) if cutoffs is None else cutoffs - (not spec.include_cutoff)
+    keys = sample_keys(entity_keys, samples.entities, cutoffs, clock, backend)
+    every: dict[str | None, Rows] = {SAMPLES: samples}
     every.update(tables.items())
-    return db.Database(backend, every, len(entity_keys), clock, horizons, keys), index
+    return Database(backend, every, len(entity_keys), clock, horizons, keys, views=views, entity_keys=entity_keys)
 
 
-def _check_fit_split(spec: Spec, count: int, splits: dict[str, np.ndarray] | None) -> None:
+def _index(database: Database, entity_keys: pa.Array) -> SampleIndex:
+    download, samples = database.backend.download, database.samples
+    cutoffs = None if samples.times is None else download(samples.times)
+    keys = download(database.sample_keys)
+    return SampleIndex(entity_keys, download(samples.entities), cutoffs, database.clock, keys, None, None, {})
+
+
+def _split(chooser: Chooser, chosen: Chosen, source: Source) -> tuple[Splits, Array]:
+    """Return each split's samples, and for each sample the cut-off with which a later split starts."""
+    options, backend = chooser.options, chooser.backend
+    if isinstance(options.split, Split):
+        samples = Unsplit(backend, chooser.entity_keys, chosen.entities, chosen.cutoffs, chooser.on_clock)
+        assigned = options.split.assign(samples)
+        return rows_by_split(options.split.names, assigned.numbers, backend), assigned.next_starts
+    numbers = source.split_numbers
+    splits = None if numbers is None else rows_by_split(source.split_names, numbers[chosen.rows], backend)
+    if splits is None or chosen.cutoffs is None or options.is_scheduled:
+        return splits, backend.xp.full(len(chosen.rows), ALWAYS, np.int64)
+    return splits, backend.upload(next_starts_of(splits, backend.download(chosen.cutoffs)))
+
+
+def _check_fit_split(spec: Spec, count: int, splits: list[str] | None) -> None:
     if not count:
-        raise EventbatchError("samples: the table has no rows, so there is nothing to fit on. Add some.")
+        is_plain = spec.samples and not (spec.samples.table or spec.samples.where or spec.samples.active)
+        raise EventbatchError(
+            "samples: the table has no rows, so there is nothing to fit on. Add some."
+            if is_plain
+            else "samples: there are none, so there is nothing to fit on. Check `where`, `active` and the cut-offs."
+        )
     if splits is not None and spec.fit_split not in splits:
         raise EventbatchError(
             f"fit_split: no sample is in the split {spec.fit_split!r} {choices(spec.fit_split, splits)}"
         )
 
 
-def _sample_rows(
-    spec: Spec, samples: RawTable | None, entity_keys: pa.Array, clock: Clock, backend: Backend
-) -> db.Rows:
-    xp = backend.xp
-    if samples is None or spec.samples is None:
-        columns, entities = {}, xp.arange(len(entity_keys), dtype=np.int32)
-    else:
-        columns = samples.columns
-        entities = samples.keys.look_up(positions_in(entity_keys, samples.keys.dictionary), backend)
-        if samples.times:
-            with at("samples.time"):
-                cutoffs = on_clock(replace(samples.times, whole=samples.times.whole + spec.samples.shift), clock)
-            return db.Rows(columns, entities, cutoffs)
-    return db.Rows(columns, entities, None)
-
-
-def _host_columns(spec: Spec, reader: TableReader | None) -> tuple[pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
+def _with_host_columns(index: SampleIndex, chooser: Chooser, chosen: Chosen) -> SampleIndex:
     """Read the samples' ids and pass-through columns."""
-    if reader is None or spec.samples is None:
-        return None, {}
-    id_name, passthrough = spec.samples.id, spec.samples.passthrough
-    names = dict.fromkeys(name for name in (id_name, *passthrough) if name is not None)
-    columns = reader.source.read_on_host(list(names))
-    return None if id_name is None else columns[id_name], {name: columns[name] for name in passthrough}
+    options = chooser.options
+    names = dict.fromkeys(name for name in (options.id, *options.passthrough) if name is not None)
+    columns = chooser.relations[SAMPLES].reader.source.read_on_host(list(names))
+    if options.is_scheduled and columns:
+        rows = chooser.backend.download(chosen.rows)
+        columns = {name: column.take(rows) for name, column in columns.items()}
+    ids = None if options.id is None else columns[options.id]
+    return replace(index, ids=ids, passthrough={name: columns[name] for name in options.passthrough})

@@ -22,9 +22,11 @@ from eventbatch.pipeline.caching import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
+from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs
 from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.pinning import Pinned
 from eventbatch.spec import Spec
+from eventbatch.windows.redrawing import REDRAWING
 
 if TYPE_CHECKING:
     import torch
@@ -107,6 +109,10 @@ def _run(
     joined = join_tables(used, readers, fitted.clock if fitted else None, backend, will_fit=will_fit)
     samples, built = fit_and_build(used, joined.database, joined.samples, state, may_fit=will_fit)
     warn_of_unknown(built.unknown, set())
+    warn_of_late_cutoffs(used, joined)
+    if joined.redrawing and used is spec:
+        built.parts[REDRAWING] = joined.redrawing
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, samples.clock, state)
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
+    log_rates(used, contents)
     return Dataset(spec, fitted, contents, state, joined.left_out, inference=used is not spec)

@@ -1,6 +1,6 @@
 """What aggregates and computed labels need of the tables: their columns, and where their data ends."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from eventbatch.backend.protocol import Array
 from eventbatch.errors import at
 from eventbatch.read.moments import column_on_clock, moment_on_clock
 from eventbatch.read.options import Rows
-from eventbatch.relations.whole import WholeTable
+from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Origin
@@ -34,23 +34,23 @@ def read_by_windows(spec: Spec) -> Iterator[tuple[str, str | None, str]]:
             yield *column, f"tables.{name}.observed_until"
 
 
-def last_observed(spec: Spec, name: str, table: WholeTable, database: Database) -> int:
+def last_observed(spec: Spec, name: str, relations: Relations) -> int:
     """Return the time that a table of events declares to be its end, or else its latest."""
-    options, backend = spec.tables[name], database.backend
+    options, table = spec.tables[name], relations[name]
     if options.observed_until is not None and not options.observed_column:
         with at(f"tables.{name}.observed_until"):
-            return moment_on_clock(options.observed_until, options, database.clock, backend)
+            return moment_on_clock(options.observed_until, options, relations.clock, relations.backend)
     assert table.times is not None
     times = table.times[table.has_time]
     return int(times.max()) if len(times) else NEVER
 
 
-def ends_of_labels(spec: Spec, tables: Mapping[str, WholeTable], database: Database) -> dict[str, Array]:
+def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict[str, Array]:
     """For each table that a label reads, find the last time that it observes of each entity."""
     backend, ends = database.backend, {}
     for name in _label_tables(spec):
         options = spec.tables[name]
-        ends[name] = backend.xp.full(database.entity_count, last_observed(spec, name, tables[name], database), np.int64)
+        ends[name] = backend.xp.full(database.entity_count, last_observed(spec, name, relations), np.int64)
         if options.observed_column:
             keyed, column = options.observed_column
             with at(f"tables.{name}.observed_until"):

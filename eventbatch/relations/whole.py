@@ -213,10 +213,8 @@ class WholeTable:
     def _screened(self) -> tuple[Array, Array | None]:
         xp, kept = self.backend.xp, self.has_time
         waits = [gates for _, gates in self._timing.values() if gates is not None and self.name is not SAMPLES]
-        if where := self.options.where:
-            with at(f"{self.place}.where"):
-                each = [reduce(xp.maximum, map(self._holds_from, conditions)) for conditions in where.root]
-            waits.append(reduce(xp.minimum, each))
+        if self.options.where:
+            waits.append(self._passes_from())
         if "recorded" in self.written:
             waits.append(xp.where(self._timing["recorded"][0].present, self._on_clock("recorded"), NEVER))
         if delay := getattr(self.options, "delay", None):
@@ -229,6 +227,16 @@ class WholeTable:
         if self.name is SAMPLES or self.times is None or not bool((kept & (known > self.times)).any()):
             return kept, None
         return kept, xp.where(kept, xp.maximum(known, self.times), self.times)
+
+    @property
+    def passes_where(self) -> Array:
+        """Flags the rows that pass `where`, be they without a time."""
+        return self._passes_from() != ALWAYS if self.options.where else self.backend.xp.full(len(self), True, np.bool_)
+
+    def _passes_from(self) -> Array:
+        xp, alternatives = self.backend.xp, self.options.where.root if self.options.where else ()
+        with at(f"{self.place}.where"):
+            return reduce(xp.minimum, [reduce(xp.maximum, map(self._holds_from, each)) for each in alternatives])
 
     def _holds_from(self, condition: Condition) -> Array:
         """Say when it became known that each row meets a condition, or ALWAYS if it does not."""

@@ -3,7 +3,8 @@
 from eventbatch.encodings import Age, Buckets, Calendar, Gap, Hash, Named, Raw, Text, Threshold, Vocabulary, ZScore
 from eventbatch.inputs import Candidates, Catalogue, Columns, Composite, Graph, Hop, Markers, Negatives, Nested, Tokens
 from eventbatch.layouts import Packed, Padded, Rows
-from eventbatch.relations.samples import Samples
+from eventbatch.relations.samples import Active, Samples
+from eventbatch.relations.splits import HashSplit, LastSplit, TimeSplit
 from eventbatch.relations.tables import Link, Table, Ties
 from eventbatch.spec.model import SharedIds, Spec
 from eventbatch.targets import (
@@ -20,6 +21,7 @@ from eventbatch.targets import (
 )
 
 __all__ = [
+    "Active",
     "Age",
     "Aligned",
     "Buckets",
@@ -31,9 +33,11 @@ __all__ = [
     "Gap",
     "Graph",
     "Hash",
+    "HashSplit",
     "Hop",
     "Item",
     "Label",
+    "LastSplit",
     "Link",
     "Markers",
     "Masked",
@@ -56,6 +60,7 @@ __all__ = [
     "Text",
     "Threshold",
     "Ties",
+    "TimeSplit",
     "Tokens",
     "Views",
     "Vocabulary",

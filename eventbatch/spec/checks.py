@@ -12,7 +12,7 @@ from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal, walk
 from eventbatch.read.moments import Date, Tick
 from eventbatch.relations.schema import place_of
-from eventbatch.spec import window_checks
+from eventbatch.spec import sample_checks, window_checks
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Origin
 from eventbatch.targets.base import TokenTarget
@@ -28,7 +28,7 @@ def check(spec: Spec) -> None:
     _check_clock(spec)
     _check_splits(spec)
     fields = spec.fields()
-    around = Surroundings(spec.tables, spec.inputs, fields, has_cutoffs=bool(spec.samples and spec.samples.time))
+    around = Surroundings(spec.tables, spec.inputs, fields, has_cutoffs=bool(spec.samples and spec.samples.has_cutoffs))
     window_checks.check(spec, around)
     # A follower's leader is checked first.
     for name, part in sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None):
@@ -40,6 +40,7 @@ def check(spec: Spec) -> None:
     for field in every:
         for origin in field.origins:
             _check_origin(field, origin, spec, around)
+    sample_checks.check(spec, every)
     _check_shared_encoders(every)
     _check_labels_are_withheld(every)
 
@@ -78,7 +79,7 @@ def _check_splits(spec: Spec) -> None:
     if has_splits and spec.fit_split is None:
         raise refusal("fit_split", "the samples have splits. Name the one to fit on, as in `fit_split: train`.")
     if spec.fit_split is not None and not has_splits:
-        raise refusal("fit_split", "the samples have no `split` column. Name one there, or remove this key.")
+        raise refusal("fit_split", "the samples have no `split`. Name a column or a rule there, or remove this key.")
 
 
 def _check_shared_inputs(spec: Spec) -> None:

@@ -115,6 +115,11 @@ class Spec(Options):
         spec: Spec = rewritten(self, moved)
         return spec
 
+    @pydantic.field_validator("samples")
+    @classmethod
+    def _complete_samples(cls, samples: Samples | None, known: pydantic.ValidationInfo) -> Samples | None:
+        return samples.among(known.data["tables"]) if samples and "tables" in known.data else samples
+
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
         checks.check(self)

@@ -24,7 +24,7 @@ def check(spec: Spec, around: Surroundings) -> None:
             _check_aggregate(origin.place, origin.aggregate, around)
     for name, table in spec.tables.items():
         place = f"tables.{name}.observed_until"
-        if table.observed_until is not None and table.time is None:
+        if table.observed_until is not None and not table.has_events:
             raise refusal(place, "applies only to events. Remove it.")
         keyed = [each for each, options in spec.tables.items() if options.time is None]
         if table.observed_column and (named := table.observed_column[0]) not in keyed:
@@ -32,7 +32,7 @@ def check(spec: Spec, around: Surroundings) -> None:
 
 
 def _check_aggregate(place: str, aggregate: Aggregate, around: Surroundings) -> None:
-    events = [name for name, table in around.tables.items() if table.time is not None and table.entity is not None]
+    events = [name for name, table in around.tables.items() if table.has_events]
     if aggregate.table not in events:
         raise refusal(place, f"{aggregate.table!r} is no table of events {choices(aggregate.table, events)}")
     if not (around.has_cutoffs or aggregate.is_future) and (aggregate.window or aggregate.kind == "time_since_last"):

@@ -1,6 +1,7 @@
 """All tables joined to the samples' entities, on one clock."""
 
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow as pa
 from eventbatch.backend.columns import AnyColumn
 from eventbatch.backend.groups import run_starts, take_rows
 from eventbatch.backend.picks import NEVER
-from eventbatch.backend.protocol import Array, Backend
+from eventbatch.backend.protocol import Array, Backend, Kept
 from eventbatch.read.clock import Clock
 from eventbatch.store.fields import Origin
 from eventbatch.store.views import View, ViewName
@@ -21,18 +22,20 @@ SAMPLES = None
 class Rows:
     """A table of events, the samples, or a keyed table, which has one row for each entity in their order."""
 
+    stored_as: ClassVar[str] = "TableRows"
+
     columns: dict[str, AnyColumn]
-    entities: Array
+    entities: Kept
     """Each row's entity, or -1 if it is left out or belongs to no sample."""
-    times: Array | None
+    times: Kept | None
     """For the samples, the cut-offs."""
-    known: Array | None = None
+    known: Kept | None = None
     """When each event became visible, where some did so after their time. Never before it."""
-    order: Array | None = None
+    order: Kept | None = None
     """The rows in the order that settles ties, where that is not the source's. A group's rows stand together."""
-    leaders: Array | None = None
+    leaders: Kept | None = None
     """Where rows are grouped into events: a number that the rows of one event share, and no others."""
-    sources: Array | None = None
+    sources: Kept | None = None
     """Each row's number in its source, or -1 for none, where that is not its own."""
 
     def __len__(self) -> int:
@@ -51,6 +54,8 @@ class Database:
     tiles: Array | None = None
     views: dict[ViewName, View] = field(default_factory=dict)
     entity_keys: pa.Array | None = None
+    furthest: Array | None = None
+    """With random cut-offs: the latest horizons that can be drawn. Fitting goes by these."""
 
     @property
     def samples(self) -> Rows:
@@ -64,9 +69,14 @@ class Database:
     def rows_of(self, origin: Origin) -> Rows:
         return self.tables[origin.table] if origin.viewed is None else self.views[origin.viewed].rows
 
+    @property
+    def last_horizons(self) -> Array:
+        """The latest horizon that each sample has in any epoch."""
+        return self.horizons if self.furthest is None else self.furthest
+
     def latest_of_each_entity(self, sample_rows: Array) -> Array:
-        entities = self.samples.entities
-        order = sample_rows[self.backend.argsort(entities[sample_rows], self.horizons[sample_rows])][::-1]
+        entities, horizons = self.samples.entities, self.last_horizons
+        order = sample_rows[self.backend.argsort(entities[sample_rows], horizons[sample_rows])][::-1]
         return order[run_starts(entities[order], backend=self.backend)]
 
     def horizons_of_rows(self, table: str | None, sample_rows: Array) -> Array:
@@ -79,7 +89,7 @@ class Database:
         latest = self.latest_of_each_entity(sample_rows)
         # Element 0 serves the rows whose entity is -1.
         horizons = xp.full(self.entity_count + 1, NEVER, np.int64)
-        horizons[self.samples.entities[latest] + 1] = self.horizons[latest]
+        horizons[self.samples.entities[latest] + 1] = self.last_horizons[latest]
         return horizons[self.tables[table].entities + 1]
 
     def visible_to(self, table: str | None, sample_rows: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from eventbatch.backend.columns import AnyColumn, Column
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.randomness import mix64
@@ -12,7 +13,6 @@ from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import hash_keys, positions_in, sorted_distinct
-from eventbatch.read.tables import RawTable
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class SampleIndex:
     """In a shard, whose table is a part of the whole: each sample's row in the whole."""
     kept: np.ndarray | None = None
     """The rising rows that filters have left, if there were any. The other fields still have every sample."""
+    table_size: int | None = None
+    """The rows of the samples table, if some of them are no samples."""
 
     @property
     def selected(self) -> np.ndarray:
@@ -56,6 +58,8 @@ class SampleIndex:
     def table_length(self) -> int:
         if self.numbers is not None:
             return int(self.numbers.max(initial=-1)) + 1
+        if self.table_size is not None:
+            return self.table_size
         return len(self) if self.table_rows is None else int(self.table_rows.max(initial=-1)) + 1
 
     def __len__(self) -> int:
@@ -80,7 +84,7 @@ class SampleIndex:
         return f"sample {number} ({known_as}entity {self.entity_keys[self.entities[row]].as_py()!r})"
 
 
-def _refuse_gaps(present: Array, place: str, backend: Backend) -> None:
+def refuse_gaps(present: Array, place: str, backend: Backend) -> None:
     gaps = backend.xp.flatnonzero(~present)
     if len(gaps):
         raise EventbatchError(
@@ -89,24 +93,22 @@ def _refuse_gaps(present: Array, place: str, backend: Backend) -> None:
         )
 
 
-def check_complete(table: RawTable, backend: Backend) -> None:
-    """An event with no key or time can be left out. A sample cannot: each gives exactly one output."""
-    _refuse_gaps(table.keys.is_present(backend), "samples.entity", backend)
-    if table.times:
-        _refuse_gaps(table.times.present, "samples.time", backend)
-
-
-def read_splits(table: RawTable, split: str | None, backend: Backend) -> dict[str, np.ndarray] | None:
-    if split is None:
-        return None
+def read_splits(column: AnyColumn, kept: Array, backend: Backend) -> tuple[list[str], Array]:
+    """Return the names that the `kept` rows have, sorted, and each row's position among them."""
     with at("samples.split"):
-        column = types.convert(table.columns[split], TEXT, backend).as_codes(backend)
-    names = sorted_distinct([column.value_counts(backend)[0]])
-    splits = column.look_up(positions_in(names, column.dictionary), backend)
-    _refuse_gaps(splits >= 0, "samples.split", backend)
-    order = backend.download(backend.argsort(splits))
-    counts = backend.download(backend.xp.bincount(splits, minlength=len(names)))
-    return dict(zip(names.to_pylist(), np.split(order, counts.cumsum()), strict=False))
+        if not isinstance(column, Column):
+            raise EventbatchError("needs one name for each sample. Name a plain column.")
+        coded = types.convert(column, TEXT, backend).as_codes(backend)
+    names = sorted_distinct([coded.select(kept).value_counts(backend)[0]])
+    numbers = coded.look_up(positions_in(names, coded.dictionary), backend)
+    refuse_gaps((numbers >= 0) | ~kept, "samples.split", backend)
+    return names.to_pylist(), numbers
+
+
+def rows_by_split(names: list[str], numbers: Array, backend: Backend) -> dict[str, np.ndarray]:
+    order = backend.argsort(numbers)
+    stops = backend.xp.searchsorted(numbers[order].astype(np.int64), backend.xp.arange(len(names)), "right")
+    return dict(zip(names, np.split(backend.download(order), backend.download(stops)), strict=False))
 
 
 def sample_keys(entity_keys: pa.Array, entities: Array, cutoffs: Array | None, clock: Clock, backend: Backend) -> Array:

@@ -1,0 +1,34 @@
+"""Build the samples again at an epoch's own cut-offs, from the joined tables and the fitted state."""
+
+from dataclasses import replace
+
+from eventbatch.backend.trees import map_kept
+from eventbatch.fitting.state import State
+from eventbatch.loading.contents import Contents
+from eventbatch.pipeline.building import fit_and_build
+from eventbatch.pipeline.samples import database_of
+from eventbatch.pipeline.windows import with_windows
+from eventbatch.randomness import Purpose, epoch_key
+from eventbatch.spec import Spec
+from eventbatch.store.parts import Built
+from eventbatch.store.samples import SampleIndex
+from eventbatch.windows.redrawing import REDRAWING, Redrawing
+
+
+def redrawn(spec: Spec, state: State, contents: Contents, seed: int, epoch: int) -> tuple[SampleIndex, Built]:
+    with contents.backend.workspace():
+        return _redrawn(spec, state, contents, seed, epoch)
+
+
+def _redrawn(spec: Spec, state: State, contents: Contents, seed: int, epoch: int) -> tuple[SampleIndex, Built]:
+    """Every working array dies with this call, so the workspace can give all of their memory back."""
+    backend, index, kept = contents.backend, contents.samples, contents.built.parts[REDRAWING]
+    assert isinstance(kept, Redrawing)
+    own = map_kept(kept, backend.borrow)
+    cutoffs = own.lottery.draw(epoch_key(seed, epoch, Purpose.CUTOFF), backend)
+    samples = replace(own.samples, times=cutoffs)
+    database = database_of(spec, samples, own.tables, own.views, index.entity_keys, index.clock, backend)
+    database = with_windows(spec, database, own.bounds)
+    index = replace(index, cutoffs=backend.download(cutoffs), keys=backend.download(database.sample_keys))
+    index, built = fit_and_build(spec, database, index, state.copy(), may_fit=False)
+    return index, map_kept(built, backend.keep)
