@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import eventbatch as eb
-from tests.helpers import by_sample, plain, refused, whole
+from tests.helpers import by_sample, plain, prepare_column, refused, whole
 from tests.random_cases import random_case, settled
 from tests.shop import BUYS, HISTORIES, PEOPLE, SAMPLES, shop, spec_with
 
@@ -83,6 +83,14 @@ def test_encode_takes_empty_tables_and_new_entities(state, nothing, device):
     batch = state.encode(tables={"buys": nothing, "people": []}, samples=[{"key": "new", "time": 5}], device=device)
     assert ids_of(batch) == [[]]
     assert plain(batch.inputs["profile"]) == {"values": {"age": [0.0]}, "present": {"age": [False]}}
+
+
+@pytest.mark.parametrize("spelled", [str, int])
+def test_a_few_values_get_the_ids_that_they_have_among_many(spelled):
+    values = [None, *map(spelled, range(3000))]
+    data = prepare_column(values, {"kind": "vocabulary", "max_size": 2000}, "cpu")
+    few = data.fitted.encode(samples={"key": list(range(7)), "x": values[::500]})
+    assert few.inputs["own"]["values"]["x"].tolist() == whole(data).inputs["own"]["values"]["x"].tolist()[::500]
 
 
 def test_encode_reports_the_rate_of_unknown_values(state, caplog):

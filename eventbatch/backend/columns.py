@@ -14,13 +14,21 @@ from eventbatch.backend.protocol import Array, Backend, Kept
 
 def is_plain(kind: pa.DataType) -> bool:
     """Say whether values of this type fit in a numeric array. A timestamp is a count of its unit."""
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_timestamp)
-    return any(test(kind) for test in tests)
+    is_ = pa.types
+    return bool(is_.is_integer(kind) or is_.is_floating(kind) or is_.is_timestamp(kind) or is_.is_boolean(kind))
+
+
+def valid_flags(values: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return (
+        np.asarray(values.is_valid().to_numpy(zero_copy_only=False))
+        if values.null_count
+        else np.ones(len(values), bool)
+    )
 
 
 def split_nulls(values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """Return plain Arrow values as NumPy numbers and a flag for each that is not null."""
-    present = pc.is_valid(values).to_numpy(zero_copy_only=False)
+    present = valid_flags(values)
     if pa.types.is_timestamp(values.type):
         values = values.cast(pa.int64())
     if values.null_count and not pa.types.is_floating(values.type):

@@ -33,6 +33,8 @@ def map_kept(tree: _Tree, change: Callable[[Kept], Any]) -> _Tree:
 
 
 def _visit(node: Any, leaf: Callable[[Kept], Any]) -> Any:
+    if node is None or type(node) in (str, int, bool):
+        return node
     if is_dataclass(node) and not isinstance(node, type):
         kept, values = kept_fields(type(node)), {field.name: getattr(node, field.name) for field in fields(node)}
         return replace(node, **{name: leaf(v) if name in kept else _visit(v, leaf) for name, v in values.items()})

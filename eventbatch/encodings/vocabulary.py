@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -18,6 +20,8 @@ from eventbatch.options import Count, refusal
 from eventbatch.read import types
 from eventbatch.read.arrow import TEXT, standard
 from eventbatch.special_ids import FIRST_ID, MISSING, UNKNOWN
+
+_FEW, _LARGEST_DICT = 2**10, 2**21
 
 
 def comparable(values: pa.Array) -> pa.Array:
@@ -64,8 +68,20 @@ class VocabularyEncoder(IdEncoder):
                 raise EventbatchError(f"holds {column.type}, whose spelling as text is not known.")
         return types.convert(column, self.type, backend)
 
+    @cached_property
+    def _ids(self) -> dict[object, int]:
+        return {None: MISSING} | {value: number for number, value in enumerate(self.values.to_pylist(), FIRST_ID)}
+
+    def _is_for_few(self, values: pa.Array) -> bool:
+        """Arrow hashes the whole vocabulary for each search. For a few values, a dict that stays is faster."""
+        is_exact = values.type == TEXT or pa.types.is_integer(values.type)
+        return is_exact and len(values) <= _FEW and self.size <= _LARGEST_DICT
+
     def encode(self, column: Column, backend: Backend) -> Encoded:
         coded = column.as_codes(backend)
+        if coded.type == self.values.type and self._is_for_few(coded.dictionary):
+            ids = map(self._ids.get, coded.dictionary.to_pylist(), repeat(UNKNOWN))
+            return encoded_ids(coded.look_up(np.fromiter(ids, np.int32), backend))
         found, known = comparable(coded.dictionary), self.values
         if coded.untyped and is_plain(self.type):
             found = types.plain_spellings(found, self.type)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import TypeVar
 
 from eventbatch.errors import at
@@ -12,6 +13,7 @@ from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
+from eventbatch.store.fields import Field
 
 _Options = TypeVar("_Options", bound=FileOptions)
 
@@ -27,6 +29,19 @@ def _with_declared(spec: Spec, columns: Mapping[str | None, Collection[str]]) ->
     tables = {name: _declaring(table, columns.get(name, ())) for name, table in spec.tables.items()}
     samples = spec.samples and _declaring(spec.samples, columns.get(SAMPLES, ()))
     return spec.model_copy(update={"tables": tables, "samples": samples})
+
+
+class _Listed(Spec):
+    """Lists its fields once, since every stage asks for them in every call."""
+
+    @cached_property
+    def _fields(self) -> tuple[int, dict[str, list[Field]]]:
+        return id(self), super().fields()
+
+    def fields(self) -> dict[str, list[Field]]:
+        # A changed copy inherits what was cached.
+        owner, fields = self._fields
+        return fields if owner == id(self) else super().fields()
 
 
 class InputsOnly:
@@ -48,7 +63,7 @@ class InputsOnly:
         given = NO_ROWS if samples and samples.table is None else None
         blank = open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), given)
         self.columns = {name: reader.source.named for name, reader in blank.items()}
-        self.spec = _with_declared(spec, self.columns)
+        self.spec: Spec = _Listed.model_construct(**dict(_with_declared(spec, self.columns)))
 
     def open(self, tables: Mapping[str, object], samples: object | None) -> Readers:
         unread = {name: NO_ROWS for name in self.spec.tables if name not in self.columns}

@@ -1,6 +1,7 @@
 """Bring Arrow columns to the device."""
 
 from collections.abc import Collection
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,8 @@ _UNTYPED = b"eventbatch.untyped"
 
 def mark_untyped(table: pa.Table, names: Collection[str]) -> pa.Table:
     """Say that these columns are text that its use will type. The mark survives Arrow and Parquet files."""
+    if not names:
+        return table
     fields = [field.with_metadata({_UNTYPED: b"1"}) if field.name in names else field for field in table.schema]
     return pa.Table.from_arrays(table.columns, schema=pa.schema(fields))
 
@@ -37,9 +40,9 @@ def is_list(kind: pa.DataType) -> bool:
 def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """Convert to one of the types that later stages know: plain, `TEXT`, `BYTES` or null."""
     kind = values.type
-    if kind == pa.uuid() or isinstance(kind, pa.JsonType):
+    if isinstance(kind, pa.UuidType | pa.JsonType):
         return standard(values.cast(kind.storage_type))
-    if is_plain(kind) or pa.types.is_null(kind):
+    if kind in (TEXT, BYTES) or is_plain(kind) or pa.types.is_null(kind):
         return values
     if kind in _TEXT_TYPES:
         return values.cast(TEXT)
@@ -87,9 +90,14 @@ def _values_to_device(values: pa.ChunkedArray, backend: Backend, untyped: bool) 
     return Codes(backend.upload(codes), dictionary, untyped)
 
 
+@cache
+def _one_null(kind: pa.DataType) -> pa.Array:
+    return standard(pa.nulls(1, kind))
+
+
 def _join_chunks(values: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
     """Put the chunks' dictionaries end to end, after one null, and shift their codes to match."""
-    dictionaries = [standard(pa.nulls(1, values.type.value_type))]
+    dictionaries = [_one_null(values.type.value_type)]
     codes = np.empty(len(values), np.int32)
     row, first, previous = 0, 0, None
     for chunk in values.chunks:
@@ -97,7 +105,8 @@ def _join_chunks(values: pa.ChunkedArray) -> tuple[np.ndarray, pa.Array]:
             first += len(dictionaries[-1])
             previous = chunk.dictionary
             dictionaries.append(standard(previous))
-        indices = chunk.indices.cast(pa.int32()).fill_null(-first).to_numpy()
+        indices = chunk.indices if chunk.indices.type == pa.int32() else chunk.indices.cast(pa.int32())
+        indices = (indices.fill_null(-first) if indices.null_count else indices).to_numpy()
         np.add(indices, first, out=codes[row : row + len(chunk)])
         row += len(chunk)
     return codes, pa.concat_arrays(dictionaries)

@@ -41,6 +41,8 @@ def _as_lists(piece: Column | Lists, backend: Backend) -> Lists:
 
 
 def combine(pieces: Sequence[Column | Lists], backend: Backend) -> Column | Lists:
+    if len(pieces) == 1:
+        return pieces[0]
     single = [piece for piece in pieces if not isinstance(piece, Lists)]
     if len(single) == len(pieces):
         return _combine_values(single, backend)

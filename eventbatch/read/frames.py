@@ -26,6 +26,7 @@ class _Frame(Part):
     ) -> None:
         self.names = [name for name in names if isinstance(name, str)]
         self._count, self._column, self._untyped = count, column, untyped
+        self.is_tiny = count <= HEAD_ROWS
 
     def head(self, names: Sequence[str]) -> pa.Table:
         return self._table(names, slice(HEAD_ROWS))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,6 +12,7 @@ from eventbatch.read.arrow import TEXT
 
 _SPACE_OR_ACCENT = r"[\x{a0}\x{300}-\x{36f}\x{3099}\x{309a}]"
 _MOST_COMPARED = 10_000
+_ASCII = 128
 
 
 def respelled_names(column: Column | Lists) -> tuple[str, str] | None:
@@ -30,6 +32,9 @@ def look_alikes(column: Column | Lists) -> tuple[str, str] | None:
     if not (isinstance(column, Codes) and column.type == TEXT):
         return None
     text = column.dictionary
+    letters = text.buffers()[2]
+    if not letters or np.frombuffer(letters, np.uint8).max() < _ASCII:
+        return None
     unusual = text.filter(pc.invert(pc.string_is_ascii(text)))
     unusual = unusual.filter(pc.match_substring_regex(unusual, _SPACE_OR_ACCENT))[:_MOST_COMPARED]
     usual = {unicodedata.normalize("NFC", value).replace("\xa0", " "): value for value in unusual.to_pylist()}

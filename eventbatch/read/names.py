@@ -28,6 +28,7 @@ class NamedPart(Part):
 
     def __init__(self, label: str, part: Part, partitions: Mapping[str, str | None]) -> None:
         self.label, self._part, self._partitions = label, part, partitions
+        self.is_tiny = part.is_tiny
         self._found: dict[str, str | None] = {}
         self._list_names()
 

@@ -16,6 +16,8 @@ class Part(ABC):
     """The fields of the tables that it gives say which of them are untyped text."""
 
     names: list[str]
+    is_tiny: bool = False
+    """Whether it is known, with no reading, to take no memory worth a check."""
 
     def search(self, is_sought: Callable[[str], bool]) -> None:
         """Add to `names` until one is sought, in a format that has no list of its columns."""
@@ -35,7 +37,9 @@ class Part(ABC):
 
     def read(self, names: Sequence[str]) -> list[pa.Table]:
         """Return all rows, in as few tables as their types allow."""
-        return [pa.concat_tables(run) for _, run in groupby(self.tables(names), lambda table: table.schema.serialize())]
+        if len(tables := list(self.tables(names))) == 1:
+            return tables
+        return [pa.concat_tables(run) for _, run in groupby(tables, lambda table: table.schema.serialize())]
 
     @abstractmethod
     def extent(self, names: Sequence[str]) -> tuple[int, int]:

@@ -130,7 +130,7 @@ class Source:
         return needed * sum(sizes) // max(sum(sizes[number] for number in largest), 1)
 
     def _check_memory(self) -> None:
-        available = memory.available_bytes()
+        available = None if all(part.is_tiny for part in self._parts) else memory.available_bytes()
         if available is None or 0 < sum(file.size() for file in self.files) * _BEST_COMPRESSION < available:
             return
         task = f"{self.place}: reading {', '.join(self._wanted):.200}"
@@ -214,5 +214,7 @@ class Source:
     def _as_declared(
         self, part: NamedPart, name: str, column: Column | Lists, backend: Backend, *, is_written: bool
     ) -> Column | Lists:
+        if not (self._options.types or self._options.null_spellings or self._options.decimal_mark):
+            return column
         with self._in(part, name, f"{self.place}.types.{name}"):
             return Declared.of(name, self._options).on_device(column, backend, is_written=is_written)

@@ -150,7 +150,7 @@ def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Ar
 def convert(column: Column, kind: pa.DataType, backend: Backend, *, parse: bool = False) -> Column:
     """Convert a column as `convert_values` does."""
     if column.type == kind:
-        return replace(column, untyped=False) if isinstance(column, Codes) else column
+        return replace(column, untyped=False) if isinstance(column, Codes) and column.untyped else column
     coded = column.as_codes(backend).pruned(backend)
     values = coded.dictionary
     if coded.untyped and not parse and is_plain(kind):

@@ -40,7 +40,7 @@ class Origin:
 
     @property
     def by(self) -> str | None:
-        return getattr(self.encoding, "by", None)
+        return vars(self.encoding).get("by")
 
     @property
     def columns(self) -> list[str]:
