@@ -7,7 +7,7 @@ import pytest
 
 import eventbatch as eb
 from eventbatch.encodings.moments import rounded_sqrt
-from tests.helpers import FIRST, MISSING, TICKS, refused, whole
+from tests.helpers import FIRST, MISSING, TICKS, by_sample, refused, whole
 from tests.windows import aggregated, one_entity, or_none
 
 EVENTS = one_entity([1, 4, 4, 6, 8], x=[100, 2, None, 8, 2])
@@ -129,3 +129,29 @@ def test_aggregate_outside_entity_is_refused():
     inputs = {"own": {"kind": "columns", "events": {"events": {"x": {"kind": "raw", "aggregate": "sum"}}}}}
     with refused("inputs.own.events.events.x.aggregate: .* List it under `entity`"):
         eb.Spec(tables={"events": TICKS}, inputs=inputs)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_linked_column_is_aggregated_as_the_history_shows_it(device, seed):
+    rng, as_of = np.random.default_rng(seed), [None, "cutoff"][seed]
+    keys = rng.integers(0, 6, 25) if as_of else np.arange(6)
+    prices = {"item": keys, "time": rng.permutation(30)[: len(keys)], "price": rng.integers(1, 99, len(keys))}
+    events = {"key": rng.integers(0, 3, 60), "time": rng.integers(0, 30, 60), "item": rng.integers(0, 7, 60)}
+    field = {"kind": "raw", "column": "item.price"}
+    fields = {kind: field | {"aggregate": kind, "window": 9} for kind in ("sum", "set", "last")}
+    spec = {
+        "tables": {
+            "events": TICKS | {"links": {"item": {"table": "prices", "as_of": as_of}}},
+            "prices": {"key": "item", "time": "time", "time_unit": "ticks"},
+        },
+        "samples": {"table": "events", "every": 2, "start": 0, "end": 33},
+        "inputs": {
+            "history": {"kind": "columns", "events": {"events": {"x": field}}, "window": 9},
+            "own": {"kind": "columns", "entity": {"events": fields}},
+        },
+    }
+    inputs = whole(eb.prepare(spec, tables={"events": events, "prices": prices}, device=device)).inputs
+    shown = by_sample(inputs["history"], inputs["history"]["values"]["x"])
+    assert or_none(inputs["own"], "sum") == list(map(sum, shown))
+    assert or_none(inputs["own"], "set") == [sorted(set(values) - {0}) for values in shown]
+    assert or_none(inputs["own"], "last") == [(values and values[-1]) or None for values in shown]

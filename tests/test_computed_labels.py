@@ -113,3 +113,21 @@ def test_fields_of_the_next_row_come_from_one_row_in_the_inputs_ids(device):
 def test_bad_label_is_refused(label, message):
     with refused(message):
         labelled(EVENTS, [5], "cpu", **label)
+
+
+@pytest.mark.parametrize(("as_of", "expected"), [(None, 30), ("cutoff", 10)])
+def test_label_reads_a_linked_row_that_came_later_unless_the_link_is_as_of_the_cutoff(device, as_of, expected):
+    links = {"item": {"table": "prices", "as_of": as_of}}
+    spec = {
+        "tables": {
+            "events": TICKS | {"links": links, "observed_until": 9},
+            "prices": {"key": "item", "time": "time", "time_unit": "ticks"},
+        },
+        "samples": TICKS,
+        "inputs": {"history": ROWS},
+        "targets": {"y": {"kind": "label", "table": "events", "window": 3, "aggregate": "sum", "column": "item.price"}},
+    }
+    tables = {"events": one_entity([5, 6], item=[1, 2]), "prices": {"item": [1, 2], "time": [0, 8], "price": [10, 20]}}
+    assert or_none(whole(eb.prepare(spec, tables=tables, samples=one_entity([5]), device=device)).targets["y"]) == [
+        expected
+    ]

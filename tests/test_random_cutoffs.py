@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import eventbatch as eb
+from tests import shops
 from tests.helpers import TICKS, plain, refused, whole
 from tests.windows import moments, or_none
 
@@ -105,3 +106,27 @@ def test_saved_dataset_draws_as_the_prepared_one(device, tmp_path):
 def test_random_cutoffs_have_no_last_ones():
     with refused("samples.split: random cut-offs have no last ones"):
         prepared("cpu", SPAN | {"split": {"kind": "last", "counts": {"test": 1}}})
+
+
+def test_negatives_and_graphs_follow_the_epochs_cutoffs(device, tmp_path):
+    hops = [{"reverse": {"orders.user": 3}}, {"follow": ["orders.product"]}]
+    nodes = {table: {"tag": "raw"} for table in ("users", "orders", "products")}
+    spec = {
+        "tables": shops.TABLES,
+        "inputs": {
+            "around": {"kind": "graph", "root": "users", "nodes": nodes, "hops": hops},
+            "slate": {"kind": "candidates", "items": {"products": {"tag": "raw"}}, "negatives": {"count": 2}},
+        },
+        "targets": {
+            "y": {"kind": "item", "input": "slate", "table": "orders", "aggregate": "first", "column": "product"}
+        },
+    }
+    tables = {name: shops.frame(rows) for name, rows in shops.random_shop(1).items()}
+    data = eb.prepare(spec | {"samples": SPAN | {"end": shops.LAST}}, tables=tables, device=device)
+    data.save(tmp_path / "data")
+    batch = whole(eb.Dataset.load(tmp_path / "data", device=device), epoch=1)
+    listed = {"user": batch.metadata["entity_id"], "time": batch.metadata["cutoff"]}
+    same = eb.prepare(
+        spec | {"samples": shops.SAMPLES}, tables=tables, samples=listed, fitted=data.fitted, device=device
+    )
+    assert plain(batch) == plain(whole(same, epoch=1)) != plain(whole(data))

@@ -61,4 +61,5 @@ def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict
 
 
 def with_windows(spec: Spec, database: Database, bounds: Bounds) -> Database:
-    return with_computed_columns(database, _origins(spec), bounds, spec.samples or Rows())
+    times = Rows(time="", time_unit="ticks") if spec.counts_ticks else spec.samples or Rows()
+    return with_computed_columns(database, _origins(spec), bounds, spec.relational_schema, times)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions
 from eventbatch.backend.groups import take_rows, with_missing_row
+from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import on_clock
 from eventbatch.encodings.aggregates import COMPARISONS, Aggregate
@@ -16,11 +17,12 @@ from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.moments import column_on_clock
 from eventbatch.read.options import Rows as TimeOptions
+from eventbatch.relations.schema import Schema
 from eventbatch.store.database import SAMPLES, Database
 from eventbatch.store.fields import Origin
 from eventbatch.windows.covers import Cover
 from eventbatch.windows.finding import Windows, shifted
-from eventbatch.windows.reducing import REDUCERS, Reduced, Reduction, as_numbers
+from eventbatch.windows.reducing import REDUCERS, Reduced, Reduction, as_numbers, as_seen
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,13 @@ class Bounds:
 
 
 def with_computed_columns(
-    database: Database, origins: Iterable[Origin], bounds: Bounds, times: TimeOptions
+    database: Database, origins: Iterable[Origin], bounds: Bounds, schema: Schema, times: TimeOptions
 ) -> Database:
     """`times` says how the samples' columns of times are written."""
     backend, columns, maker = database.backend, dict(database.samples.columns), None
     for origin in origins:
         if origin.aggregate and str(origin.aggregate) not in columns:
-            maker = maker or _Maker(database, bounds)
+            maker = maker or _Maker(database, bounds, schema)
             with at(f"{origin.place}: {origin.aggregate}"):
                 columns[str(origin.aggregate)] = maker.column(origin.aggregate)
         elif origin.known_at is not None and origin.column is not None:
@@ -56,20 +58,21 @@ def with_computed_columns(
 
 
 class _Maker:
-    def __init__(self, database: Database, bounds: Bounds) -> None:
-        self._database, self._bounds, self._windows = database, bounds, Windows(database)
+    def __init__(self, database: Database, bounds: Bounds, schema: Schema) -> None:
+        self._database, self._bounds, self._schema, self._windows = database, bounds, schema, Windows(database)
         self._latest: tuple[object, Cover] | None = None
 
     def column(self, wanted: Aggregate) -> AnyColumn:
         database, backend, windows = self._database, self._database.backend, self._windows
-        table, cutoffs = database.tables[wanted.table], database.samples.times
+        cutoffs, own_rows = database.samples.times, self._current_rows(wanted)
         source = Reduction(
             self._cover(wanted),
-            table,
-            None if wanted.column is None else table.columns[wanted.column],
+            database.tables[wanted.table],
+            self._values(wanted),
             None if cutoffs is None else cutoffs[windows.samples],
+            windows.horizons,
             on_clock(wanted.unit or (1 if database.clock == "ticks" else "1s"), database.clock),
-            self._bounds.current_rows[windows.samples] if self._has_current_events(wanted) else None,  # type: ignore[index]
+            None if own_rows is None else own_rows[windows.samples],
         )
         reduced = REDUCERS[wanted.kind](source)
         column = reduced.column if wanted.if_empty is None else _filled(reduced, wanted.if_empty, backend)
@@ -79,8 +82,18 @@ class _Maker:
             return take_rows(column, windows.of_samples, backend)
         return _taken_where(self._is_complete(wanted, source), column, windows.of_samples, backend)
 
-    def _has_current_events(self, wanted: Aggregate) -> bool:
-        return wanted.is_future and wanted.table == self._bounds.current_table
+    def _values(self, wanted: Aggregate) -> AnyColumn | None:
+        """A label may use a linked row that became known late, unless the link asks for the cut-off's version."""
+        if wanted.column is None:
+            return None
+        column, backend = self._database.tables[wanted.table].columns[wanted.column], self._database.backend
+        hops = self._schema.route(wanted.table, wanted.column).hops
+        if wanted.is_future and all(hop.link.as_of != "cutoff" for hop in hops):
+            return as_seen(column, backend.xp.full(len(column), ALWAYS - 1, np.int64), backend)
+        return column
+
+    def _current_rows(self, wanted: Aggregate) -> Array | None:
+        return self._bounds.current_rows if wanted.is_future and wanted.table == self._bounds.current_table else None
 
     def _lengths(self, wanted: Aggregate) -> tuple[int, int | None]:
         clock = self._database.clock
@@ -92,9 +105,9 @@ class _Maker:
         if self._latest is None or self._latest[0] != key:
             table, windows, (gap, length) = self._database.tables[wanted.table], self._windows, self._lengths(wanted)
             cover = windows.future(table, gap, length) if wanted.is_future else windows.past(table, length)
-            if self._has_current_events(wanted):
+            if (own_rows := self._current_rows(wanted)) is not None:
                 own = cover.backend.xp.full(len(table), -1, np.int64)
-                own[self._bounds.current_rows] = windows.of_samples
+                own[own_rows] = windows.of_samples
                 cover = cover.without(own[cover.rows])
             self._latest = key, cover
         return self._latest[1]
@@ -116,7 +129,7 @@ def _taken_where(flags: Array, column: AnyColumn, rows: Array, backend: Backend)
 def _filled(reduced: Reduced, value: object, backend: Backend) -> AnyColumn:
     column, xp = reduced.column, backend.xp
     if isinstance(column, Lists | Versions):
-        raise EventbatchError("`if_empty` needs one fixed value for each row. Remove it.")
+        raise EventbatchError("the column holds lists, and `if_empty` is one value. Remove it.")
     if pa.types.is_null(column.type):
         column = Codes.missing(len(column), pa.array([value]).type if not isinstance(value, str) else TEXT, backend)
     is_text = isinstance(value, str) or column.type == TEXT

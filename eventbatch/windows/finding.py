@@ -33,7 +33,7 @@ class Windows:
         xp, entities = self._backend.xp, database.samples.entities
         self.samples = self._backend.argsort(entities, database.horizons)
         """Each window's sample."""
-        self._horizons = database.horizons[self.samples]
+        self.horizons = database.horizons[self.samples]
         self._edges = xp.searchsorted(entities[self.samples].astype(np.int64), xp.arange(database.entity_count + 1))
 
     @cached_property
@@ -63,7 +63,7 @@ class Windows:
         backend, entities = self._backend, table.entities[rows]
         starts, stops = self._edges[entities], self._edges[entities + 1]
         if after is not None:
-            starts = backend.find_stops(self._horizons, starts, stops, after)
+            starts = backend.find_stops(self.horizons, starts, stops, after)
         if last is not None:
-            stops = backend.find_stops(self._horizons, starts, stops, last)
+            stops = backend.find_stops(self.horizons, starts, stops, last)
         return Cover(backend, len(self.samples), rows, starts, stops).select(starts < stops)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Numbers, Versions, is_plain
-from eventbatch.backend.groups import owners_of, regroup, run_starts, spread, take_rows, with_missing_row
+from eventbatch.backend.groups import owners_of, regroup, run_starts, spread, take_rows, versions_at, with_missing_row
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
@@ -16,7 +16,7 @@ from eventbatch.relations.ties import sort_keys
 from eventbatch.store.database import Rows
 from eventbatch.windows import sums
 from eventbatch.windows.covers import Cover
-from eventbatch.windows.finding import usable_rows
+from eventbatch.windows.finding import shifted, usable_rows
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Reduction:
     table: Rows
     column: AnyColumn | None
     cutoffs: Array
+    horizons: Array
     unit: int
     own_rows: Array | None = None
     """The current events, which are in no window of their own."""
@@ -54,12 +55,33 @@ class Reduction:
     def flattened(self) -> tuple[Cover, Column]:
         """Return the column's values, of which a list has several, and a cover of those that are present."""
         cover, column, backend = self.cover, self.column, self.backend
-        if column is None or isinstance(column, Versions):
-            raise EventbatchError("needs one fixed value for each row. Read the column as of the event.")
+        assert column is not None
+        if isinstance(column, Versions):
+            return self._by_version(column), column.values
         if isinstance(column, Lists):
             items, edges = regroup(column.edges, cover.rows, backend)
             cover, column = replace(cover.select(owners_of(edges, backend)), rows=items), column.items
         return cover, column
+
+    def _by_version(self, column: Versions) -> Cover:
+        """Cut each entry into the runs of windows that see one version of its row."""
+        cover, backend, xp = self.cover, self.backend, self.backend.xp
+        firsts, ends = column.starts[cover.rows], column.stops[cover.rows]
+        lows, highs = (
+            backend.find_stops(column.known, firsts, ends, self.horizons[at]) for at in (cover.starts, cover.stops - 1)
+        )
+        lows = xp.maximum(lows - 1, firsts)
+        versions, edges = spread(lows, highs - lows, backend)
+        owners = owners_of(edges, backend)
+        each = cover.select(owners)
+
+        def first_to_see(chosen: Array) -> Array:
+            before = shifted(column.known[xp.minimum(chosen, len(column.known) - 1)], -1, backend)
+            return backend.find_stops(self.horizons, each.starts, each.stops, before)
+
+        starts = first_to_see(versions)
+        stops = xp.where(versions + 1 < highs[owners], first_to_see(versions + 1), each.stops)
+        return replace(each, rows=versions, starts=starts, stops=stops).select(starts < stops)
 
 
 @dataclass(frozen=True)
@@ -68,9 +90,16 @@ class Reduced:
     is_empty: Array
 
 
+def as_seen(column: AnyColumn, horizons: Array, backend: Backend) -> AnyColumn:
+    """Give each row the one version that the horizon beside it sees."""
+    if not isinstance(column, Versions):
+        return column
+    return take_rows(with_missing_row(column.values, backend), versions_at(column, horizons, backend), backend)
+
+
 def as_numbers(column: AnyColumn, backend: Backend, *, or_times: bool = False) -> Numbers:
     if isinstance(column, Lists | Versions):
-        raise EventbatchError("needs one fixed number for each row. Name a plain column.")
+        raise EventbatchError("needs one number for each sample, and the column holds lists. Name another.")
     if isinstance(column, Codes) and (column.untyped or not column.has_values(backend)):
         values = column.pruned(backend).dictionary
         kind = types.infer(values, category=False) if column.untyped else pa.null()
@@ -115,6 +144,11 @@ def _arithmetic(work_out: Callable[[Cover, Array], Array], source: Reduction) ->
 def _taken(column: AnyColumn | None, rows: Array, backend: Backend) -> Reduced:
     assert column is not None
     return Reduced(take_rows(with_missing_row(column, backend), rows, backend), rows == len(column))
+
+
+def _of_row(source: Reduction, rows: Array) -> Reduced:
+    found = _taken(source.column, rows, source.backend)
+    return replace(found, column=as_seen(found.column, source.horizons, source.backend))
 
 
 def _extreme(source: Reduction, *, greatest: bool) -> Reduced:
@@ -175,8 +209,8 @@ REDUCERS: dict[str, Callable[[Reduction], Reduced]] = {
     "deviation": partial(_arithmetic, sums.deviation),
     "min": partial(_extreme, greatest=False),
     "max": partial(_extreme, greatest=True),
-    "first": lambda source: _taken(source.column, source.earliest, source.backend),
-    "last": lambda source: _taken(source.column, source.latest, source.backend),
+    "first": lambda source: _of_row(source, source.earliest),
+    "last": lambda source: _of_row(source, source.latest),
     "time_since_last": partial(_lapse, to_next=False),
     "time_to_next": partial(_lapse, to_next=True),
     "set": _set,
