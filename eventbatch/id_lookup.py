@@ -57,8 +57,19 @@ class IdLookup:
             f"{name}: `field` must name a field with ids, such as a `vocabulary` {choices(field, apart)}"
         )
 
+    def role_id(self, name: str, role: str) -> int:
+        """Where each field has a space of its own, all of those have the same roles."""
+        fields = sorted(self._with_ids(name), key=lambda each: each.use != "tokens")
+        with at(name):
+            if not fields:
+                raise EventbatchError("has no ids, and so no roles. Name an input with a `vocabulary` or the like.")
+            return self._space_of(fields[0]).role_id(role)
+
     def range_of(self, name: str, field: str) -> range:
+        """A token's name comes before the same one under `columns`."""
         fields = [each for each in self._with_ids(name) if each.use != "field_ids"]
+        tokens = {each.name for each in fields if each.use == "tokens"}
+        fields = [each for each in fields if each.use == "tokens" or each.name not in tokens]
         known = {f"{each.table}.{each.name}" if each.table else each.name: each for each in fields}
         found = [known[field]] if field in known else [each for each in fields if each.name == field]
         if len({(each.space, each.key) for each in found}) != 1:
@@ -95,5 +106,4 @@ class HasIds(ABC):
 
     def role_id(self, name: str, role: str) -> int:
         """Return the id of a special role, such as `"mask"` or a marker's."""
-        with at(name):
-            return self._ids.space(name, None).role_id(role)
+        return self._ids.role_id(name, role)

@@ -77,7 +77,9 @@ def test_every_output_is_what_the_oracle_says(seed, device, tmp_path):
     for field in case.oracle.fields:
         if field.gives_ids and field.use in ("tokens", "values") and field.name != "tuple":
             name = f"{field.tables[0]}.{field.name}" if len(field.tables) == 1 and field.tables[0] else field.name
-            if [each.name for each in case.oracle.fields if each.owner == field.owner].count(field.name) == 1:
+            if field.use == "tokens" or field.name not in [
+                each.name for each in case.oracle.own(field.owner, "tokens")
+            ]:
                 first = case.oracle.first_id(field)
                 assert data.id_range(field.owner, name) == range(first, first + case.oracle.encoder(field.key).size)
 
@@ -208,28 +210,39 @@ def option(kind, key, value):
     return next(base for base in kind.__mro__ if key in vars(base).get("__annotations__", ())).__name__, key, value
 
 
+CLASSES = [
+    ("Vocabulary", "Hash", "Text", "Buckets", "Threshold", "ZScore", "Raw", "Named", "Age", "Gap", "Calendar"),
+    ("Tokens", "Nested", "Composite", "Columns", "Markers", "SharedIds", "Ties", "Padded", "Packed", "Rows"),
+    ("Masked", "NextToken", "NextEvent", "Aligned", "Views", "Label", "Structured", "MatchingGroup"),
+]
+TESTED_BY_HAND = {
+    ("Encoding", "window"),
+    ("Encoding", "unit"),
+    ("SampleTarget", "table"),
+    ("SampleTarget", "window"),
+    ("SampleTarget", "gap"),
+    ("Label", "unit"),
+}
+"""Keys of aggregates and computed labels that are spelled like others on these pages."""
+
+
 def test_the_random_cases_use_every_option_of_encodings_inputs_and_targets():
-    """What another page of the manual describes, such as a computed label's `window`, has tests of its own."""
-    ours = {"encodings", "inputs", "targets"}
-    described = set(re.findall(r"\w+", "".join(page.read_text() for page in PAGES if page.stem in ours)))
-    elsewhere = "".join(page.read_text() for page in PAGES if page.stem not in {*ours, "batches", "README"})
-    kinds, used = set(), set()
+    manual = "".join(page.read_text() for page in PAGES if page.stem in ("encodings", "inputs", "targets"))
+    described = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", manual))))
+    used = set()
     for spec in loaded_specs():
         for _, options in walk(spec):
             for key, value in options if isinstance(options, Options) else ():
-                kinds.add(kind := type(options))
+                kind = type(options)
                 is_set = value != kind.model_fields[key].get_default(call_default_factory=True)
                 values = [each for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, str)]
                 used |= {option(kind, key, each) for each in values + [...] * is_set}
-    tabled = re.findall(r"^\| `(\w+)`", "".join(page.read_text() for page in PAGES if page.stem in ours), re.MULTILINE)
-    classes = [getattr(eb.spec, name) for name in eb.spec.__all__]
-    kinds |= {kind for kind in classes if getattr(kind.model_fields.get("kind"), "default", None) in tabled}
     wanted = {
         option(kind, key, value)
-        for kind in kinds - {eb.Spec, eb.spec.Table, eb.spec.Samples}
+        for kind in (getattr(eb.spec, name) for names in CLASSES for name in names)
         for key, field in kind.model_fields.items()
         for value in literals(field.annotation) | set(getattr(kind, f"possible_{key}", ())) or [...]
-        if (word := key if value is ... else value) in described and f"`{word}`" not in elsewhere
+        if key in described and value in {..., *described}
     }
     assert len(wanted) > 100
-    assert wanted - used == set()
+    assert {each for each in wanted - used if each[:2] not in TESTED_BY_HAND} == set()

@@ -26,7 +26,9 @@ def _spellings(column: Codes) -> pa.Array:
         return values.cast(pa.timestamp("us", values.type.tz), safe=False).cast(pa.int64())
     if pa.types.is_floating(values.type):
         is_whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-        return pc.coalesce(pc.if_else(is_whole, values, None).cast(pa.int64()).cast(TEXT), values.cast(TEXT))
+        # The float32 nearest to 0.1 is spelled 0.1 only at its own precision.
+        fractions = values.cast(pa.float32()) if column.type == pa.float32() else values
+        return pc.coalesce(pc.if_else(is_whole, values, None).cast(pa.int64()).cast(TEXT), fractions.cast(TEXT))
     if column.untyped:
         values = pc.replace_substring_regex(values, r"^(0|-?[1-9]\d*)\.0$|^-(0)(?:\.0)?$", r"\1\2")
         values = pc.if_else(pc.match_substring_regex(values, "(?i)^(true|false)$"), pc.ascii_lower(values), values)

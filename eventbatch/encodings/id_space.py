@@ -9,6 +9,8 @@ from eventbatch.encodings.base import IdEncoder
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.special_ids import IGNORE
 
+_UNSEEN_GROUP = -1
+
 
 @dataclass(frozen=True)
 class Token:
@@ -55,6 +57,8 @@ class IdSpace:
     def decode(self, number: int) -> Token:
         if number == IGNORE:
             return Token(role="ignore")
+        if number == _UNSEEN_GROUP and not self.roles:
+            return Token(role="unknown")
         if not 0 <= number < self.size:
             raise EventbatchError(f"there is no id {number}: ids run from 0 to {self.size - 1}.")
         if number < len(self.roles):

@@ -45,7 +45,7 @@ class Surroundings:
                     "`events` takes tables with a `time` and an `entity`, and `entity` those with one `key` column.",
                 )
 
-    def refuse_several(self, fields: Iterable[Field], consequence: str) -> None:
+    def refuse_several(self, fields: Iterable[Field], consequence: str, *, by_event: bool = True) -> None:
         """Refuse fields with several values for an event, as far as a spec shows: only the data shows a list."""
         for field in fields:
             for origin in field.origins:
@@ -54,7 +54,7 @@ class Surroundings:
                     raise refusal(
                         origin.place, f"`{origin.encoding.kind}` gives several ids for a value, {consequence}"
                     )
-                if table and table.group is not None and origin.column is not None and field.use == "values":
+                if by_event and table and table.group is not None and origin.column is not None:
                     raise refusal(origin.place, f"`group` gives an event several of these values, {consequence}")
 
 

@@ -71,7 +71,7 @@ class Composite(Stream):
         for field in base.used_as("members", around.fields[name]):
             if field.lapse:
                 raise refusal(field.place, "depends on the sample, and a tuple may not. List it under `columns`.")
-        around.refuse_several(base.used_as("members", around.fields[name]), ONE_OF_EACH)
+        around.refuse_several(base.used_as("members", around.fields[name]), ONE_OF_EACH, by_event=False)
 
     def _members(self, name: str, table: str | None, site: Site) -> Sequence[Field]:
         members = [field for field in base.used_as("members", site.fields[name]) if field.table == table]

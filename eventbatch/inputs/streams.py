@@ -70,7 +70,7 @@ class Stream(TokenInput):
 
     def check(self, name: str, around: Surroundings) -> None:
         super().check(name, around)
-        around.refuse_several(used_as("values", around.fields[name]), UNALIGNED)
+        around.refuse_several(used_as("values", around.fields[name]), UNALIGNED, by_event=bool(self.events))
 
     def _caps(self) -> Caps:
         return replace(super()._caps(), markers=self.markers.as_ids(dict.fromkeys(self._roles, 0)))

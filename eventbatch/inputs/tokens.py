@@ -1,6 +1,7 @@
 """`tokens`: one stream of ids for each sample, of its events, or of its entity's values and dated facts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -80,7 +81,10 @@ class Tokens(Stream):
     def check(self, name: str, around: base.Surroundings) -> None:
         around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
         super().check(name, around)
-        if self._is_per_sample and any(around.tables[table].has_events for table in self.timeline_tables):
+        has_facts = any(around.tables[table].has_events for table in self.timeline_tables)
+        if self.first_only and not has_facts:
+            raise refusal(f"inputs.{name}.first_only", "its tables have no dated facts to repeat. Remove it.")
+        if self._is_per_sample and has_facts:
             key, what = ("sample", "does") if self.sample else ("entity", "aggregates do")
             raise refusal(f"inputs.{name}.{key}", f"{what} not go with dated facts. Make another input of it.")
         for field in () if self.events else around.fields[name]:
@@ -94,9 +98,10 @@ class Tokens(Stream):
             return super()._strands(name, site)
         database, strands = site.encoders.database, []
         for field in base.used_as("tokens", site.fields[name]):
-            strand = Strand.of(field.table, database, per_sample=self._is_per_sample)
+            # Each value is an event of its own, even where its table groups rows.
+            strand = replace(Strand.of(field.table, database, per_sample=self._is_per_sample), leaders=None)
             if self.first_only and not self._is_per_sample and database.tables[field.table].times is not None:
-                strand = strand.without(_repeats(field, database), database.backend, whole_events=False)
+                strand = strand.without(_repeats(field, database), database.backend)
             strands.append((strand, [field]))
         return strands
 

@@ -42,7 +42,7 @@ def check(spec: Spec) -> None:
             _check_origin(field, origin, spec, around)
     sample_checks.check(spec, every)
     _check_shared_encoders(every)
-    _check_labels_are_withheld(every)
+    _check_labels_are_withheld(every, spec)
 
 
 def _check_names(spec: Spec) -> None:
@@ -118,6 +118,8 @@ def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings
         )
     if isinstance(encoding, Raw) and encoding.size:
         raise refusal(f"{origin.place}.size", "a time is one number. Remove this key.")
+    if encoding.gives_pieces:
+        raise refusal(origin.place, f"a time is a number, and `{encoding.kind}` takes words. Use `vocabulary`.")
     if lapse is None:
         return
     if field.is_label:
@@ -144,10 +146,14 @@ def _check_shared_encoders(fields: list[Field]) -> None:
             )
 
 
-def _check_labels_are_withheld(fields: list[Field]) -> None:
+def _check_labels_are_withheld(fields: list[Field], spec: Spec) -> None:
     labels = {(o.table, o.column) for f in fields if f.is_label and f.use == "values" for o in f.origins if o.column}
     for origin in (origin for field in fields if not field.is_label for origin in field.origins):
         source = origin.aggregate or origin
         for table, column in [(source.table, source.column), (origin.table, origin.by)]:
             if (table, column) in labels:
                 raise refusal(origin.place, f"{column!r} is a label, and as an input it would leak. Remove it.")
+    for name, options in spec.tables.items():
+        for key, column in (("ties", options.ties.column), ("group", options.group)):
+            if (name, column) in labels:
+                raise refusal(f"tables.{name}.{key}", f"{column!r} is a label, which the events would show. Remove it.")

@@ -46,7 +46,7 @@ class MatchingGroup(Target):
         for field in around.fields[name]:
             if not field.encoding.gives_ids:
                 raise refusal(field.place, f"`{field.encoding.kind}` gives numbers. Use `buckets` or `vocabulary`.")
-        around.refuse_several(around.fields[name], ONE_OF_EACH)
+        around.refuse_several(around.fields[name], ONE_OF_EACH, by_event=False)
 
     def _member_ids(self, name: str, site: Site) -> tuple[TupleKinds, Sequence[Array]]:
         members = base.used_as("members", site.fields[name])

@@ -23,7 +23,9 @@ def blank(oracle, field):
 
 def is_ragged(oracle, field):
     is_grouped = any("group" in oracle.spec["tables"].get(table, ()) for table in field.tables)
-    return oracle.has_several(field) or (is_grouped and "time" not in field.options)
+    return oracle.has_several(field) or (
+        is_grouped and "time" not in field.options and "events" in oracle.parts[field.owner]
+    )
 
 
 def pairs_of(oracle, field, table, rows):

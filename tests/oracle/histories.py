@@ -77,18 +77,16 @@ class Oracle(Tables):
                 tokens = cut(tokens, part.get("max_event_tokens"), part.get("keep_event_tokens", "first"))
                 yield Event(table, rows, None if table is SAMPLES else rows[0].get("time"), tokens)
 
-    def _first_facts(self, field, table, groups):
+    def _facts(self, name, field, table, key):
+        """Each of an entity's values is an event of its own."""
         seen = []
-        for rows in groups:
-            kept = []
-            for row in rows:
-                value = self.value(field, table, row)
-                items = [None if is_missing(item) else item for item in (value if self.is_list(field) else None) or ()]
-                value = None if is_missing(value) else items if self.is_list(field) else value
-                if (value, row.get(field.options.get("by"))) not in seen:
-                    seen.append((value, row.get(field.options.get("by"))))
-                    kept.append(row)
-            yield kept
+        for row in (row for rows in self.groups(table, key) for row in rows):
+            value = None if field.lapse else self.value(field, table, row)
+            value = [None if is_missing(item) else item for item in value] if isinstance(value, list) else value
+            value = None if is_missing(value) else value, row.get(field.options.get("by"))
+            if not (self.parts[name].get("first_only") and value in seen):
+                yield [row]
+            seen.append(value)
 
     def _all_events(self, name, number):
         """Return the events of a sample's entity at any time: a list for each table, or for each field of an entity."""
@@ -100,9 +98,10 @@ class Oracle(Tables):
         for table, own in strands:
             if table is SAMPLES or "key" in self.spec["tables"][table]:
                 groups = [[self.row_of(table, sample)]]
-            else:
+            elif "events" in part:
                 groups = self.groups(table, sample["key"])
-                groups = self._first_facts(own[0], table, groups) if part.get("first_only") else groups
+            else:
+                groups = self._facts(name, own[0], table, sample["key"])
             events.append(list(self._events(name, own, table, groups)))
         return events
 

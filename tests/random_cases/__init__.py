@@ -121,7 +121,8 @@ def random_case(seed, *, timed_samples=False):
     form = "timed" if timed_samples else rng.choice(["timed"] * 7 + ["untimed", "none"])
     (tables, options), (samples, sections) = _tables(rng, keys, clock), _samples(rng, keys, clock, form)
     for row in () if has_lists else chain(samples or (), *tables.values()):
-        row["note"] = row["note"] or None  # An empty cell is missing.
+        # In CSV an empty cell is missing, and a `nan` with no number beside it is text.
+        row.update({name: None for name, value in row.items() if value == "" or value != value})
     pool = Pool(rng, clock, has_lists=has_lists, has_cutoffs=form == "timed")
     specs = Specs(rng, pool, clock, options, sections.get("samples"))
     spec = {

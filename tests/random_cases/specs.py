@@ -51,10 +51,10 @@ class Specs:
         return options | (some(rng, keep="random") if "max_events" in options else {})
 
     def beside(self, tables, *without, every=None, flat=False, labels=False):
-        """Draw fields that come as `values`. A gap must be under `every` table of the history."""
+        """Draw fields that come as `values`. A gap must be under `every` table of events; an entity has none."""
         by_table = {}
         for table in subset(self.rng, tables):
-            own = ["several", *["column"] * (table in self.grouped)] if flat else []
+            own = ["several", *["column"] * (table in self.grouped and every != [])] if flat else []
             by_table[table] = self.pool.fields("gap", *without, *own, *TIMES * (table == "people"), labels=labels)
         if every and self.rng.random() < 0.4:
             gaps = self.pool.fields("column", "age", "calendar", most=1)
@@ -110,11 +110,12 @@ class Specs:
         return self._of_tokens({"kind": "composite", "events": events, **options, **self.selection(tables)}, tables)
 
     def facts(self):
-        rng, options = self.rng, some(self.rng, 0.5, first_only=True)
-        options |= some(rng, 0.5, missing=rng.choice(["omit", "skip_event"]))
+        rng = self.rng
+        options = some(rng, 0.5, missing=rng.choice(["omit", "skip_event"]))
         tables = subset(rng, ["people", *self.events])
         if self.samples and rng.random() < 0.25:
             tables, options["sample"] = ["people"], self.pool.fields("numbers", *self.not_of_samples)
+        options |= some(rng, 0.5, first_only=True) if tables != ["people"] else {}
         without = ["numbers", "gap", *["age"] * ("first_only" in options)]
         entity = {table: self.pool.fields(*without, *TIMES * (table == "people")) for table in tables}
         options |= self.selection([table for table in tables if table != "people"], may_look_back=False)
