@@ -155,3 +155,16 @@ def test_linked_column_is_aggregated_as_the_history_shows_it(device, seed):
     assert or_none(inputs["own"], "sum") == list(map(sum, shown))
     assert or_none(inputs["own"], "set") == [sorted(set(values) - {0}) for values in shown]
     assert or_none(inputs["own"], "last") == [(values and values[-1]) or None for values in shown]
+
+
+def test_new_customer_with_no_rows_has_empty_windows(device):
+    fields = {kind: {"kind": "raw", "column": "x", "aggregate": kind} for kind in ("distinct", "deviation", "set")}
+    fields |= {kind: {"kind": "raw", "column": "x", "aggregate": kind, "if_empty": -1} for kind in ("min", "last")}
+    spec = {
+        "tables": {"events": TICKS},
+        "samples": TICKS,
+        "inputs": {"own": {"kind": "columns", "entity": {"events": fields}}},
+    }
+    fitted = eb.prepare(spec, tables={"events": EVENTS}, samples=one_entity([9]), device=device).fitted
+    own = fitted.encode(tables={"events": []}, samples=one_entity([9]), device=device).inputs["own"]
+    assert [or_none(own, kind) for kind in fields] == [[0], [None], [[]], [-1], [-1]]

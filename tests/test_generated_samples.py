@@ -137,10 +137,12 @@ def test_current_event_is_served_from_its_row(device):
 
 def test_prepare_tells_rates_and_warns_of_cutoffs_past_the_end(caplog):
     samples = {"table": "users", "at": [8, 14], "split": {"kind": "time", "starts": {"test": 10}}}
+    targets = {"y": AHEAD | {"greater_than": 0}, "next": AHEAD | {"aggregate": "set"}}
     with caplog.at_level(logging.INFO, "eventbatch"):
-        prepared(samples, "cpu", fit_split="train", targets={"y": AHEAD | {"greater_than": 0}})
+        prepared(samples, "cpu", fit_split="train", targets=targets)
     assert "tables.events: ends at 12, and 3 of 6 cut-offs are later" in caplog.text
     assert "train: 3 samples; history: 66.7% empty; y: 100.0% labelled, mean 0.3333" in caplog.text
+    assert "next.x: 33.3% labelled, 0.6667 values a sample" in caplog.text
     assert "test: 3 samples; history: 33.3% empty; y: 0.0% labelled" in caplog.text
 
 

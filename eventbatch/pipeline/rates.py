@@ -11,6 +11,7 @@ from eventbatch.pipeline.joining import Joined
 from eventbatch.pipeline.windows import last_observed
 from eventbatch.spec import Spec
 from eventbatch.store.fields import Field
+from eventbatch.targets.future import SampleTarget
 
 _log = logging.getLogger("eventbatch")
 
@@ -41,6 +42,12 @@ def log_rates(spec: Spec, contents: Contents) -> None:
     columns = {
         c.address[1:]: contents.backend.fetch(c.data) for c in contents.sample_columns if c.address[0] == "targets"
     }
+    lists = {
+        key: part.sizes.pieces[-1]
+        for name, target in spec.targets.items()
+        for key in (f"{name}.{field.name}" for field in fields[name] if isinstance(target, SampleTarget))
+        if isinstance(part := parts.get(key), History)
+    }
     for split in contents.samples.splits or [None]:
         rows, told = contents.samples.rows(split), []
         for name in counts if len(rows) else ():
@@ -50,6 +57,8 @@ def log_rates(spec: Spec, contents: Contents) -> None:
                 own = next(each for each in reversed(fields[name]) if not field or each.name == field[0])
                 values, present = columns[name, "values", *field][rows], columns[name, key, *field][rows]
                 told.append(f"{'.'.join([name, *field])}: {_label_rate(own, values, present)}")
+        for name, sizes in lists.items() if len(rows) else ():
+            told.append(f"{name}: {np.mean(sizes[rows] > 0):.1%} labelled, {sizes[rows].mean():.4g} values a sample")
         _log.info("%s: %s", split or "all", "; ".join([f"{len(rows):,} samples", *told]))
 
 
