@@ -73,7 +73,7 @@ class Dataset(HasIds):
         self._contents, self._state = contents, state
         self.device: str = contents.backend.name
         self.left_out = left_out
-        """For each table, how many rows had `no_key` and how many `no_time`."""
+        """For each table, how many rows had `no_key` or `no_time`, were `filtered`, or are `unmatched.LINK`."""
 
     @cached_property
     def _ids(self) -> IdLookup:

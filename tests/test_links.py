@@ -232,6 +232,7 @@ AS_OF = {"table": "shops", "as_of": "cutoff"}
     ("own", "other", "message"),
     [
         ({"links": {"shop": "shop"}}, {}, "events.links.shop: there is no table 'shop'.*Did you mean 'shops'"),
+        ({"links": {}}, {}, "no column 'shop.n' .*To follow 'shop' to another table, add it to tables.events.links"),
         ({}, {"key": None}, "events.links.shop: 'shops' has no `key`"),
         ({}, {"key": "idd"}, "tables.shops.key: .*no column 'idd'"),
         ({"links": {"shop": "shops", "shap": "shops"}}, {}, "events.links.shap: .*no column 'shap'"),

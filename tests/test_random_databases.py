@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+import eventbatch as eb
 from tests.fuzzing import SCALE
 from tests.helpers import by_sample, plain, whole
 from tests.random_databases import EVENT_TABLES, random_database, with_other_future
@@ -118,3 +119,14 @@ def test_another_future_changes_nothing_that_a_sample_sees(seed, device):
     other = with_other_future(database, database.horizon(sample), seed)
     assert other.tables != database.tables
     assert alone(other.prepare(inputs, device, data.fitted, targets=targets), sample) == alone(data, sample)
+
+
+def test_linked_inputs_are_the_same_when_saved_or_served(tmp_path):
+    database, inputs = random_database(3), everything(3)
+    data = database.prepare(inputs, "cpu")
+    data.save(tmp_path / "saved")
+    frames = {"tables": database.tables, "samples": database.samples}
+    served = eb.prepare(data.spec, **frames, fitted=data.fitted, inference=True, device="cpu")
+    loaded = eb.Dataset.load(tmp_path / "saved", device="cpu")
+    assert plain(whole(served)) == plain(whole(loaded)) == plain(whole(data))
+    assert loaded.left_out == data.left_out

@@ -83,7 +83,7 @@ def test_values_compare_exactly(where, expected, device):
 )
 def test_a_csv_column_is_read_as_what_it_is_compared_with(where, expected, tmp_path):
     (tmp_path / "events.csv").write_text(
-        "key,row,at,amount,code,ok,due\n1,0,02/01/2024 00:00,9,007,TRUE,2024-03-01 08:00\n"
+        "key,row,at,amount,code,ok,due\n1,0,02/01/2024 00:00,9,007,TRUE,NA\n"
         "1,1,01/02/2024 00:00,10.5,7,false,2024-03-01 10:00\n1,2,01/02/2024 01:00,NA,8,true,2024-03-02 00:00\n"
     )
     times = {"time": "at", "time_format": "%d/%m/%Y %H:%M", "timezone": "Asia/Tokyo"}

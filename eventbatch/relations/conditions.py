@@ -57,15 +57,15 @@ def holds(condition: Condition, column: AnyColumn, backend: Backend, timezone: s
 def _typed(column: Column, values: Sequence[object], backend: Backend) -> Column:
     """Read a CSV file's text as what it is compared with."""
     if isinstance(column, Codes) and column.untyped and values:
-        text = column.pruned(backend).dictionary
-        if not isinstance(values[0], str):
-            try:
-                column = types.convert(column, types.infer(text, category=False), backend, parse=True)
-            except EventbatchError as error:
-                raise EventbatchError(f"{error} To compare text, put the filter's value in quotes.") from None
-        elif types.all_match(pa.array(values, TEXT), _ISO_DATE) and types.all_match(text, _ISO_DATE):
-            times = read_times(column, Rows(time="", timezone="UTC"), backend)
-            return Numbers(times.whole, times.present, pa.timestamp("us"))
+        try:
+            if not isinstance(values[0], str):
+                kind = types.infer(column.pruned(backend).dictionary, category=False)
+                column = types.convert(column, kind, backend, parse=True)
+            elif types.all_match(pa.array(values, TEXT), _ISO_DATE):
+                times = read_times(column, Rows(time="", timezone="UTC"), backend)
+                return Numbers(times.whole, times.present, pa.timestamp("us"))
+        except EventbatchError as error:
+            raise EventbatchError(f"{error} To compare text, declare it under `types` and quote the value.") from None
     return column if column.type in (TEXT, BYTES, pa.null()) else column.as_numbers(backend)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from eventbatch.backend.columns import Column, Lists
 from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
 from eventbatch.read.keys import read_keys
 from eventbatch.read.refusals import RefusedValue
 from eventbatch.read.source import Source
@@ -58,7 +59,13 @@ class TableReader:
         route = self.schema.route(self.name, name)
         for hop in route.hops:
             self._others[hop.table].want_link(hop.name)
-        self._others[route.table].source.want(route.column, place)
+        source, (first, dot, _) = self._others[route.table].source, route.column.partition(".")
+        try:
+            source.want(route.column, place)
+        except EventbatchError as error:
+            if dot and first in source.names:
+                error.args = (f"{error} To follow {first!r} to another table, add it to {source.place}.links.",)
+            raise
 
     def _ends(self, hop: Hop) -> Iterable[tuple["TableReader", str, str]]:
         own, other = self.schema.ends(hop)

@@ -167,6 +167,10 @@ class WholeTable:
             timing[key] = times, walk.gates
         return timing
 
+    def times_of(self, key: str) -> Times | None:
+        """Return each row's `time` or `recorded`, not yet on the clock."""
+        return self._timing[key][0] if key in self.written else None
+
     def _on_clock(self, key: str) -> Array | None:
         if key not in self.written:
             return None
