@@ -104,6 +104,17 @@ def test_every_set_of_uniform_neighbours_is_as_likely(device):
     assert amounts(whole(data, epoch=1)) != first
 
 
+def test_backends_draw_the_same_from_crowded_nodes(gpu):
+    # Taking nearly all of a node's neighbours makes the draws collide in long chains.
+    payments = {"user": ["ann"] * 40, "shop": [10] * 40, "time": list(range(40)), "amount": list(range(40))}
+    options = PAYMENTS_ONLY | {"hops": [30], "pick": "uniform", "frames": {"payments": payments}}
+    expected, found = (
+        amounts(whole(prepare([("ann", t) for t in range(28, 41)] * 4, d, **options))) for d in ("cpu", gpu)
+    )
+    assert found == expected
+    assert [len(own) for own in found] == [28, 29, *[30] * 11] * 4
+
+
 def test_a_draw_depends_on_no_other_sample_or_thread_order(device, monkeypatch):
     data = prepare(
         [(user, time) for user in ("ann", "bob") for time in (4, 6, 9)], device, hops=[2, 1, 1], pick="uniform"
@@ -180,6 +191,13 @@ def test_hetero_data_has_both_directions_of_each_link():
     assert hetero["users", "rev_user", "payments"].edge_index.tolist() == [[0, 0, 1, 1], [0, 1, 2, 3]]
     with refused("name: say which .* Did you mean 'graph'"):
         eb.to_hetero_data(whole(data), data.spec, "grap")
+
+
+def test_the_benchmarks_baseline_finds_the_same_nodes():
+    bench = pytest.importorskip("benches.graphs")
+    tables, samples = bench.make_tables(0.004)
+    loader = eb.prepare(bench.spec_of("recent"), tables=tables, samples=samples, device="cpu").loader(batch_size=256)
+    assert bench.check_same_nodes(loader, bench.HandWritten(tables, samples, bench.sample_batch)) > 1000
 
 
 AT_CUTOFF = {"shops": TICKS, "payments": {"links": {"user": "users", "shop": {"table": "shops", "as_of": "cutoff"}}}}
