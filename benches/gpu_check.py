@@ -71,7 +71,8 @@ def run_tests(command: list[str], deadline: float, environment: dict[str, str] |
 
 def sanitize(device: str, pytest: list[str], deadline: float) -> dict[str, object]:
     # Capturing would lose the report of a process that aborts.
-    tests = [*pytest, "--capture=no", "tests/test_oracle.py", "tests/test_loader.py", "-k", "oracle_says or launch"]
+    files = [f"tests/test_{name}.py" for name in ("oracle", "loader", "graphs", "ranking")]
+    tests = [*pytest, "--capture=no", *files, "-k", "oracle_says or launch or neighbour or crowded or outlive"]
     if device == "emulated":
         if sys.platform != "linux":
             return {"ok": True, "summary": "not run: ASan is preloaded on Linux only"}

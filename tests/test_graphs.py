@@ -158,6 +158,27 @@ def test_with_no_samples_each_root_sees_everything(device):
     assert amounts(whole(eb.prepare(spec, tables=FRAMES, device=device))) == [[4, 6], [2, 5], [7]]
 
 
+def test_random_cutoffs_are_followed_by_graphs_and_candidates(device):
+    spec = spec_of(**PAYMENTS_ONLY | {"hops": [9]}, tables={"shops": TICKS})
+    spec["samples"] = {"table": "users", "random": 6, "start": 0, "end": 9}
+    spec["inputs"]["slate"] = {"kind": "candidates", "items": {"shops": {}}, "negatives": 9}
+    data = eb.prepare(spec, tables=FRAMES | {"shops": FRAMES["shops"] | {"time": [1, 3, 6]}}, device=device)
+    paid = list(zip(*(FRAMES["payments"][name] for name in ("user", "time", "amount")), strict=True))
+    for epoch in (0, 1):
+        batch = whole(data, epoch=epoch)
+        samples = list(zip(batch.metadata["entity_id"], batch.metadata["cutoff"], strict=True))
+        assert amounts(batch) == [[a for u, t, a in paid if u == user and t < cutoff] for user, cutoff in samples]
+        drawn = list(map(sorted, batch.metadata["candidate_id"]["slate"]))
+        assert drawn == [[shop for shop, t in ((10, 1), (20, 3), (30, 6)) if t < cutoff] for _, cutoff in samples]
+
+
+def test_a_payment_is_scored_with_the_earlier_ones_at_its_shop(device):
+    hops, nodes = [{"reverse": {"payments.shop": 9}}], {"shops": {}, "payments": {"amount": "raw"}}
+    spec = spec_of(root="shops", root_column="shop", nodes=nodes, hops=hops, tables={"payments": {"entity": "user"}})
+    data = eb.prepare(spec | {"samples": {"table": "payments"}}, tables=FRAMES, device=device)
+    assert amounts(whole(data)) == [[], [1], [], [1, 2], [1, 2, 4], [7], []]
+
+
 def test_saving_and_serving_give_the_same_graph(device, tmp_path):
     data = prepare([("ann", 5), ("bob", 9)], "cpu", pick="uniform")
     data.save(tmp_path / "saved")
