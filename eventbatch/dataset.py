@@ -27,11 +27,12 @@ from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.planner import Planner
 from eventbatch.loading.redrawing import RedrawingPlanner
 from eventbatch.loading.rows import Rows
+from eventbatch.loading.saved import pack_contents, unpack_contents
 from eventbatch.loading.shard_planner import ShardPlanner
 from eventbatch.loading.shards import Shards
 from eventbatch.loading.single import only_batch
 from eventbatch.options import fingerprint
-from eventbatch.packing import pack, pack_spec, unpack
+from eventbatch.packing import pack_spec
 from eventbatch.ranking.lists import items_of
 from eventbatch.spec import Spec
 from eventbatch.windows.redrawing import REDRAWING
@@ -263,16 +264,11 @@ class Dataset(HasIds):
             return cls._unpack(saved, backend)
 
     def _pack(self) -> saving.Saved:
-        contents, spec = self._contents, pack_spec(self.spec)
-        stored = pack({"samples": contents.samples, "built": contents.built}, contents.backend)
-        tree = {
-            "config": self.config | {"spec": spec},
-            "fitted": self.fitted._pack(),
-            "left_out": self.left_out,
-            **stored,
-        }
+        config = self.config | {"spec": pack_spec(self.spec)}
+        tree = {"config": config, "fitted": self.fitted._pack(), "left_out": self.left_out}
+        tree |= pack_contents(self._contents)
         fingerprints = {"spec": self.spec.fingerprint, "fitted": self.fitted.fingerprint}
-        return saving.Saved(KIND, tree, tree["config"], fingerprints, {"samples": len(self), "splits": self.splits})
+        return saving.Saved(KIND, tree, config, fingerprints, {"samples": len(self), "splits": self.splits})
 
     @staticmethod
     def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None, *, filtered: bool = True) -> Dataset:
@@ -283,11 +279,10 @@ class Dataset(HasIds):
         fitted = Fitted._unpack(tree["fitted"])
         if fitted.spec.fingerprint == spec.fingerprint:
             fitted = replace(fitted, spec=spec)
-        samples, built = unpack([tree["samples"], tree["built"]], backend)
-        contents = Contents(replace(samples, kept=None), backend, built, {"spec": spec, "fitted": fitted})
+        contents, kept = unpack_contents(tree, backend, {"spec": spec, "fitted": fitted})
         dataset = Dataset(spec, fitted, contents, fitted._state, tree["left_out"], inference=config["inference"])
         records = tuple(map(saving.FilterRecord.model_validate, config["filters"]))
-        return dataset._keeping([samples.kept], records) if records and filtered else dataset
+        return dataset._keeping(kept, records) if records and filtered else dataset
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cache, cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,15 @@ from eventbatch.errors import EventbatchError
 def torch_dtype(dtype: np.dtype) -> torch.dtype:
     kind: torch.dtype = getattr(torch, dtype.name)
     return kind
+
+
+def _to_be_read(values: np.ndarray) -> torch.Tensor:
+    """torch has no read-only tensors. Calling a mapped array writable spares a copy of it on the way to the device."""
+    values = np.require(values, requirements="C")
+    if not values.flags.writeable:
+        interface = values.__array_interface__ | {"data": (values.ctypes.data, False)}
+        values = np.asarray(SimpleNamespace(__array_interface__=interface, owner=values))
+    return torch.from_numpy(values)
 
 
 class Device:
@@ -50,8 +60,7 @@ class Device:
     def send(self, values: np.ndarray) -> torch.Tensor:
         """Upload and wait, so that any stream may read the result."""
         self.refuse_other_processes()
-        host = torch.from_numpy(np.require(values, requirements=["C", "W"]))
-        tensor: torch.Tensor = self.torch.Tensor.to(host, self._device)
+        tensor: torch.Tensor = self.torch.Tensor.to(_to_be_read(values), self._device)
         return tensor
 
     def send_pinned(self, host: torch.Tensor) -> torch.Tensor:
@@ -70,7 +79,7 @@ class Device:
         self.refuse_other_processes()
         try:
             with self.torch.cuda.device(self.index), self.torch.cuda.stream(self._upload_stream):
-                return [self.send_pinned(torch.from_numpy(np.require(a, requirements=["C", "W"]))) for a in arrays]
+                return [self.send_pinned(_to_be_read(a)) for a in arrays]
         except torch.OutOfMemoryError as error:
             raise MemoryError(str(error)) from error
         finally:

@@ -3,6 +3,7 @@
 import pytest
 
 import eventbatch as eb
+from tests import sharding
 from tests.helpers import TICKS, plain, whole
 from tests.shop import BUYS, PEOPLE, batches
 
@@ -38,16 +39,29 @@ GRAPH = {
 }
 CHANGES = {
     "links and computed labels": {},
-    "aggregates": {"inputs": {"own": {"kind": "columns", "entity": {"buys": {"price": {"kind": "zscore", "aggregate": "sum", "window": 2}}}}}},
+    "aggregates": {
+        "inputs": {
+            "own": {
+                "kind": "columns",
+                "entity": {"buys": {"price": {"kind": "zscore", "aggregate": "sum", "window": 2}}},
+            }
+        }
+    },
     "a split by column": {"samples": TICKS | {"split": "split"}, "fit_split": "train"},
     "a split by time": {"samples": TICKS | {"split": {"kind": "time", "starts": {"test": 4}}}, "fit_split": "train"},
-    "the current event": {"samples": {"table": "buys"}, "inputs": {"history": HISTORY, "own": {"kind": "columns", "sample": {"item.colour": "vocabulary"}}}},
+    "the current event": {
+        "samples": {"table": "buys"},
+        "inputs": {"history": HISTORY, "own": {"kind": "columns", "sample": {"item.colour": "vocabulary"}}},
+    },
     "a schedule": {"samples": {"table": "people", "at": [2, 3], "active": {"table": "buys", "window": 1}}},
     "random cut-offs": {"samples": {"table": "people", "random": 2, "start": 1, "end": 4}},
     "candidates": {"inputs": {"slate": SLATE}},
-    "a catalogue": {"inputs": {"all": {"kind": "catalogue", "items": ITEMS}}, "targets": {"next": {"kind": "item", "input": "all", "column": "next"}}},
+    "a catalogue": {
+        "inputs": {"all": {"kind": "catalogue", "items": ITEMS}},
+        "targets": {"next": {"kind": "item", "input": "all", "column": "next"}},
+    },
     "a graph": {"inputs": {"around": GRAPH}},
-}  # fmt: skip
+}
 
 
 @pytest.fixture(params=CHANGES)
@@ -92,9 +106,22 @@ def test_a_filter_keeps_its_samples_in_every_epoch(spec):
 def test_an_exported_spec_fits_to_the_same_state_or_is_refused(spec):
     data = prepare(spec)
     if "slate" in spec["inputs"]:
-        with pytest.raises(eb.EventbatchError, match="negatives.interactions.buys: a spec has no way to hold"):
+        with pytest.raises(eb.EventbatchError, match=r"negatives.interactions.buys: a spec has no way to hold"):
             data.fitted.pinned_spec()
     else:
         again = prepare(data.fitted.pinned_spec().to_dict())
         assert plain(whole(again, next(iter(again.splits), None))) == plain(whole(data, next(iter(data.splits), None)))
         assert again.fitted == data.fitted
+
+
+def test_a_store_in_shards_is_filtered_indexed_and_saved_as_a_whole_one_is(device, tmp_path):
+    given = {"spec": sharding.spec_of(), "tables": {"events": sharding.events()}, "samples": sharding.samples()}
+    sharded, in_one = (
+        eb.prepare(**given, device=where, **options).filter_by.length(min=12).filter_by.random_share(0.5)
+        for where, options in [(device, {"cache": tmp_path / "cache", "memory_limit": "40KB"}), ("cpu", {})]
+    )
+    sharded.save(tmp_path / "data")
+    loaded = eb.Dataset.load(tmp_path / "data", device=device)
+    assert (sharding.shard_count(loaded) > 1, loaded.fingerprint) == (True, sharded.fingerprint)
+    sharding.assert_same(loaded, in_one)
+    assert list(map(plain, loaded)) == list(map(plain, in_one)) != []

@@ -86,7 +86,7 @@ def prepare(
     configuration = {
         "spec": pack_spec(spec),
         "fitted": fitted and saving.content_hash(fitted._pack()),
-        "inference": bool(inference),
+        "inference": bool(inference) and pack_spec(used),
         "filters": [record.model_dump() for record in records],
         "sources": sources,
         "release": __version__,
