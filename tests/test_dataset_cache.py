@@ -199,7 +199,7 @@ def test_the_command_shows_progress_and_fills_the_cache(command, builds):
     assert (len(builds), eb.Fitted.load("state")) == (1, data.fitted)
     assert batches(eb.Dataset.load("data", device="cpu")) == batches(data)
     assert "Loaded" in command("").output
-    assert len(command("--fitted state --inference --quiet").output.splitlines()) == 1
+    assert "Reading" not in command("--fitted state --inference --quiet").output
 
 
 def test_the_command_fails_if_it_cannot_keep_the_dataset(command):

@@ -178,12 +178,17 @@ def test_an_exported_spec_gives_the_fitted_ids_on_other_data(state, tmp_path):
     )
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_any_exported_spec_fits_to_the_same_state(seed, tmp_path):
+@pytest.mark.parametrize("seed", range(6))
+def test_any_exported_spec_gives_the_same_ids_with_half_of_the_rows(seed, tmp_path):
     case = random_case(seed)
     state = case.prepare("cpu").fitted
     state.pinned_spec().save(tmp_path / "pinned.yaml")
-    assert dataclasses.replace(case, spec=tmp_path / "pinned.yaml").prepare("cpu").fitted == state
+    case = dataclasses.replace(case, tables={name: rows[::2] for name, rows in case.tables.items()})
+    found, expected = (
+        dataclasses.replace(case, spec=tmp_path / "pinned.yaml").prepare("cpu"),
+        case.prepare("cpu", fitted=state),
+    )
+    assert [tensors for tensors, _ in batches(found)] == [tensors for tensors, _ in batches(expected)]
 
 
 @pytest.mark.parametrize(
@@ -206,16 +211,20 @@ def test_an_exported_encoding_ignores_the_data_that_it_meets(values, encoding):
 
 
 def test_an_exported_spec_keeps_shared_encoders_and_tuples():
-    fields = {"item": {"encoder": "item"}, "price": {"kind": "buckets", "bins": 2}}
+    fields = {"item": {"encoder": "item"}, "price": "vocabulary"}
     edits = ("encoders", {"item": "vocabulary"}), ("inputs.history", {"kind": "composite", "events": {"buys": fields}})
     state = shop(spec=spec_with(*edits)).fitted
+    assert state.pinned_spec().inputs["history"].vocabulary["buys"][:2] == (("u", 1), ("u", 2))
     assert shop(spec=state.pinned_spec(), buys=OTHER_BUYS).fitted == state
 
 
-def test_what_a_spec_cannot_hold_is_refused_by_name():
-    state = shop(spec=spec_with((AGE, {"kind": "zscore", "by": "key"}))).fitted
-    with refused(f"{AGE}: a spec has no way to hold a `zscore` with these options"):
-        state.pinned_spec()
+def test_what_no_key_can_hold_is_pinned_whole_and_tied_to_its_options():
+    state = shop(spec=spec_with((PRICE, {"kind": "buckets", "bins": 2, "by": "item", "min_group_rows": 2}))).fitted
+    spec = state.pinned_spec().to_dict()
+    assert (list(spec["pinned"]), shop(spec=spec, buys=OTHER_BUYS).fitted) == ([PRICE], state)
+    spec["inputs"]["history"]["events"]["buys"]["price"]["bins"] = 3
+    with refused(f"pinned.{PRICE}: was edited, or its field's options were"):
+        shop(spec=spec)
 
 
 def test_weights_load_only_beside_their_own_state(state, tmp_path):

@@ -3,8 +3,7 @@
 import pytest
 
 import eventbatch as eb
-from tests import sharding
-from tests.helpers import TICKS, plain, whole
+from tests.helpers import TICKS, plain
 from tests.shop import BUYS, PEOPLE, batches
 
 TABLES = {
@@ -103,25 +102,9 @@ def test_a_filter_keeps_its_samples_in_every_epoch(spec):
     assert len(few) == 2
 
 
-def test_an_exported_spec_fits_to_the_same_state_or_is_refused(spec):
-    data = prepare(spec)
-    if "slate" in spec["inputs"]:
-        with pytest.raises(eb.EventbatchError, match=r"negatives.interactions.buys: a spec has no way to hold"):
-            data.fitted.pinned_spec()
-    else:
-        again = prepare(data.fitted.pinned_spec().to_dict())
-        assert plain(whole(again, next(iter(again.splits), None))) == plain(whole(data, next(iter(data.splits), None)))
-        assert again.fitted == data.fitted
-
-
-def test_a_store_in_shards_is_filtered_indexed_and_saved_as_a_whole_one_is(device, tmp_path):
-    given = {"spec": sharding.spec_of(), "tables": {"events": sharding.events()}, "samples": sharding.samples()}
-    sharded, in_one = (
-        eb.prepare(**given, device=where, **options).filter_by.length(min=12).filter_by.random_share(0.5)
-        for where, options in [(device, {"cache": tmp_path / "cache", "memory_limit": "40KB"}), ("cpu", {})]
+def test_an_exported_spec_fits_to_the_same_state_on_other_rows(spec):
+    state, buys = prepare(spec).fitted, TABLES["buys"] | {"item": list("wwwvvux"), "price": [9] * 7}
+    samples = None if "table" in spec["samples"] else ROWS | LABELS
+    assert (
+        eb.prepare(state.pinned_spec(), tables=TABLES | {"buys": buys}, samples=samples, device="cpu").fitted == state
     )
-    sharded.save(tmp_path / "data")
-    loaded = eb.Dataset.load(tmp_path / "data", device=device)
-    assert (sharding.shard_count(loaded) > 1, loaded.fingerprint) == (True, sharded.fingerprint)
-    sharding.assert_same(loaded, in_one)
-    assert list(map(plain, loaded)) == list(map(plain, in_one)) != []

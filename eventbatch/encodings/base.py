@@ -14,7 +14,6 @@ from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import Duration
 from eventbatch.encodings.aggregates import NEED_A_COLUMN, Aggregate, Filler, OfThePast
 from eventbatch.encodings.time_fields import AnyTime
-from eventbatch.errors import EventbatchError
 from eventbatch.options import Options, refusal
 from eventbatch.read import types
 from eventbatch.special_ids import MISSING
@@ -65,11 +64,11 @@ class IdEncoder(Encoder):
 
     def example(self, index: int) -> object:
         """Return a value that gets that id, as a spec would write it."""
-        raise unpinnable("a value for each of this field's ids")
+        raise UnpinnableError
 
 
-def unpinnable(what: str) -> EventbatchError:
-    return EventbatchError(f"a spec has no way to hold {what}. Save the fitted state, and pass it as `fitted=`.")
+class UnpinnableError(Exception):
+    """An encoding's own keys cannot hold what was fitted."""
 
 
 def encoded_ids(ids: Array) -> Encoded:
@@ -135,7 +134,7 @@ class Encoding(Options):
     def pinned(self, encoder: Encoder) -> Self:
         """Return options that give what `encoder` does, with nothing left to fit."""
         if self.learns:
-            raise unpinnable(f"a `{self.kind}` with these options")
+            raise UnpinnableError
         return self
 
     def settings(self) -> dict[str, object]:

@@ -13,7 +13,7 @@ import pydantic
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoded, Encoder, IdEncoder, unpinnable
+from eventbatch.encodings.base import Encoded, Encoder, IdEncoder, UnpinnableError
 from eventbatch.encodings.groups import Groupable, GroupedEncoder
 from eventbatch.encodings.vocabulary import VocabularyEncoder
 from eventbatch.options import Count, refusal
@@ -89,14 +89,6 @@ class BucketEncoder(IdEncoder):
         index -= self.separate_zero
         return (-math.inf, *self.cuts, math.inf)[index : index + 2]
 
-    def example(self, index: int) -> object:
-        if (index := index - self.separate_zero) < 0:
-            return 0
-        high = self.cuts[0] if self.cuts else 2
-        below = -2 * abs(high) - 1 if pa.types.is_floating(self.type) else high - 1
-        value = self.cuts[index - 1] if index else below
-        return super().example(index) if self.separate_zero and value == 0 else value
-
     def state(self) -> object:
         return (self.cuts, "zero apart") if self.separate_zero else self.cuts
 
@@ -152,7 +144,7 @@ class Buckets(Groupable):
         if not isinstance(encoder, BucketEncoder):
             return super().pinned(encoder)
         if math.inf in encoder.cuts:
-            raise unpinnable("a bucket for infinity")
+            raise UnpinnableError
         return self.model_copy(update={"boundaries": encoder.cuts, "bins": None})
 
     def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:

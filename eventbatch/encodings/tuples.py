@@ -9,7 +9,7 @@ import numpy as np
 from eventbatch.backend.columns import Column
 from eventbatch.backend.groups import run_starts
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, unpinnable
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, UnpinnableError
 from eventbatch.special_ids import FIRST_ID, MISSING, ROLES, UNKNOWN
 
 Value = bool | int | float | str | None
@@ -62,13 +62,14 @@ class TupleEncoder(IdEncoder):
         tables: dict[str | None, list[tuple[object, ...]]] = {}
         for kind, *ids in self.tuples.tolist():
             table, members = self.kinds[kind]
-            if table in tables and table != list(tables)[-1]:
-                raise unpinnable("tuples of several tables whose ids are mixed")
-            if UNKNOWN in ids:
-                raise unpinnable("a tuple with an unknown value")
+            # A spec lists tuples table by table, and has no spelling for an unknown value.
+            if (table in tables and table != list(tables)[-1]) or UNKNOWN in ids:
+                raise UnpinnableError
             pairs = zip(members, ids, strict=False)
             row = (None if number == MISSING else encoder.example(number - FIRST_ID) for (_, encoder), number in pairs)
             tables.setdefault(table, []).append(tuple(row))
+        if not tables:
+            raise UnpinnableError
         return {table: tuple(rows) for table, rows in tables.items()}
 
     def state(self) -> object:

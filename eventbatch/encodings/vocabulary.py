@@ -14,7 +14,7 @@ import pydantic
 
 from eventbatch.backend.columns import Codes, Column, is_plain
 from eventbatch.backend.protocol import Backend
-from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, encoded_ids, unpinnable
+from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, UnpinnableError, encoded_ids
 from eventbatch.errors import EventbatchError
 from eventbatch.options import Count, refusal
 from eventbatch.read import types
@@ -102,7 +102,7 @@ class VocabularyEncoder(IdEncoder):
         if isinstance(plain := value.as_py(), int | str) or (isinstance(plain, float) and math.isfinite(plain)):
             return plain
         if (text := types.attempt(lambda value: value.cast(TEXT), value)) is None:
-            raise unpinnable(f"the value {plain!r:.60}")
+            raise UnpinnableError
         return text.as_py()
 
     def state(self) -> object:

@@ -9,8 +9,8 @@ import pydantic
 
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings import AnyEncoding
-from eventbatch.encodings.base import unpinnable
-from eventbatch.errors import at, choices
+from eventbatch.encodings.base import UnpinnableError
+from eventbatch.errors import choices
 from eventbatch.fitting.state import State
 from eventbatch.histories.selection import Site
 from eventbatch.options import Options, refusal
@@ -75,10 +75,8 @@ class Component(Options):
 
     def pinned(self, name: str, fields: Sequence[Field], state: State) -> Self:
         """Return options that hold what `fit` learned. Each encoding does so for its own."""
-        for field in fields:
-            if not field.origins and field.use != "field_ids":
-                with at(field.place):
-                    raise unpinnable(f"the ids of a `{self.kind}`")
+        if any(not field.origins and field.use != "field_ids" for field in fields):
+            raise UnpinnableError
         return self
 
     def _refuse_given(self, keys: Iterable[str], reason: str) -> None:

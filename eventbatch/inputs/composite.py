@@ -8,7 +8,7 @@ import pydantic
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings.base import Encoded, encoded_ids
 from eventbatch.encodings.tuples import TupleEncoder, Tuples, Value
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.state import State
 from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.selection import Site
@@ -105,8 +105,7 @@ class Composite(Stream):
         if self.vocabulary is not None:
             return self
         (field,) = base.used_as("tokens", fields)
-        with at(field.place):
-            vocabulary = cast(TupleEncoder, state.encoders[field.key]).examples()
+        vocabulary = cast(TupleEncoder, state.encoders[field.key]).examples()
         return self.model_copy(update={"vocabulary": vocabulary, "top_k": None})
 
     def _strands(self, name: str, site: Site) -> Strands:

@@ -24,6 +24,7 @@ from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
 from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs
 from eventbatch.relations.readers import naming_files
+from eventbatch.reuse.exporting import add_pinned
 from eventbatch.reuse.pinning import Pinned
 from eventbatch.spec import Spec
 from eventbatch.windows.redrawing import REDRAWING
@@ -62,7 +63,7 @@ def prepare(
     if inference and not isinstance(fitted, Fitted):
         raise EventbatchError("inference=True never fits, so it needs a whole state as `fitted=`. Give one.")
     used, readers = open_inputs(spec, tables, samples) if inference else (spec, open_tables(spec, tables, samples))
-    state = State() if fitted is None else state_for(used, fitted)
+    state = add_pinned(used, State() if fitted is None else state_for(used, fitted))
     backend = open_backend(device)
 
     def build() -> Dataset:

@@ -1,12 +1,24 @@
-"""Write what was fitted into the spec, so that the spec alone gives the same ids."""
+"""Write what was fitted into the spec, so that the spec alone gives the same ids.
 
+Values go under their encodings' own keys. What has no such keys goes under `pinned`, in its stored form.
+"""
+
+import json
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from eventbatch.encodings import Named
-from eventbatch.errors import at
+from eventbatch.encodings.base import OF_THE_USE, Encoder, UnpinnableError
+from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.state import State
-from eventbatch.options import Options, rewritten
+from eventbatch.options import Options, fingerprint, rewritten
+from eventbatch.packing import pack, unpack
+from eventbatch.saving import trees
 from eventbatch.spec import Spec
+
+_SEAL = 16
 
 
 def _replaced(node: Any, pins: dict[int, Options]) -> Any:
@@ -18,19 +30,63 @@ def _replaced(node: Any, pins: dict[int, Options]) -> Any:
     return node.model_copy(update={key: _replaced(child, pins) for key, child in node})
 
 
+def _listed(values: np.ndarray | pa.Array) -> Any:
+    if isinstance(values, np.ndarray):
+        return {"$array": [values.dtype.str, values.shape, values.ravel().tolist()]}
+    plain = values.cast(pa.int64()) if pa.types.is_timestamp(values.type) else values
+    return {"$arrow": trees.encode([values.type, plain.to_pylist()])}
+
+
+_READERS = {
+    "$array": lambda node: np.array(node[2], node[0]).reshape(node[1]),
+    "$arrow": lambda node: pa.array(trees.decode(node[1]), trees.decode(node[0])),
+}
+
+
+def _seal(spec: Spec, key: str, text: str) -> str:
+    """Tie an encoder to the options that it was fitted under, and a tuple to its members' too."""
+    uses = []
+    for fields in spec.fields().values():
+        if own := [field for field in fields if field.key == key]:
+            uses += own + [field for field in fields if field.use == "members" and not own[0].origins]
+    options = [use.encoding.model_dump(mode="json", exclude_defaults=True, exclude={*OF_THE_USE}) for use in uses]
+    return fingerprint([text, options])[:_SEAL]
+
+
 def pinned_spec(spec: Spec, state: State) -> Spec:
     # In a copy, no two places share an object, so an encoding is known by its identity.
-    spec = rewritten(spec, lambda options: options)
+    spec = rewritten(spec.model_copy(update={"pinned": {}}), lambda options: options)
     pins: dict[int, Options] = {}
+    left: dict[str, Encoder] = {}
     for name, resolved in spec.fields().items():
         component = spec.components[name]
-        pins[id(component)] = component.pinned(name, resolved, state)
+        try:
+            pins[id(component)] = component.pinned(name, resolved, state)
+        except UnpinnableError:
+            left |= {f.key: state.encoders[f.key] for f in resolved if not f.origins and f.use != "field_ids"}
         for written, field in zip(component.fields(name), resolved, strict=True):
-            for origin in written.origins:
-                encoding = origin.encoding
-                encoding = spec.encoders[encoding.encoder] if isinstance(encoding, Named) else encoding
-                with at(origin.place):
-                    pins[id(encoding)] = encoding.pinned(state.encoders[field.key])
-    pinned = Spec.load(_replaced(spec, pins).to_dict())
-    assert not any(field.origins and field.encoding.learns for own in pinned.fields().values() for field in own)
-    return pinned
+            for encoding in (origin.encoding for origin in written.origins):
+                own = spec.encoders[encoding.encoder] if isinstance(encoding, Named) else encoding
+                try:
+                    pins[id(own)] = own.pinned(state.encoders[field.key])
+                except UnpinnableError:
+                    left[field.key] = state.encoders[field.key]
+    spec = Spec.load(_replaced(spec, pins).to_dict())
+    # An encoding that a component makes for itself has no place in the spec.
+    left |= {
+        f.key: state.encoders[f.key] for own in spec.fields().values() for f in own if f.origins and f.encoding.learns
+    }
+    texts = {key: json.dumps(trees.encode(pack(encoder), _listed)) for key, encoder in left.items()}
+    return spec.model_copy(update={"pinned": {key: f"{_seal(spec, key, text)} {text}" for key, text in texts.items()}})
+
+
+def add_pinned(spec: Spec, state: State) -> State:
+    """Add to the state the encoders under the spec's `pinned` that it lacks and that some field uses."""
+    used = {field.key for fields in spec.fields().values() for field in fields} if spec.pinned else set()
+    for key in (key for key in spec.pinned if key in used and key not in state.encoders):
+        seal, _, text = spec.pinned[key].partition(" ")
+        with at(f"pinned.{key}"):
+            if seal != _seal(spec, key, text):
+                raise EventbatchError("was edited, or its field's options were. Restore them, or remove this entry.")
+            state.encoders[key] = unpack(trees.decode(json.loads(text), _READERS))
+    return state

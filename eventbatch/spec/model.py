@@ -53,6 +53,8 @@ class Spec(Options):
     id_spaces: dict[str, SharedIds] = pydantic.Field(default_factory=dict)
     inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1)]
     targets: dict[str, AnyTarget] = pydantic.Field(default_factory=dict)
+    pinned: dict[str, str] = pydantic.Field(default_factory=dict, repr=False)
+    """Fitted encoders that no other key can hold, as `Fitted.pinned_spec` wrote them."""
 
     @classmethod
     def load(cls, source: "str | os.PathLike[str] | Mapping[str, Any] | Spec") -> "Spec":
