@@ -71,3 +71,10 @@ def test_a_masked_column_that_another_input_shows_is_warned_of(caplog, only, sho
         "targets.mlm: masks inputs.history.events.events.x, but inputs.exact.events.events.copy shows the same values"
     )
     assert caplog.messages == [warning] * is_exposed
+
+
+def test_a_masked_gap_is_exposed_in_any_unit(caplog):
+    options = {"columns": {"events": {"days": {"time": {"kind": "gap", "unit": 24}}}}}
+    options["spec"] = {"targets": {"mlm": masked(input="history")}}
+    prepare_input(one_entity(x=[1]), {"gap": {"kind": "buckets", "time": "gap"}}, "cpu", **options)
+    assert "but inputs.history.columns.events.days shows the same values" in caplog.text
