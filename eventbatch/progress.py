@@ -1,7 +1,7 @@
 """Long loops say how far they are. Nothing is shown unless a command asks for it."""
 
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,10 +13,11 @@ _bars: "ContextVar[Progress | None]" = ContextVar("bars", default=None)
 
 
 @contextmanager
-def shown_on(bars: "Progress") -> Iterator[None]:
+def shown_on(bars: "Progress | None") -> Iterator[None]:
+    """None hides the loops of one part of a longer task."""
     token = _bars.set(bars)
     try:
-        with bars:
+        with bars or nullcontext():
             yield
     finally:
         _bars.reset(token)

@@ -36,6 +36,23 @@ def _showing_progress(*, quiet: bool) -> Iterator[None]:
         log.setLevel(level)
 
 
+@contextmanager
+def _client_of(scheduler: str | None) -> Iterator[object | None]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(scheduler, set_as_default=False)
+    except ImportError as error:
+        raise EventbatchError("--scheduler needs Dask. Install eventbatch's `dask` extra.") from error
+    except (OSError, ValueError) as error:
+        raise EventbatchError(f"--scheduler: cannot connect to {scheduler} ({error}). Check the address.") from error
+    with client:
+        yield client
+
+
 @app.command()
 def prepare(
     spec: Annotated[Path, typer.Argument(help="A YAML or JSON spec.")],
@@ -51,6 +68,10 @@ def prepare(
     save_fitted: Annotated[Path | None, typer.Option(help="A folder to save the fitted state in.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder to save the dataset in too.")] = None,
     device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    memory_limit: Annotated[
+        str | None, typer.Option(help="Such as 4GB: prepare in shards, within that memory.")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Prepare a spec's dataset into a cache, where `eb.prepare(spec, cache=...)` finds it."""
@@ -66,7 +87,7 @@ def prepare(
     state = eb.Fitted.load(fitted) if fitted else None
     folder = cache or spec.parent / _USUAL_CACHE
     steps = eb.Cache(folder=folder, remote=remote, upload=upload, load=not rebuild, download=not rebuild)
-    with _showing_progress(quiet=quiet), warnings.catch_warnings():
+    with _client_of(scheduler) as client, _showing_progress(quiet=quiet), warnings.catch_warnings():
         # In a program the dataset is the point, and a failure to keep it only a warning. Here keeping it is the point.
         warnings.filterwarnings("error", "The dataset is ready, but", CacheWarning)
         try:
@@ -76,6 +97,8 @@ def prepare(
                 inference=inference,
                 device=device,
                 cache=steps,
+                memory_limit=memory_limit,
+                client=client,
             )
         except CacheWarning as warning:
             raise EventbatchError(str(warning)) from warning

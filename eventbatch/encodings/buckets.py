@@ -20,7 +20,7 @@ from eventbatch.options import Count, refusal
 from eventbatch.ragged import running_totals
 from eventbatch.special_ids import FIRST_ID, MISSING
 
-_DEFAULT_BINS = 32
+DEFAULT_BINS = 32
 
 
 def wide(values: Array, backend: Backend) -> Array:
@@ -147,7 +147,7 @@ class Buckets(Groupable):
             raise UnpinnableError
         return self.model_copy(update={"boundaries": encoder.cuts, "bins": None})
 
-    def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
+    def grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
         return GroupedBucketEncoder(members[0].type, groups, tuple(members))
 
     def fit(self, column: Column, backend: Backend) -> BucketEncoder:
@@ -156,5 +156,5 @@ class Buckets(Groupable):
         numbers = column.as_numbers(backend)
         values = wide(numbers.values, backend)
         values = values[values != 0 if self.separate_zero else numbers.present]
-        cuts = _quantile_cuts(values, self.bins or _DEFAULT_BINS, backend)
+        cuts = _quantile_cuts(values, self.bins or DEFAULT_BINS, backend)
         return BucketEncoder(column.type, tuple(cuts), self.separate_zero)

@@ -56,7 +56,7 @@ class Groupable(Encoding):
         return self
 
     @abstractmethod
-    def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder: ...
+    def grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder: ...
 
     def fit_by(self, column: Column, groups: Column, backend: Backend) -> GroupedEncoder:
         numbers = column.as_numbers(backend)
@@ -66,4 +66,4 @@ class Groupable(Encoding):
         counts = backend.xp.bincount(members, minlength=vocabulary.size + 1)
         edges, numbers = backend.download(edges_of(counts, backend)).tolist(), numbers.select(backend.argsort(members))
         own = [self.fit(numbers.select(slice(start, stop)), backend) for start, stop in pairwise(edges[1:])]
-        return self._grouped(vocabulary, [self.fit(numbers, backend), *own])
+        return self.grouped(vocabulary, [self.fit(numbers, backend), *own])

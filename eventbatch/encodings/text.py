@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -127,7 +127,7 @@ class Text(Encoding):
         return super().settings() | ({"tokenizer": "."} if self._path else {})
 
     def fit(self, column: Column, backend: Backend) -> TextEncoder:
-        definition = self.given() or self._trained(*_as_text(column, backend).value_counts(backend))
+        definition = self.given() or self.trained([_as_text(column, backend).value_counts(backend)])
         return TextEncoder(TEXT, definition, self.empty == "unknown")
 
     def pinned(self, encoder: Encoder) -> Self:
@@ -151,12 +151,13 @@ class Text(Encoding):
                 f"cannot load the tokenizer {self.tokenizer!r:.80} ({error}). Check its name or path."
             ) from error
 
-    def _trained(self, strings: pa.Array, counts: np.ndarray) -> str:
+    def trained(self, counted: Iterable[tuple[pa.Array, np.ndarray]]) -> str:
+        """Return the JSON of a tokenizer for these strings, which come some at a time with their counts."""
         from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
         byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False)
         words = Counter[str]()
-        for string, count in zip(strings.to_pylist(), counts.tolist(), strict=True):
+        for string, count in chain.from_iterable(zip(s.to_pylist(), n.tolist(), strict=True) for s, n in counted):
             for word, _ in byte_level.pre_tokenize_str(string):
                 words[word] += count
         # The trainer takes no counts, so each word is written as often as it occurs. None of them holds a space.

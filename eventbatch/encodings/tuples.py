@@ -89,9 +89,13 @@ class Tuples(Encoding):
     def fit(self, column: Column, backend: Backend) -> Encoder:
         raise AssertionError("a tuple is fitted on its members")
 
-    def most_frequent(self, parts: Sequence[Array], backend: Backend) -> np.ndarray:
+    def counted(self, parts: Sequence[Array], backend: Backend) -> tuple[Array, Array]:
+        """Return a row of each distinct tuple, in their order, and how many rows have it."""
         xp, order = backend.xp, backend.argsort(*parts)
         firsts = xp.flatnonzero(run_starts(*(part[order] for part in parts), backend=backend))
-        counts = xp.concatenate([firsts, xp.full(1, len(order), np.int64)])[1:] - firsts
-        kept = order[firsts[backend.argsort(-counts)[: self.top_k]]]
-        return backend.download(xp.stack([part[kept] for part in parts], axis=1))
+        return order[firsts], xp.concatenate([firsts, xp.full(1, len(order), np.int64)])[1:] - firsts
+
+    def most_frequent(self, parts: Sequence[Array], backend: Backend) -> np.ndarray:
+        rows, counts = self.counted(parts, backend)
+        kept = rows[backend.argsort(-counts)[: self.top_k]]
+        return backend.download(backend.xp.stack([part[kept] for part in parts], axis=1))

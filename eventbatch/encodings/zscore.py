@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Annotated, Literal, Self, cast
 
 import numpy as np
+import pyarrow as pa
 import pydantic
 
 from eventbatch.backend.columns import Column
@@ -81,22 +82,25 @@ class ZScore(Groupable):
         return self.mean is None or self.scale is None
 
     def fit(self, column: Column, backend: Backend) -> ZScoreEncoder:
-        mean, variance = self._moments(column, backend) if self.learns else (Fraction(), Fraction())
-        scale = self.scale or rounded_sqrt(variance) or 1.0
+        return self.of_sums(column.type, *(self.sums(column, backend) if self.learns else (0, Fraction(), Fraction())))
+
+    def of_sums(self, kind: pa.DataType, count: int, total: Fraction, squares: Fraction) -> ZScoreEncoder:
+        mean = total / max(count, 1)
+        scale = self.scale or rounded_sqrt(squares / max(count, 1) - mean**2) or 1.0
         centre = float(mean) if self.mean is None else self.mean
-        return ZScoreEncoder(column.type, centre, scale, self.log, self.clip or math.inf)
+        return ZScoreEncoder(kind, centre, scale, self.log, self.clip or math.inf)
 
     def pinned(self, encoder: Encoder) -> Self:
         if not isinstance(encoder, ZScoreEncoder):
             return super().pinned(encoder)
         return self.model_copy(update={"mean": encoder.mean, "scale": encoder.scale})
 
-    def _moments(self, column: Column, backend: Backend) -> tuple[Fraction, Fraction]:
+    def sums(self, column: Column, backend: Backend) -> tuple[int, Fraction, Fraction]:
+        """Return the number of values, their sum and the sum of their squares."""
         numbers = column.as_numbers(backend)
         values = numbers.values[numbers.present & backend.xp.isfinite(numbers.values)]
         total, squares = exact_sums(_signed_log(backend.widen(values), backend) if self.log else values, backend)
-        count = max(len(values), 1)
-        return total / count, squares / count - (total / count) ** 2
+        return len(values), total, squares
 
-    def _grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
+    def grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
         return GroupedZScoreEncoder(members[0].type, groups, tuple(members))

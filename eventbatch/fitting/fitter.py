@@ -15,6 +15,7 @@ from eventbatch.encodings.groups import Groupable
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting import conversion
 from eventbatch.fitting.state import State
+from eventbatch.pooling import pool
 from eventbatch.progress import tracked
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
@@ -90,9 +91,9 @@ class Fitter:
             named = [(o, groups) for o in origins if (groups := conversion.groups_of(o, self._database)) is not None]
             typed = conversion.for_fitting(named, backend, category=True)
             groups = types.concatenate([c.select(rows) for c, (_, rows) in zip(typed, seen, strict=True)], backend)
-            return encoding.fit_by(values, groups, backend)
+            return pool().fit(group[0].key, encoding, values, groups, backend)
         with at(group[0].place):
-            return encoding.fit(values, backend)
+            return pool().fit(group[0].key, encoding, values, None, backend)
 
     def _seen(self, origin: Origin, column: AnyColumn) -> tuple[Array | slice, Array | slice]:
         """Return which of the column's values fitting sees, and the row of each."""

@@ -13,6 +13,7 @@ from eventbatch.encodings.tuples import TupleEncoder, Tuples, Value
 from eventbatch.encodings.vocabulary import given_values
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.encoding import Encoders
+from eventbatch.pooling import pool
 from eventbatch.special_ids import UNKNOWN
 from eventbatch.store.fields import Field
 
@@ -46,7 +47,9 @@ class TupleKinds:
         )
         if encoding.given is None:
             parts = zip(*(self.parts(table, ids) for table, ids in seen.items()), strict=True)
-            tuples = encoding.most_frequent([backend.xp.concatenate(part) for part in parts], backend)
+            tuples = pool().most_frequent(
+                field.key, encoding, [backend.xp.concatenate(part) for part in parts], backend
+            )
         else:
             with at(field.place):
                 tuples = np.concatenate([self._given(table, rows) for table, rows in encoding.given.items()])

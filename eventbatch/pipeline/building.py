@@ -18,6 +18,7 @@ from eventbatch.histories.lapses import fitted_on
 from eventbatch.histories.selection import Site
 from eventbatch.loading.contents import SAMPLE_INDEX
 from eventbatch.pipeline.views import fit_ages, sights_of
+from eventbatch.pooling import pool
 from eventbatch.progress import tracked
 from eventbatch.ragged import ranges, running_totals
 from eventbatch.randomness import mix64
@@ -45,9 +46,11 @@ def fit_and_build(
     site = Site(spec, Encoders(database, state), fields)
     sights = sights_of(site, fit_rows())
     Fitter(database, fit_rows(), state, sights).fit(every)
+    pool().end_stage()
     fit_ages(by_key(field for field in every if field.lapse), sights, site)
     for name, component in spec.components.items():
         component.fit(name, site, fit_rows())
+    pool().end_stage()
     for name, part in spec.inputs.items():
         if part.stride:
             database, samples = _tiled(database, samples, part.count_tiles(name, site))
@@ -56,6 +59,7 @@ def fit_and_build(
         if selection := part.select(name, site):
             site.selections[name] = selection
     _fit_lapses(fields, site, fit_rows())
+    pool().end_stage(is_last=True)
     lay_out_spaces(every, state)
     built = _build(spec, site)
     return samples, built if may_fit else replace(built, unknown=site.encoders.count_unknown(every))
@@ -98,7 +102,7 @@ def _fit_lapses(fields: Mapping[str, Sequence[Field]], site: Site, fit_rows: Arr
             is_fitted[fit_rows] = True
             columns = [fitted_on(field, site.selections[owners[field.place]], is_fitted, database) for field in group]
             with at(group[0].place):
-                encoders[key] = group[0].encoding.fit(types.concatenate(columns, backend), backend)
+                encoders[key] = pool().fit(key, group[0].encoding, types.concatenate(columns, backend), None, backend)
 
 
 def _build(spec: Spec, site: Site) -> Built:

@@ -7,6 +7,7 @@ from eventbatch.errors import at
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
 from eventbatch.pipeline.views import make_views
+from eventbatch.pooling import pool
 from eventbatch.progress import tracked
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import sorted_distinct
@@ -48,6 +49,7 @@ def join_tables(
     # Sorted keys give entities the same numbers whichever reader coded them.
     having_keys = [samples.keys] if samples else map(by_entity.kept_entities, tables.values())
     entity_keys = sorted_distinct([keys.value_counts(backend)[0] for keys in having_keys])
+    entity_keys = entity_keys if samples else pool().own_entities(entity_keys)
     entities = {name: by_entity.entities_of(table, entity_keys) for name, table in tables.items()}
     joined = {name: by_entity.join(table, entities[name], len(entity_keys)) for name, table in tables.items()}
     if will_fit:

@@ -13,9 +13,11 @@ from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.pipeline.cutoffs import Chooser, Chosen
-from eventbatch.pipeline.windows import ends_of_labels, with_windows
+from eventbatch.pipeline.windows import ends_of_labels, reaches_ahead, with_windows
+from eventbatch.pooling import pool
 from eventbatch.read.clock import Clock
 from eventbatch.read.frames import open_frame
+from eventbatch.read.pieces import Pieces
 from eventbatch.relations.readers import Readers
 from eventbatch.relations.splits import Split, Unsplit, next_starts_of
 from eventbatch.relations.whole import Relations
@@ -55,7 +57,7 @@ def with_sample_frame(spec: Spec, frames: Mapping[str, object], frame: object | 
                 f"samples: a frame was given, but the spec makes them from {table!r}. Give it under `tables`, or to "
                 "score these rows alone pass inference=True."
             )
-        if not isinstance(rows := frames.get(table), str | os.PathLike | None):
+        if not isinstance(rows := frames.get(table), str | os.PathLike | Pieces | None):
             # A stream gives its rows only once.
             with at(f"tables.{table}"):
                 rows = open_frame(rows)
@@ -94,7 +96,7 @@ def read_samples(spec: Spec, relations: Relations, *, will_fit: bool) -> Source 
     if isinstance(options.split, str):
         names, numbers = read_splits(table.columns[options.split], kept, backend)
     if will_fit:
-        _check_fit_split(spec, len(rows), None if numbers is None else names)
+        _check_fit_split(spec, pool().largest("has rows", len(rows) > 0), None if numbers is None else names)
     return Source(rows, keys.select(rows), names, numbers)
 
 
@@ -115,10 +117,11 @@ def add_samples(
         return with_windows(spec, database, Bounds({}, database.horizons)), _index(database, entity_keys), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
     chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
-    splits, next_starts = _split(chooser, chosen, source)
+    splits, next_starts = _split(chooser, chosen, source, has_labels=reaches_ahead(spec))
     if will_fit:
         filled = None if splits is None else [name for name, rows in splits.items() if len(rows)]
-        _check_fit_split(spec, len(chosen.rows), filled)
+        has_samples = pool().largest("has samples", len(chosen.rows) > 0)
+        _check_fit_split(spec, has_samples, None if filled is None else pool().union("filled splits", filled))
 
     is_numbered_by_rows = not spec.samples.is_scheduled and len(chosen.rows) < len(whole)
     columns = whole.columns
@@ -164,7 +167,7 @@ def _index(database: Database, entity_keys: pa.Array) -> SampleIndex:
     return SampleIndex(entity_keys, download(samples.entities), cutoffs, database.clock, keys, None, None, {})
 
 
-def _split(chooser: Chooser, chosen: Chosen, source: Source) -> tuple[Splits, Array]:
+def _split(chooser: Chooser, chosen: Chosen, source: Source, *, has_labels: bool) -> tuple[Splits, Array]:
     """Return each split's samples, and for each sample the cut-off with which a later split starts."""
     options, backend = chooser.options, chooser.backend
     if isinstance(options.split, Split):
@@ -173,13 +176,13 @@ def _split(chooser: Chooser, chosen: Chosen, source: Source) -> tuple[Splits, Ar
         return rows_by_split(options.split.names, assigned.numbers, backend), assigned.next_starts
     numbers = source.split_numbers
     splits = None if numbers is None else rows_by_split(source.split_names, numbers[chosen.rows], backend)
-    if splits is None or chosen.cutoffs is None or options.is_scheduled:
+    if splits is None or chosen.cutoffs is None or options.is_scheduled or not has_labels:
         return splits, backend.xp.full(len(chosen.rows), ALWAYS, np.int64)
     return splits, backend.upload(next_starts_of(splits, backend.download(chosen.cutoffs)))
 
 
-def _check_fit_split(spec: Spec, count: int, splits: list[str] | None) -> None:
-    if not count:
+def _check_fit_split(spec: Spec, has_samples: bool, splits: list[str] | None) -> None:
+    if not has_samples:
         is_plain = spec.samples and not (spec.samples.table or spec.samples.where or spec.samples.active)
         raise EventbatchError(
             "samples: the table has no rows, so there is nothing to fit on. Add some."

@@ -26,6 +26,7 @@ from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs
 from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.exporting import add_pinned
 from eventbatch.reuse.pinning import Pinned
+from eventbatch.scale.preparing import Job
 from eventbatch.spec import Spec
 from eventbatch.windows.redrawing import REDRAWING
 
@@ -44,6 +45,8 @@ def prepare(
     device: str | torch.device = "auto",
     cache: saving.Cache | str | os.PathLike[str] | None = None,
     remote: str | os.PathLike[str] | None = None,
+    memory_limit: int | str | None = None,
+    client: object | None = None,
 ) -> Dataset:
     """Do all the work that does not depend on the epoch, and keep the result on the device.
 
@@ -57,6 +60,8 @@ def prepare(
         device: `"cuda"`, `"cuda:N"`, `"cpu"`, `"emulated"`, or `"auto"`, which logs what it chose.
         cache: A folder to look in first, and to keep the result in; or a `Cache`, which can turn each step off.
         remote: An fsspec URL to look at when the folder has no entry.
+        memory_limit: Such as `"4GB"`. Work on some entities at a time, and keep the store in shards in `cache`.
+        client: A Dask client, whose workers do that work. The limit is then for each task, and 1GB by default.
     """
     given, spec, cache, records = spec, Spec.load(spec), cache_of(cache, remote), records_of(filters)
     tables = {} if tables is None else tables
@@ -71,6 +76,14 @@ def prepare(
             dataset = _run(spec, used, readers, fitted, state.copy(), backend)
         return FILTERS.replay(dataset, records)
 
+    configuration: dict[str, Any] = {
+        "spec": pack_spec(spec),
+        "fitted": cache and fitted and saving.content_hash(fitted._pack()),
+        "inference": bool(inference) and pack_spec(used),
+        "release": __version__,
+    }
+    if job := Job.of(used, readers, memory_limit, cache, client, device):
+        return FILTERS.replay(_run_in_shards(spec, job, fitted, state, backend, configuration), records)
     if cache is None:
         return build()
     sources = hash_sources(used, readers, state)
@@ -84,14 +97,7 @@ def prepare(
         # Filters run again, since a user's function may have changed under its name.
         return FILTERS.replay(Dataset._unpack(saved, backend, spec, filtered=False), records)
 
-    configuration = {
-        "spec": pack_spec(spec),
-        "fitted": fitted and saving.content_hash(fitted._pack()),
-        "inference": bool(inference) and pack_spec(used),
-        "filters": [record.model_dump() for record in records],
-        "sources": sources,
-        "release": __version__,
-    }
+    configuration |= {"filters": [record.model_dump() for record in records], "sources": sources}
     name = readable_name(given, spec)
     return cache.get(
         saving.Recipe(name=name, kind=KIND, configuration=configuration, build=build, pack=pack, unpack=unpack)
@@ -117,3 +123,16 @@ def _run(
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
     log_rates(used, contents)
     return Dataset(spec, fitted, contents, state, joined.left_out, inference=used is not spec)
+
+
+def _run_in_shards(
+    spec: Spec, job: Job, fitted: Fitted | Pinned | None, state: State, backend: Backend, configuration: object
+) -> Dataset:
+    with backend.workspace():
+        check_types(job.spec, job.readers, state, backend)
+    will_fit, clock = not isinstance(fitted, Fitted), fitted.clock if fitted else None
+    store = job.prepare(state, clock, configuration, may_fit=will_fit)
+    warn_of_unknown(store.unknown, set())
+    fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, store.clock, store.state)
+    contents = store.contents(backend, {"spec": spec, "fitted": fitted})
+    return Dataset(spec, fitted, contents, store.state, store.left_out, inference=job.spec is not spec)

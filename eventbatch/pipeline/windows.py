@@ -7,6 +7,7 @@ import numpy as np
 from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import at
+from eventbatch.pooling import pool
 from eventbatch.read.moments import column_on_clock, moment_on_clock
 from eventbatch.read.options import Rows
 from eventbatch.relations.whole import Relations
@@ -22,6 +23,11 @@ def _origins(spec: Spec) -> list[Origin]:
 
 def _label_tables(spec: Spec) -> list[str]:
     return list(dict.fromkeys(o.aggregate.table for o in _origins(spec) if o.aggregate and o.aggregate.is_future))
+
+
+def reaches_ahead(spec: Spec) -> bool:
+    """Say whether any label may be settled after its cut-off, and so depends on where later splits start."""
+    return bool(_label_tables(spec)) or any(origin.known_at is not None for origin in _origins(spec))
 
 
 def read_by_windows(spec: Spec) -> Iterator[tuple[str, str | None, str]]:
@@ -42,7 +48,7 @@ def last_observed(spec: Spec, name: str, relations: Relations) -> int:
             return moment_on_clock(options.observed_until, options, relations.clock, relations.backend)
     assert table.times is not None
     times = table.times[table.has_time]
-    return int(times.max()) if len(times) else NEVER
+    return pool().largest(f"{name} ends", int(times.max()) if len(times) else NEVER)
 
 
 def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict[str, Array]:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError
+from eventbatch.pooling import pool
 from eventbatch.read.times import Times
 
 Clock = Literal["us", "ns", "ticks"]
@@ -17,12 +18,18 @@ def _needs_nanoseconds(times: Times) -> bool:
 
 
 def choose_clock(columns: Iterable[Times], *, counts_ticks: bool) -> Clock:
-    return "ticks" if counts_ticks else "ns" if any(map(_needs_nanoseconds, columns)) else "us"
+    return (
+        "ticks" if counts_ticks else "ns" if pool().largest("needs ns", any(map(_needs_nanoseconds, columns))) else "us"
+    )
 
 
 def check_zones(columns: Mapping[str, Times]) -> None:
     """Refuse to guess that times with no zone are UTC, where others say their zone. Keys are places in the spec."""
-    places = {times.zone: place for place, times in columns.items()}
+    places = {
+        zone: place
+        for place, times in columns.items()
+        for zone in pool().union(place, [times.zone] if times.zone else [])
+    }
     if "none" in places and "written" in places:
         raise EventbatchError(
             f"{places['none']}: these times have no zone, but those of {places['written']} do. "

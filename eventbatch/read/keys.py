@@ -49,13 +49,13 @@ def _whole_floats(values: pa.Array) -> pa.Array:
     return pa.array(np.where(missing, 0, floats).astype(np.int64), mask=missing)
 
 
-def _as(values: pa.Array, kind: pa.DataType) -> pa.Array:
+def as_kind(values: pa.Array, kind: pa.DataType) -> pa.Array:
     return values if values.type == kind else (values if values.type == BYTES else values.cast(TEXT)).cast(kind)
 
 
 def sorted_distinct(keys: Sequence[pa.Array]) -> pa.Array:
     kind = types.common_type([values.type for values in keys])
-    return pa.concat_arrays([_as(values, kind) for values in keys]).unique().drop_null().sort()
+    return pa.concat_arrays([as_kind(values, kind) for values in keys]).unique().drop_null().sort()
 
 
 def positions_in(entities: pa.Array, keys: pa.Array) -> np.ndarray:
@@ -65,7 +65,7 @@ def positions_in(entities: pa.Array, keys: pa.Array) -> np.ndarray:
     [1, -1, -1]
     """
     kind = types.common_type([entities.type, keys.type])
-    positions: np.ndarray = pc.index_in(_as(keys, kind), _as(entities, kind)).fill_null(-1).to_numpy()
+    positions: np.ndarray = pc.index_in(as_kind(keys, kind), as_kind(entities, kind)).fill_null(-1).to_numpy()
     return positions
 
 
@@ -73,7 +73,7 @@ def hash_keys(keys: pa.Array) -> np.ndarray:
     """Hash each key's spelling to 64 bits, so that 7 and `7` agree. Each byte is mixed with its position."""
     hashes = np.empty(len(keys), np.uint64)
     for first in range(0, len(keys), _HASHED_AT_ONCE):
-        spelled = _as(keys.slice(first, _HASHED_AT_ONCE), BYTES)
+        spelled = as_kind(keys.slice(first, _HASHED_AT_ONCE), BYTES)
         _, offset_buffer, data = spelled.buffers()
         offsets = np.frombuffer(offset_buffer, np.int64, len(spelled) + 1, 8 * spelled.offset)
         letters = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]

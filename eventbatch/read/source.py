@@ -1,5 +1,6 @@
 """A table's rows, from any number of files or from one frame."""
 
+import copy
 import logging
 import os
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from eventbatch.read.look_alikes import look_alikes, respelled_names
 from eventbatch.read.names import NamedPart
 from eventbatch.read.options import FileOptions, Rows
 from eventbatch.read.parts import HEAD_ROWS
+from eventbatch.read.pieces import Pieces
 from eventbatch.read.refusals import RefusedValue, reading
 
 _log = logging.getLogger("eventbatch")
@@ -42,7 +44,8 @@ class Source:
         self._wanted: dict[str, str] = {}
         self._checked: dict[str, None] = {}
         self._parts: list[NamedPart] = []
-        self._has_any_column = frame is NO_ROWS
+        self._has_any_column = frame is NO_ROWS or isinstance(frame, Pieces)
+        self._pieces = frame if isinstance(frame, Pieces) else None
         rows = options.path if frame is None else frame
         if rows is None:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
@@ -55,7 +58,8 @@ class Source:
                     self._parts.append(NamedPart(file.label, part, file.partitions))
         else:
             with at(place):
-                self._parts.append(NamedPart("the frame", open_frame(rows), {}))
+                frames = self._pieces.tables if self._pieces else [rows]
+                self._parts += [NamedPart("the frame", open_frame(each), {}) for each in frames]
         for key, names in {"types": options.types, "null_spellings": options.null_spellings}.items():
             for name in names if isinstance(names, dict) else ():
                 self.check(name, f"{place}.{key}.{name}")
@@ -79,6 +83,17 @@ class Source:
     def named(self) -> list[str]:
         """The columns that the spec names."""
         return list(self._checked)
+
+    @property
+    def wanted(self) -> list[str]:
+        return list(self._wanted)
+
+    def split(self) -> Iterator["Source"]:
+        """Yield a source for each file, or the one frame, that reads the same columns."""
+        for number, part in enumerate(self._parts):
+            alone = copy.copy(self)
+            alone._parts, alone.files = [part], self.files[number : number + 1]
+            yield alone
 
     def named_columns(self) -> Iterator[pa.Table]:
         """Yield every column that the spec names, as the source has it."""
@@ -156,21 +171,23 @@ class Source:
         for name, place in self._wanted.items():
             with self.at(name, place):
                 columns[name] = combine([piece for part in parts for piece in part.pop(name)], backend)
+            if self._pieces:
+                columns[name] = self._pieces.without_examples(columns[name], backend)
             is_split = name == getattr(self._options, "split", None)
             if pair := (respelled_names if is_split else look_alikes)(columns[name]):
                 _log.warning("%s: column %r holds both %a and %a, which stay apart. Respell one.", place, name, *pair)
         return columns
 
-    def batches(self, max_bytes: int) -> Iterator[pa.Table]:
-        """Stream the wanted columns in order, about `max_bytes` at a time, with the types that each file gives them.
+    def batches(self, max_bytes: int, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Stream `names` or the wanted columns, about `max_bytes` at a time, with the types that each file gives them.
 
         `arrow.is_untyped(field)` says which are untyped text. Values are as the file has them: give a table back to a
         `Source` with the same options, and it applies `types`, `null_spellings` and `decimal_mark`.
         """
         for part in self._parts:
             with at(self.place), reading(part.label):
-                for table in part.tables(list(self._wanted), max_bytes):
-                    for field in table.schema:
+                for table in part.tables(names or self.wanted, max_bytes):
+                    for field in (field for field in table.schema if field.name in self._wanted):
                         with at(f"column {field.name!r}"):
                             check_usable(field.type)
                     rows = max(len(table) * max_bytes // max(table.nbytes, 1), 1)
@@ -186,7 +203,7 @@ class Source:
             with self.at(name, self.place), reading("the table"):
                 values, untyped = combine_on_host([(table[name], is_untyped(table.field(name))) for table in tables])
                 columns[name] = Declared.of(name, self._options).on_host(values, untyped=untyped)
-        return columns
+        return {name: values[self._pieces.examples :] for name, values in columns.items()} if self._pieces else columns
 
     def _read_part(self, part: NamedPart, backend: Backend) -> dict[str, Sequence[Column | Lists]]:
         with at(self.place), reading(part.label):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from eventbatch.backend.columns import AnyColumn, Codes
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError, at
+from eventbatch.pooling import pool
 from eventbatch.read.keys import positions_in
 from eventbatch.relations.links import as_versions
 from eventbatch.relations.matching import Groups
@@ -84,7 +85,8 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
 
 def check_keys_match(tables: Mapping[str, WholeTable], entities: Mapping[str, Array], entity_keys: pa.Array) -> None:
     """When fitting, keys that match nothing mean a wrong column or spelling far more often than new customers."""
-    unmatched = [table for name, table in tables.items() if not bool((entities[name] >= 0).any())]
+    matches = {name: pool().largest(f"{name} matches", bool((entities[name] >= 0).any())) for name in tables}
+    unmatched = [table for name, table in tables.items() if not matches[name]]
     for table in unmatched:
         keys = table.entity[0].dictionary.drop_null()
         message = (

@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pydantic
 
-from eventbatch.backend.picks import ALWAYS
+from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.options import Count, Options, by_kind, refusal
+from eventbatch.pooling import pool
 from eventbatch.randomness import mix64
 from eventbatch.read.keys import hash_keys
 from eventbatch.read.moments import Moment
@@ -140,7 +141,12 @@ def next_starts_of(splits: Mapping[str, np.ndarray], cutoffs: np.ndarray) -> np.
     >>> next_starts_of({"a": np.array([0, 1]), "b": np.array([2])}, np.array([3, 5, 8]))[:2].tolist()
     [8, 8]
     """
-    spans = {name: (int(cutoffs[rows].min()), int(cutoffs[rows].max())) for name, rows in splits.items() if len(rows)}
+    spans = {}
+    for name, rows in splits.items():
+        first = -pool().largest(f"split {name} starts", -int(cutoffs[rows].min(initial=ALWAYS)))
+        last = pool().largest(f"split {name} ends", int(cutoffs[rows].max(initial=NEVER)))
+        if first <= last:
+            spans[name] = first, last
     firsts = np.sort([first for first, _ in spans.values()] + [ALWAYS])
     next_starts = np.full(len(cutoffs), ALWAYS, np.int64)
     for name, (first, last) in spans.items():

@@ -62,7 +62,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _scratch_beside(folder: Path) -> Iterator[Path]:
+def scratch_beside(folder: Path) -> Iterator[Path]:
     """Yield a free path on the same file system, and remove whatever is there afterwards."""
     draft = folder.with_name(_DRAFT.format(uuid.uuid4().hex))
     remove_stale_drafts(folder.parent)
@@ -122,7 +122,7 @@ def drafted(folder: Path, *, named_by_us: bool = False) -> Iterator[Path]:
         if target == Path.cwd():
             raise EventbatchError(f"{folder} is the working folder, and saving replaces a folder. Name one inside it.")
         _refuse_foreign(folder, named_by_us=named_by_us)
-        with _scratch_beside(target) as new:
+        with scratch_beside(target) as new:
             new.mkdir()
             yield new
             for path in (*new.iterdir(), new):
@@ -137,7 +137,7 @@ def remove_entry(folder: Path) -> None:
     """Remove a cache's entry. Processes that have loaded it keep their arrays."""
     try:
         _refuse_foreign(folder, named_by_us=True)
-        with _scratch_beside(folder) as aside:
+        with scratch_beside(folder) as aside:
             folder.rename(aside)
     except OSError as error:
         raise EventbatchError(f"cannot remove {folder} ({error.strerror}). Check its permissions.") from error

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,15 @@ class RemoteEntry:
                 self._system.get_file(f"{self._path}/{name}", str(folder / name))
             except FileNotFoundError:
                 raise DamageError.of(f"{self.shown}/{name}", "is missing") from None
+
+    def read_range(self, name: str, start: int, stop: int) -> bytes:
+        """Read a part of a file. `start` and `stop` count back from its end."""
+        with self._plain_errors("download"):
+            return bytes(self._system.cat_file(f"{self._path}/{name}", start, stop or None))
+
+    def remove(self) -> None:
+        with self._plain_errors("remove"), suppress(FileNotFoundError):
+            self._system.rm(self._path, recursive=True)
 
     def upload(self, folder: Path) -> None:
         """Object stores cannot rename a folder. The manifest goes last, so that half an entry never loads."""

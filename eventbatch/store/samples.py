@@ -8,11 +8,12 @@ import pyarrow as pa
 from eventbatch.backend.columns import AnyColumn, Column
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.pooling import pool
 from eventbatch.randomness import mix64
 from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import Clock
-from eventbatch.read.keys import hash_keys, positions_in, sorted_distinct
+from eventbatch.read.keys import hash_keys, positions_in
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,10 @@ class SampleIndex:
 
     @property
     def table_length(self) -> int:
-        if self.numbers is not None:
-            return int(self.numbers.max(initial=-1)) + 1
         if self.table_size is not None:
             return self.table_size
+        if self.numbers is not None:
+            return int(self.numbers.max(initial=-1)) + 1
         return len(self) if self.table_rows is None else int(self.table_rows.max(initial=-1)) + 1
 
     def __len__(self) -> int:
@@ -87,8 +88,9 @@ class SampleIndex:
 def refuse_gaps(present: Array, place: str, backend: Backend) -> None:
     gaps = backend.xp.flatnonzero(~present)
     if len(gaps):
+        row = pool().sample_row(int(gaps[0]))
         raise EventbatchError(
-            f"{place}: is empty for {len(gaps):,} sample(s), first in row {int(gaps[0])} (counting from 0). "
+            f"{place}: is empty for {len(gaps):,} sample(s), first in row {row} (counting from 0). "
             "Fill or remove those rows."
         )
 
@@ -99,7 +101,7 @@ def read_splits(column: AnyColumn, kept: Array, backend: Backend) -> tuple[list[
         if not isinstance(column, Column):
             raise EventbatchError("needs one name for each sample. Name a plain column.")
         coded = types.convert(column, TEXT, backend).as_codes(backend)
-    names = sorted_distinct([coded.select(kept).value_counts(backend)[0]])
+    names = pa.array(pool().union("splits", coded.select(kept).value_counts(backend)[0].to_pylist()), TEXT)
     numbers = coded.look_up(positions_in(names, coded.dictionary), backend)
     refuse_gaps((numbers >= 0) | ~kept, "samples.split", backend)
     return names.to_pylist(), numbers

@@ -1,0 +1,98 @@
+"""Prepare `bank` under a memory limit and run an epoch, at two scales. Needs Linux, and 4 GB of disk at scale 10.
+
+    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB]
+
+Each scale runs in a new process, whose imports are not timed. DIR keeps the workloads between runs.
+"""
+
+import argparse
+import multiprocessing
+import re
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benches.workload import write_workload
+
+EVENTS_AT_SCALE_1 = 5_000_000
+
+
+def resident(kind: str) -> int:
+    return 1024 * int(re.search(rf"{kind}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+class PeakMemory(threading.Thread):
+    """Linux keeps a peak only of all resident memory, so that apart from mapped files is sampled."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.anonymous, self.seconds = 0, 0.0
+
+    def run(self) -> None:
+        while True:
+            self.anonymous, self.seconds = max(self.anonymous, resident("RssAnon")), time.thread_time()
+            time.sleep(0.005)
+
+    def cpu_time(self) -> float:
+        return time.process_time() - self.seconds
+
+
+def size_of(cache: Path, *kinds: str) -> int:
+    return sum(path.stat().st_size for kind in kinds for path in cache.glob(f"{kind}-*/*"))
+
+
+def measure(folder: Path, limit: str) -> dict[str, float]:
+    from eventbatch import prepare
+
+    (peak := PeakMemory()).start()
+    with tempfile.TemporaryDirectory(dir=folder) as cache:
+        idle, began = resident("RssAnon"), peak.cpu_time()
+        data = prepare(folder / "bank.yaml", device="cpu", cache=cache, memory_limit=limit)
+        prepared, seen = peak.cpu_time(), 0
+        for batch in data.loader(batch_size=256, shuffle=True):
+            seen += len(batch.inputs["history"]["lengths"])
+        assert seen == len(data)
+        return {
+            "prepare": prepared - began,
+            "epoch": peak.cpu_time() - prepared,
+            "idle": idle,
+            "peak": peak.anonymous,
+            "peak with files": resident("VmHWM"),
+            "shards": len(list(Path(cache).glob("shard-*"))),
+            "store": size_of(Path(cache), "shard", "shards", "state"),
+            "spill": size_of(Path(cache), "run", "spill"),
+        }
+
+
+def in_new_process(function, *arguments, **options):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments, **options).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--scales", type=float, nargs="+", default=[1, 10])
+    parser.add_argument("--memory-limit", default="1GB")
+    args, first = parser.parse_args(), None
+    for scale in args.scales:
+        folder, events = args.folder / f"scale-{scale:g}", scale * EVENTS_AT_SCALE_1
+        if not (folder / "bank.yaml").exists():
+            in_new_process(write_workload, folder, scale=scale)
+        found = in_new_process(measure, folder, args.memory_limit)
+        total = found["prepare"] + found["epoch"]
+        first = first or total
+        print(
+            f"scale {scale:g}: {found['shards']} shards\n"
+            f"  CPU time: prepare {found['prepare']:.1f} s, epoch {found['epoch']:.1f} s, "
+            f"{total / first:.1f}x that of scale {args.scales[0]:g}\n"
+            f"  peak memory: {found['peak'] / 1e9:.2f} GB, of which imports {found['idle'] / 1e9:.2f}; "
+            f"{found['peak with files'] / 1e9:.2f} GB with mapped files\n"
+            f"  bytes an event: store {found['store'] / events:.1f}, parsed sources {found['spill'] / events:.1f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,76 @@
+"""Estimate the memory that preparing some rows takes."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eventbatch import durations
+from eventbatch.devices import open_backend
+from eventbatch.encodings import Text
+from eventbatch.errors import at
+from eventbatch.read.clock import Clock
+from eventbatch.read.moments import moment_on_clock
+from eventbatch.scale.key_hashes import HASHES
+from eventbatch.scale.runs import LEAST_HASHES
+from eventbatch.spec import Spec
+from eventbatch.store.database import SAMPLES
+from eventbatch.store.fields import Origin
+
+Run = Mapping[str, Any]
+
+# In bytes, at the peak of a build.
+_A_ROW, _A_FIELD, _A_SAMPLE, _A_KEPT_EVENT = 64, 20, 200, 48
+_A_STORED_BYTE, _A_SPELLED_BYTE = 2, 16
+_USUAL_HISTORY = 512
+
+
+def _origins(spec: Spec, table: str | None) -> list[Origin]:
+    every = [origin for own in spec.fields().values() for field in own for origin in field.origins]
+    return [origin for origin in every if table in (origin.table, (origin.aggregate or origin).table)]
+
+
+def _a_sample(spec: Spec) -> int:
+    """Ages and gaps are fitted on every kept event of every sample."""
+    cost, fields = _A_SAMPLE * len(spec.components) + _A_FIELD * len(_origins(spec, SAMPLES)), spec.fields()
+    for name, part in spec.inputs.items():
+        if any(field.lapse and field.encoding.learns for field in fields[name]):
+            cost += _A_KEPT_EVENT * (spec.inputs[part.leader or name].max_events or _USUAL_HISTORY)
+    return cost
+
+
+def _entities(runs: Sequence[Run]) -> float:
+    least = np.unique(np.concatenate([run["least"] for run in runs]))[:LEAST_HASHES]
+    return len(least) if len(least) < LEAST_HASHES else LEAST_HASHES * HASHES / float(least[-1])
+
+
+def _cutoffs_of_an_entity(spec: Spec) -> int:
+    if (options := spec.samples) is None or options.start is None or options.end is None:
+        return len(options.at) if options else 1
+    clock: Clock = "ticks" if spec.counts_ticks else "us"
+    moment = partial(moment_on_clock, zoned_as=options, clock=clock, backend=open_backend("cpu"))
+    with at("samples"):
+        return max(moment(options.end) - moment(options.start), 0) // durations.on_clock(options.every or 1, clock) + 1
+
+
+def _samples_a_row(runs: Sequence[Run], spec: Spec, table: str | None) -> float:
+    if spec.samples and spec.samples.table != table:
+        return 0
+    if spec.samples and not spec.samples.is_scheduled:
+        return 1
+    return float(_cutoffs_of_an_entity(spec) * _entities(runs) / sum(run["rows"] for run in runs))
+
+
+def costs_of(runs: Sequence[Run], spec: Spec, table: str | None) -> list[float]:
+    if not runs:
+        return []
+    origins = _origins(spec, table)
+    a_row = _A_ROW + _A_FIELD * len(origins) + _a_sample(spec) * _samples_a_row(runs, spec, table)
+
+    def cost(run: Run) -> float:
+        spelled = sum(run["text"].get(origin.column, 0) for origin in origins if isinstance(origin.encoding, Text))
+        spelled += sum(run["lists"].get(origin.column, 0) // 4 for origin in origins)
+        return float(run["rows"] * a_row + run["bytes"] * _A_STORED_BYTE + spelled * _A_SPELLED_BYTE)
+
+    return list(map(cost, runs))

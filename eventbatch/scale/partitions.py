@@ -1,0 +1,117 @@
+"""Cut the hashes of entities into partitions that fit the limit, and read one back."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from eventbatch.read.pieces import Pieces
+from eventbatch.scale.key_hashes import HASHES
+from eventbatch.scale.runs import Block, Span
+from eventbatch.scale.shelf import Shelf
+
+_READ_AT_ONCE = 32
+"""In blocks."""
+
+
+@dataclass(frozen=True)
+class Spilled:
+    """A table's runs, in the order of its rows."""
+
+    runs: list[dict[str, Any]]
+    examples: list[pa.Table]
+    costs: list[float]
+    """The memory that preparing each run's rows takes."""
+    is_whole: bool
+
+    def share(self, low: int, high: int) -> "TableShare":
+        low, high, spans, first_row = *((0, HASHES) if self.is_whole else (low, high)), [], 0
+        for run in self.runs:
+            first, last = int(run["highs"].searchsorted(low)), int(run["lows"].searchsorted(high))
+            edges = run["edges"][[*range(first, last, _READ_AT_ONCE), last]].tolist()
+            spans += [Span(run["name"], start, stop, first_row) for start, stop in pairwise(edges)]
+            first_row += run["rows"]
+        return TableShare(spans, self.examples, low, high, self.is_whole)
+
+
+@dataclass(frozen=True)
+class TableShare:
+    """A partition's rows of one table."""
+
+    spans: list[Span]
+    examples: list[pa.Table]
+    low: int
+    high: int
+    is_whole: bool
+
+    def blocks(self, shelf: Shelf) -> Iterator[Block]:
+        for span in self.spans:
+            for block in span.read(shelf):
+                first, last = block.hashes.searchsorted([self.low, self.high]).tolist()
+                if last - first == len(block.hashes):
+                    yield block
+                elif first < last:
+                    # A slice would hold on to the whole block.
+                    yield block.select(np.arange(first, last))
+
+    def pieces(self, blocks: Sequence[Block], *, in_order: bool = False) -> tuple[Pieces, np.ndarray]:
+        """Also return each row's number in its source. An entity's rows are always in order, and `in_order` all are."""
+        tables, numbers = [], [np.zeros(0, np.int64)]
+        for _, group in groupby(blocks, lambda block: block.table.schema.serialize()):
+            same = list(group)
+            table, rows = pa.concat_tables(block.table for block in same), np.concatenate([b.rows for b in same])
+            if in_order:
+                order = np.argsort(rows)
+                table, rows = _spelled_out(table).take(order), rows[order]
+            tables.append(table)
+            numbers.append(rows)
+        return Pieces((*self.examples, *tables), sum(map(len, self.examples))), np.concatenate(numbers)
+
+
+def _spelled_out(table: pa.Table) -> pa.Table:
+    """Arrow cannot take rows across dictionaries that hold nulls."""
+    schema = pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in table.schema])
+    return table.cast(schema)
+
+
+@dataclass(frozen=True)
+class Partition:
+    """The entities whose hashes are from `low` up to `high`."""
+
+    low: int
+    high: int
+    cost: int
+    tables: dict[str | None, TableShare]
+
+    @property
+    def identity(self) -> object:
+        return self.low, self.high
+
+    def read(self, shelf: Shelf, sampled: str | None) -> dict[str | None, tuple[Pieces, np.ndarray]]:
+        """`sampled` is the table whose rows the samples are, which keep its order."""
+        return {
+            name: share.pieces(list(share.blocks(shelf)), in_order=name == sampled)
+            for name, share in self.tables.items()
+        }
+
+
+def cut_partitions(tables: Mapping[str | None, Spilled], budget: float) -> list[Partition]:
+    """Make them equal in cost. An entity that costs much of the budget by itself has one of its own."""
+    runs = [pair for t in tables.values() if not t.is_whole for pair in zip(t.runs, t.costs, strict=True)]
+    sampled = np.concatenate([np.zeros(1, np.int64), *(run["sampled"] for run, _ in runs)])
+    weights = np.concatenate([[0], *(np.full(len(run["sampled"]), cost / len(run["sampled"])) for run, cost in runs)])
+    hashes, places = np.unique(sampled, return_inverse=True)
+    costs = np.bincount(places, weights)
+    is_giant = (costs > budget / 3) & (costs.sum() > budget)
+    totals = np.cumsum(np.where(is_giant, 0, costs))
+    count = int(np.ceil(totals[-1] / budget))
+    even = hashes[totals.searchsorted(totals[-1] * np.arange(1, count) / max(count, 1))] + 1
+    edges = np.unique([0, HASHES, *even.tolist(), *hashes[is_giant].tolist(), *(hashes[is_giant] + 1).tolist()])
+    sums = np.diff(np.append(0, np.cumsum(costs))[hashes.searchsorted(edges)])
+    return [
+        Partition(low, high, int(cost), {name: table.share(low, high) for name, table in tables.items()})
+        for (low, high), cost in zip(pairwise(edges.tolist()), sums.tolist(), strict=True)
+    ]

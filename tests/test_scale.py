@@ -1,0 +1,228 @@
+"""A dataset that is prepared in shards has the fitted state and the samples of one that is prepared in memory."""
+
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+
+import eventbatch as eb
+from eventbatch.saving.cache import CacheWarning
+from eventbatch.scale import spilling, tasks
+from tests.helpers import TICKS, refused
+from tests.random_cases import random_case
+from tests.sharding import assert_same, compared, each_sample, events, samples, shard_count, spec_of
+
+GIVEN = {"tables": {"events": events()}, "samples": samples()}
+
+
+def columns_of(fields, **more):
+    return {
+        "tables": {"events": TICKS},
+        "samples": TICKS,
+        "inputs": {"own": {"kind": "columns", "events": {"events": fields}, "extras": ["source_rows"]}},
+    } | more
+
+
+def write_csv(folder, name, table):
+    pyarrow.csv.write_csv(table, path := folder / f"{name}.csv")
+    return path
+
+
+def test_shards_hold_the_same_samples(device, tmp_path):
+    fields = {
+        "word": {"kind": "vocabulary", "max_size": 3},
+        "amount": {"kind": "buckets", "bins": 40, "separate_zero": True},
+        "score": {"kind": "zscore", "column": "amount", "by": "word", "min_group_rows": 30},
+        "age": {"kind": "buckets", "time": "age"},
+    }
+    spec = spec_of()
+    spec["inputs"]["own"] = columns_of(fields)["inputs"]["own"] | {"max_events": 5}
+    spec["inputs"]["pairs"] = {"kind": "composite", "events": spec["inputs"]["history"]["events"], "top_k": 9}
+    compared(spec, tmp_path, device, limit="100KB", **GIVEN)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_random_specs_give_the_same_samples(seed, tmp_path, monkeypatch):
+    case, form = random_case(seed).with_one_input(seed), ("arrow", "parquet", "csv")[seed % 3]
+    folders = tmp_path / "whole", tmp_path / "sharded"
+    for folder in folders:
+        folder.mkdir()
+    whole = case.prepare("cpu", form=form, folder=folders[0])
+    monkeypatch.setattr(eb, "prepare", partial(eb.prepare, memory_limit="40KB", cache=tmp_path / "cache"))
+    assert_same(case.prepare("cpu", form=form, folder=folders[1]), whole)
+
+
+def test_every_encoding_is_fitted_exactly(tmp_path):
+    rng = np.random.default_rng(5)
+    odd = rng.choice([0.0, -0.0, np.inf, -np.inf, np.nan, 5e-324, 2.5, 2.5, 2.5, 2.5, -7.0], 400)
+    large = rng.integers(2**63, 2**63 + 50, 400, dtype=np.uint64)
+    fields = {
+        "odd": {"kind": "buckets", "bins": 20},
+        "odd_ids": {"kind": "vocabulary", "column": "odd", "min_count": 15},
+        "median": {"kind": "threshold", "column": "odd"},
+        "large": {"kind": "buckets", "bins": 7},
+        "large_score": {"kind": "zscore", "column": "large"},
+        "by_word": {"kind": "buckets", "column": "amount", "by": "word", "bins": 4},
+        "by_side": {"kind": "buckets", "column": "amount", "by": "side", "bins": 4},
+        "log": {"kind": "zscore", "column": "amount", "log": True, "by": "side"},
+        "note": {"kind": "text", "vocabulary_size": 270},
+    }
+    notes = [f"paid {word} shop" for word in rng.choice(["corner", "coffee", "copper"], 400)]
+    table = events(odd=odd, large=large, note=notes, side=np.arange(400) % 50 > 0)
+    compared(columns_of(fields), tmp_path, limit="100KB", tables={"events": table}, samples=samples())
+
+
+def test_one_cell_types_a_csv_column_in_every_shard(tmp_path):
+    def but_last(values, last):
+        return [*map(str, values[:-1]), last]
+
+    numbers = np.arange(200) % 12
+    columns = {"cents": but_last(numbers, "0.5"), "code": but_last(numbers, "007"), "rank": but_last(numbers, "x")}
+    columns |= {"twins": but_last(numbers + 0.5, "0.5e0"), "plain": but_last(numbers, "NA")}
+    table = events(200, time=[5] * 200, key=[f"{key}.0" for key in np.arange(200) % 24], **columns)
+    spec = columns_of({"cents": "raw", "code": "vocabulary", "twins": "vocabulary", "plain": "vocabulary"})
+    spec["tables"] = {"events": TICKS | {"ties": "rank"}}
+    given = {"tables": {"events": write_csv(tmp_path, "events", table)}, "samples": samples(60)}
+    compared(spec, tmp_path / "cache", limit="70KB", **given)
+
+
+def test_one_fine_time_makes_every_shard_count_nanoseconds(tmp_path):
+    times = pa.array([*range(0, 399_000, 1000), 7], pa.timestamp("ns"))
+    table = {"entity": "key", "time": "time"}
+    cutoffs = samples(time=pa.array(np.arange(30) * 10, pa.timestamp("us")))
+    spec = spec_of(tables={"events": table}, samples=table)
+    assert compared(spec, tmp_path, tables={"events": events(time=times)}, samples=cutoffs).fitted.clock == "ns"
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        None,
+        {"table": "events", "every": "event", "where": [["amount", ">", 1.2]], "passthrough": ["word"]},
+        {"table": "events", "every": 40, "start": 10, "end": 95, "split": {"kind": "time", "starts": {"test": 80}}},
+    ],
+    ids=["entities", "events", "schedule"],
+)
+def test_generated_samples_keep_their_numbers(own, tmp_path):
+    keys = [None if row % 37 == 0 else f"user {row * 7 % 24}" for row in range(400)]
+    spec = spec_of(samples=own, history={"max_events": 8, "stride": None if own else 8})
+    spec |= {"fit_split": "train"} if own and "split" in own else {}
+    compared(spec, tmp_path, limit="100KB" if own else "40KB", tables={"events": events(key=keys)})
+
+
+def test_labels_go_by_the_end_of_all_data_and_by_splits_that_a_shard_lacks(tmp_path):
+    label = {"kind": "label", "table": "events", "window": 8, "aggregate": "count"}
+    spec = spec_of(samples=TICKS | {"split": "split"}, fit_split="train", targets={"soon": label})
+    cutoffs = samples(time=[*range(50, 78), 80, 91], split=["train"] * 28 + ["valid", "test"])
+    compared(spec, tmp_path, tables={"events": events()}, samples=cutoffs)
+
+
+def linked_spec():
+    tables = {"events": TICKS | {"links": {"word": "words", "key": "people"}}, "words": {"key": "word"}}
+    return spec_of({"word.size": "vocabulary", "key.age": "buckets"}, tables=tables | {"people": {"key": "key"}})
+
+
+def test_each_shard_has_a_linked_table_whole(tmp_path):
+    tables = {"events": events(), "words": {"word": ["a", "cc", "é"], "size": [1, 2, 1]}}
+    tables["people"] = {"key": range(20), "age": range(20, 40)}
+    data = compared(linked_spec(), tmp_path, tables=tables, samples=samples())
+    assert data.left_out["events"]["unmatched.word"] > 100
+
+
+def test_what_cannot_be_sharded_says_what_it_needs(tmp_path):
+    tables = {"events": events(), "words": {"word": list(map(str, range(300))), "size": range(300)}}
+    tables["people"] = {"key": [1], "age": [1]}
+    limited = partial(eb.prepare, device="cpu", cache=tmp_path, memory_limit="30KB")
+    with refused(r"tables\.words: cannot be sharded by entity.* about \d+.* KiB. Raise `memory_limit` to"):
+        limited(linked_spec(), tables=tables, samples=samples())
+    spec = spec_of(samples={"table": "events", "random": 2, "start": 10, "end": 90})
+    with refused(r"samples\.random: .* needs all tables in memory at once: about \d+.* KiB"):
+        limited(spec, tables=GIVEN["tables"])
+    assert len(limited(spec, tables=GIVEN["tables"], memory_limit="1MB")) == 48
+
+
+def test_bad_rows_are_refused_as_in_memory(tmp_path):
+    limited = partial(eb.prepare, spec_of(), device="cpu", cache=tmp_path, memory_limit="40KB", tables=GIVEN["tables"])
+    with refused(r"samples\.time: is empty .* first in row 29 "):
+        limited(samples=samples(time=[50] * 29 + [None]))
+    with refused(r"tables\.events: no row has a sample's key"):
+        limited(samples=samples(key=range(100, 130)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"memory_limit": "1GB", "cache": None}, "need a folder to save in"),
+        ({"memory_limit": "a lot"}, "expected a size such as '4GB'"),
+        ({"memory_limit": 4}, "is 4 bytes"),
+        ({"client": "localhost"}, "expected a dask.distributed.Client"),
+    ],
+)
+def test_bad_options_are_refused(options, message, tmp_path):
+    with refused(message):
+        eb.prepare(spec_of(), **GIVEN, **{"cache": tmp_path} | options)
+
+
+def counting(monkeypatch, module, name, *, stop_when=lambda *_: False):
+    calls, function = [], getattr(module, name)
+
+    def counted(*arguments):
+        if stop_when(calls, *arguments):
+            raise KeyboardInterrupt
+        calls.append(arguments)
+        return function(*arguments)
+
+    monkeypatch.setattr(module, name, counted)
+    return calls
+
+
+def test_an_interrupted_run_goes_on_from_its_finished_shards(tmp_path, monkeypatch):
+    limited = partial(eb.prepare, spec_of(), device="cpu", cache=tmp_path, memory_limit="40KB", **GIVEN)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        counting(patch, tasks, "_work", stop_when=lambda calls, *_: sum(call[0].builds for call in calls) == 2)
+        limited()
+    parsed, worked = counting(monkeypatch, spilling, "_chunks"), counting(monkeypatch, tasks, "_work")
+    data = limited()
+    assert (len(parsed), len(worked)) == (0, shard_count(data) - 2)
+    assert_same(data, eb.prepare(spec_of(), device="cpu", **GIVEN))
+
+    worked.clear()
+    assert limited().fingerprint == data.fingerprint
+    assert not worked
+    next(tmp_path.glob("shard-*/arrays-0.safetensors")).unlink()
+    with pytest.warns(CacheWarning, match="arrays-0.safetensors is missing"):
+        assert each_sample(limited()) == each_sample(data)
+    assert len(worked) == 1
+
+
+def test_new_files_extend_a_store_and_the_old_ones_are_not_parsed(tmp_path, monkeypatch):
+    (folder := tmp_path / "events").mkdir()
+    pyarrow.parquet.write_table(events(300), folder / "b.parquet")
+    given = {"tables": {"events": folder}, "samples": write_csv(tmp_path, "samples", samples())}
+    spec = columns_of({"word": "vocabulary", "amount": "zscore"})
+    limited = partial(eb.prepare, spec, device="cpu", memory_limit="40KB", **given)
+    fitted = limited(cache=tmp_path / "cache").fitted
+
+    write_csv(folder, "a", events(100, seed=9, word=["new"] * 100))
+    parsed = counting(monkeypatch, spilling, "_chunks")
+    grown = limited(cache=tmp_path / "cache", fitted=fitted)
+    assert [job.source.files[0].label for (job,) in parsed] == ["a.csv"]
+    whole = eb.prepare(spec, device="cpu", fitted=fitted, **given)
+    assert_same(grown, whole)
+    assert grown.unknown_rates == whole.unknown_rates == {"inputs.own.events.events.word": 0.25}
+    rebuilt = limited(cache=tmp_path / "other", fitted=fitted)
+    assert grown.fingerprint == rebuilt.fingerprint
+    assert grown.loader(batch_size=99).state_dict() == rebuilt.loader(batch_size=99).state_dict()
+
+
+def test_a_changed_file_and_a_damaged_run_are_parsed_again(tmp_path):
+    given = {"tables": {"events": write_csv(tmp_path, "events", events(60))}, "samples": samples(5)}
+    compared(spec_of(), tmp_path / "cache", least_shards=1, **given)
+    for run in tmp_path.glob("cache/run-*/arrays-0.safetensors"):
+        run.write_bytes(run.read_bytes()[:-1] + b"!")
+    write_csv(tmp_path, "events", events(60, seed=2))
+    with pytest.warns(CacheWarning, match="checksum does not match"):
+        compared(spec_of(), tmp_path / "cache", least_shards=1, **given)
