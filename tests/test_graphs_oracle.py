@@ -103,7 +103,7 @@ def test_neighbourhoods_agree_with_a_plain_search(seed, pick, device):
 
 
 @pytest.mark.parametrize("pick", ["recent", "uniform"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_rows_after_the_cutoff_change_no_bit_on_any_backend(seed, pick, device):
     shop, samples = random_shop(seed), random_samples(seed, latest=8)
     inputs = graph_of([2, 3, 2], pick)

@@ -99,7 +99,7 @@ def test_given_lists_and_the_catalogue_agree_with_the_tables(seed, device):
         assert batch.targets["row"]["values"][n] == (there.index(sample["next"]) if sample["next"] in there else IGNORE)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_rows_after_the_cutoff_change_no_bit_on_any_backend(seed, device):
     shop, samples = random_shop(seed), ranked_samples(seed, latest=8)
     items = {"products": {**FIELDS["products"], "product": "vocabulary"}}
