@@ -33,6 +33,9 @@ class CpuBackend:
     def workspace(self) -> AbstractContextManager[None]:
         return nullcontext()
 
+    def room(self) -> None:
+        return None
+
     def upload(self, values: np.ndarray) -> np.ndarray:
         return values
 

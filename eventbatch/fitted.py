@@ -143,7 +143,7 @@ class Fitted(HasIds):
     @classmethod
     def _unpack(cls, tree: dict[str, Any]) -> Fitted:
         with at("its spec"):
-            spec = Spec.load(tree["spec"])
+            spec = Spec(**tree["spec"])
         return cls(spec, tree["clock"], unpack(tree["state"]))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -20,6 +20,7 @@ class GpuBackend:
     def __init__(self, runtime: Runtime) -> None:
         self.name = runtime.name
         self.xp = runtime.cupy
+        self.room = runtime.device.room
         self.send = runtime.device.send
         self.send_aside = runtime.device.send_aside
         self.fetch = runtime.device.fetch

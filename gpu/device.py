@@ -46,6 +46,11 @@ class Device:
     def current_stream(self) -> Any:
         return self.torch.cuda.current_stream(self.index)
 
+    def room(self) -> int:
+        """Count all that no tensor holds: the driver's own figure would leave out what torch and CuPy have cached."""
+        room: int = self.torch.cuda.mem_get_info(self.index)[1] - self.torch.cuda.memory_allocated(self.index)
+        return room
+
     def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> torch.Tensor:
         tensor: torch.Tensor = self.torch.empty(shape, dtype=dtype, device=self._device)
         return tensor

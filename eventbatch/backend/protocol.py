@@ -43,6 +43,9 @@ class Backend(Protocol):
     def workspace(self) -> AbstractContextManager[None]:
         """Scope all work on `Array`s. Scratch memory is given back on leaving."""
 
+    def room(self) -> int | None:
+        """Return the most bytes that new arrays could take on the device, or None if it is the host."""
+
     def upload(self, values: np.ndarray) -> Array: ...
 
     def download(self, values: Array) -> np.ndarray: ...

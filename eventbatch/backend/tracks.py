@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,6 +111,12 @@ class Track:
     @property
     def markers(self) -> Markers:
         return self.tokens.markers if self.tokens else Markers()
+
+    @property
+    def slot_bytes(self) -> int:
+        """What one slot takes in all of its tensors."""
+        tokens = self.tokens.dtype.itemsize + 8 * bool(self.tokens.labels) if self.tokens else 0
+        return tokens + sum(output.dtype.itemsize * math.prod(output.depth) for output in self.outputs)
 
     @property
     def finds_events(self) -> bool:

@@ -111,7 +111,8 @@ class History(Part):
                 first = layout.place(lengths, epoch.edges)
                 outputs |= layout.outputs if self.describes_layout else frozenset()
             owned, shapes = _shaped(laid, lengths, *first, epoch.edges)
-            placements.append(epoch.placement(laid.address, lengths, owned, shapes, layout.pad_left, outputs))
+            placed = epoch.placement(laid.address, lengths, owned, shapes, layout.pad_left, outputs, track.slot_bytes)
+            placements.append(placed)
             if "max_seqlen" in outputs:
                 longest = [track.pieces.width] * len(shapes) if track.grouping else epoch.longest(lengths)
                 bound.constants[*laid.address, "max_seqlen"] = longest

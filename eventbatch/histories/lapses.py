@@ -18,15 +18,22 @@ from eventbatch.encodings.zscore import ZScoreEncoder
 from eventbatch.fitting.encoding import Encoders
 from eventbatch.histories.listing import listings
 from eventbatch.histories.selection import Selection
+from eventbatch.read.memory import check_room
 from eventbatch.special_ids import MISSING
 from eventbatch.store.database import Database
 from eventbatch.store.fields import Field
 
 _JUST_ABOVE_ZERO = 1e-300
+_BYTES_TO_FIT_ONE = 32
+"""At the least: a duration, its copy among all the others, and two floats."""
 
 
 def _durations(field: Field, selection: Selection, is_fitted: Array, database: Database) -> Iterator[Array]:
     backend, times, picks = database.backend, selection.timeline.times, selection.picks
+    count = int(backend.xp.where(is_fitted, picks.counts, 0).sum())
+    task = f"{field.place}: fitting on the {count:,} events that the fit split's samples keep"
+    remedy = "Lower `max_events`, or give the encoding its `boundaries`, or its `mean` and `scale`."
+    check_room(count * _BYTES_TO_FIT_ONE, task, remedy, backend)
     own = selection.times_of(field)
     for slices in listings(picks, backend):
         places, edges = spread(slices.starts, backend.xp.where(is_fitted[slices.samples], slices.counts, 0), backend)

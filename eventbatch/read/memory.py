@@ -5,7 +5,10 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
+
+_WORTH_ASKING = 2**26
 
 _CGROUP_FILES = {
     "": ("memory.max", "memory.current", "file"),
@@ -60,3 +63,9 @@ def check_fits(needed: int, task: str, remedy: str, *, free: int | None = None) 
         raise EventbatchError(
             f"{task} needs about {in_units(int(needed))} of memory, and {in_units(int(free))} is free. {remedy}"
         )
+
+
+def check_room(needed: int, task: str, remedy: str, backend: Backend) -> None:
+    """Refuse arrays that the backend's device cannot hold. Small ones are not worth the time that it takes to ask."""
+    if needed > _WORTH_ASKING:
+        check_fits(needed, task, remedy, free=backend.room())

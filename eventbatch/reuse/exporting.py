@@ -71,7 +71,7 @@ def pinned_spec(spec: Spec, state: State) -> Spec:
                     pins[id(own)] = own.pinned(state.encoders[field.key])
                 except UnpinnableError:
                     left[field.key] = state.encoders[field.key]
-    spec = Spec.load(_replaced(spec, pins).to_dict())
+    spec = Spec(**_replaced(spec, pins).to_dict())
     # An encoding that a component makes for itself has no place in the spec.
     left |= {
         f.key: state.encoders[f.key] for own in spec.fields().values() for f in own if f.origins and f.encoding.learns

@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from collections import Counter
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ MOST_VALUES = 200_000
 DEEPEST = 32
 
 _TAG = "tag:yaml.org,2002:"
-_GROUPS = (dict, list)
+_GROUPS = (Mapping, list, tuple, Set)
 _QUOTED = r"""'[^'\n]*+'|"(?:[^"\\\n]|\\.)*+["]"""
 
 
@@ -86,14 +87,14 @@ def _is_json(path: Path) -> bool:
 
 
 def _too_large(what: str) -> EventbatchError:
-    return EventbatchError(f"a spec may have at most {what}. Check that this is the right file, or shorten it.")
+    return EventbatchError(f"a spec may have at most {what}. Check that this is the right one, or shorten it.")
 
 
-def _check_shape(content: object) -> None:
+def check_shape(content: object) -> None:
     """Count an alias each time that it is used, as whatever walks the spec will."""
     level, count = [content], 0
     for _ in range(DEEPEST + 1):
-        groups = [node.values() if isinstance(node, dict) else node for node in level if isinstance(node, _GROUPS)]
+        groups = [node.values() if isinstance(node, Mapping) else node for node in level if isinstance(node, _GROUPS)]
         count += sum(map(len, groups))
         if count > MOST_VALUES:
             raise _too_large(f"{MOST_VALUES:,} values, with its aliases written out")
@@ -140,7 +141,7 @@ def read(path: Path) -> object:
     except (ValueError, LookupError, OverflowError, yaml.YAMLError) as error:
         reason = str(error).replace('"<unicode string>", ', "")
         raise EventbatchError(f"not valid {'JSON' if _is_json(path) else 'YAML'} in UTF-8: {reason}") from error
-    _check_shape(content)
+    check_shape(content)
     return content
 
 

@@ -62,6 +62,7 @@ class Spec(Options):
         if not isinstance(source, str | os.PathLike):
             if not isinstance(source, Mapping | Spec):
                 raise EventbatchError(f"a spec is a mapping with `tables` and `inputs`, not {source!r:.60}.")
+            files.check_shape(source)
             with plain_errors():
                 return cls.model_validate(source)
         path = _at_home(source)

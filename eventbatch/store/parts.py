@@ -13,8 +13,10 @@ from eventbatch.errors import EventbatchError
 from eventbatch.layouts.base import Layout, Shapes
 from eventbatch.ragged import running_totals
 from eventbatch.randomness import Purpose, epoch_key
+from eventbatch.read.memory import check_room
 
 _MOST_SLOTS = 2**31 - 1
+_HOW_TO_SHRINK = "Lower `batch_size`, or the input's `width`, `max_events` or `max_event_tokens`."
 
 ListIds: TypeAlias = Callable[[np.ndarray, Tensors], list[Any]]
 """Lists each sample's candidates by key, from a batch's samples and its tensors. It holds nothing of the store."""
@@ -43,12 +45,15 @@ class Epoch:
         shapes: Shapes,
         pad_left: bool,
         outputs: frozenset[str],
+        slot_bytes: int = 16,
     ) -> Placement:
         """Upload each entry's real slots, and those that it owns."""
         if (largest := np.add.reduceat(owned, self.edges[:-1]).max()) > _MOST_SLOTS:
             raise EventbatchError(
-                f"a batch of {address[1]!r} would have {largest:,} slots. Set `max_tokens` below 2^31."
+                f"a batch of {address[1]!r} would have {largest:,} slots. Set `max_tokens` below 2^31. {_HOW_TO_SHRINK}"
             )
+        task = f"{'.'.join(address)}: a batch of {largest:,} slots"
+        check_room(int(largest) * slot_bytes, task, _HOW_TO_SHRINK, self.backend)
         totals = self.backend.send(running_totals(lengths))
         spans = totals if owned is lengths else self.backend.send(running_totals(owned))
         return Placement(address, self.entries, totals, spans, shapes, pad_left, outputs)

@@ -10,11 +10,14 @@ from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array, Backend, Kept
 from eventbatch.errors import EventbatchError
 from eventbatch.randomness import mix64
+from eventbatch.read.memory import check_room
 from eventbatch.store.database import Rows
 from eventbatch.windows.covers import merge_ranges
 from eventbatch.windows.finding import shifted, usable_rows
 
 _MOST_SAMPLES = 2**31 - 1
+_SAMPLE_BYTES = 48
+"""At the least: an entity, a cut-off, a horizon, a key, and a history's start and length."""
 
 
 @dataclass(frozen=True)
@@ -84,16 +87,18 @@ class Stretches:
         return replace(self, starts=starts, stops=stops).without_empty()
 
 
-def _refuse_too_many(count: float) -> None:
+def _refuse_too_many(count: float, backend: Backend) -> None:
     if count > _MOST_SAMPLES:
         raise EventbatchError(f"samples: that makes {count:,.0f} samples, over 2^31. Take fewer cut-offs or entities.")
+    task = f"samples: making {count:,.0f} samples"
+    check_room(int(count) * _SAMPLE_BYTES, task, "Lengthen `every`, lower `random`, or take fewer entities.", backend)
 
 
 def scheduled(stretches: Stretches, grid: Grid) -> tuple[Array, Array]:
     """Return an entity and a cut-off for each of the grid's that lies in a stretch."""
     backend, steps = stretches.backend, stretches.on(grid)
     sizes = steps.stops - steps.starts
-    _refuse_too_many(backend.download(sizes.astype(np.float64).sum()).item())
+    _refuse_too_many(backend.download(sizes.astype(np.float64).sum()).item(), backend)
     numbers, edges = spread(steps.starts, sizes, backend)
     return steps.entities[owners_of(edges, backend)], grid.at(numbers)
 
@@ -129,7 +134,7 @@ class Lottery:
 
         firsts = xp.flatnonzero(run_starts(entities, in_period, backend=backend))
         edges = xp.concatenate([firsts, xp.full(1, len(sizes), np.int64)])
-        _refuse_too_many(len(firsts) * count)
+        _refuse_too_many(len(firsts) * count, backend)
         groups, ordinals = xp.arange(len(firsts) * count) // count, xp.arange(len(firsts) * count) % count
         # These totals may wrap around. Their differences within one entity do not.
         passed, lows, highs = edges_of(sizes, backend), edges[groups], edges[groups + 1]

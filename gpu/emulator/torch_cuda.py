@@ -43,6 +43,8 @@ def _stream(stream: Stream) -> Iterator[None]:
         MACHINE.current.torch = outer
 
 
+_MEMORY = 8 * 2**30
+
 cuda = SimpleNamespace(
     Stream=Stream,
     stream=_stream,
@@ -50,6 +52,8 @@ cuda = SimpleNamespace(
     current_stream=lambda device: Stream(_wrapped=MACHINE.current.torch),
     default_stream=lambda device: Stream(_wrapped=MACHINE.default_stream),
     empty_cache=lambda: None,
+    mem_get_info=lambda device: (_MEMORY, _MEMORY),
+    memory_allocated=lambda device: 0,
     synchronize=lambda device: MACHINE.synchronize(),
 )
 
