@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from eventbatch.batch import Batch
     from eventbatch.dumps import Dumper
     from eventbatch.fitting.state import State
+    from eventbatch.tools.previewing import Preview
 
 KIND = "dataset"
 
@@ -226,6 +227,26 @@ class Dataset(HasIds):
         """Return a pass-through column, or `sample_index`, `sample_id`, `entity_id`, `cutoff`, `split` or `tile`."""
         return self._rows.column(name)
 
+    def preview(
+        self,
+        count: int = 2,
+        *,
+        split: str | None = None,
+        positions: Sequence[int] | None = None,
+        slots: int = 20,
+        sources: bool = True,
+        tables: Mapping[str, object] | None = None,
+        samples: object | None = None,
+    ) -> Preview:
+        """Show the first `count` samples, or those at `positions`: each input's last `slots`, decoded, with labels.
+
+        With `sources`, the spec is prepared again to find each slot's source row. Pass any frames again.
+        """
+        from eventbatch.tools.previewing import Choice, preview_dataset
+
+        choice = Choice(count=count, split=split, positions=cast(Any, positions), slots=slots)
+        return preview_dataset(self, choice, tables or {}, samples, sources=sources)
+
     @property
     def filter_by(self) -> saving.FilterBy[Self]:
         """A method for each filter. It gives a new dataset, which shares this one's memory."""
@@ -275,7 +296,7 @@ class Dataset(HasIds):
         """`spec` is the caller's own, which still has its paths."""
         tree, config = saved.tree, saved.tree["config"]
         if spec is None or pack_spec(spec) != config["spec"]:
-            spec = Spec.load(config["spec"])
+            spec = Spec(**config["spec"])
         fitted = Fitted._unpack(tree["fitted"])
         if fitted.spec.fingerprint == spec.fingerprint:
             fitted = replace(fitted, spec=spec)

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from eventbatch.errors import EventbatchError
+from eventbatch.tools.text import visible_lines
 
 app = typer.Typer(
     help="Event tables in, PyTorch batches out, already on the GPU.",
@@ -23,5 +24,5 @@ def main() -> None:
         app()
     except EventbatchError as error:
         # Status 1 is left to mean that `diff` found a difference.
-        print(f"eventbatch: {error}", file=sys.stderr)
+        print(f"eventbatch: {visible_lines(error)}", file=sys.stderr)
         sys.exit(2)

@@ -95,11 +95,11 @@ class Source:
             alone._parts, alone.files = [part], self.files[number : number + 1]
             yield alone
 
-    def named_columns(self) -> Iterator[pa.Table]:
+    def named_columns(self, max_bytes: int | None = None) -> Iterator[pa.Table]:
         """Yield every column that the spec names, as the source has it."""
         for part in self._parts:
             with reading(part.label):
-                yield from part.tables(self.named)
+                yield from part.tables(self.named, max_bytes)
 
     def want(self, name: str, place: str) -> None:
         self.check(name, place)
