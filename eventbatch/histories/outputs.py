@@ -132,6 +132,12 @@ class Placer:
                 built.parts[f"{self.address[1]}.{each.name}"] = self._lists(each, encoded, rows)
         return built
 
+    def flag_lists(self, fields: Sequence[Field]) -> Built:
+        """For each of the samples' fields of lists, store which samples have one, even an empty one."""
+        encoded = [(each, self.encoders.own(each, each.table)) for each in fields]
+        lists = [(each, own.filled) for each, own in encoded if own.edges is not None]
+        return Built(columns=[StoredColumn(self._at("has_label", each), flags, _FLAG) for each, flags in lists])
+
     def _lists(self, field: Field, encoded: Encoded, rows: Array) -> History:
         """A sample's list is a history of one event."""
         backend = self.encoders.backend

@@ -12,7 +12,7 @@ from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal, walk
 from eventbatch.read.moments import Date, Tick
 from eventbatch.relations.schema import place_of
-from eventbatch.spec import sample_checks, window_checks
+from eventbatch.spec import label_checks, sample_checks, window_checks
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field, Origin
 from eventbatch.targets.base import TokenTarget
@@ -42,7 +42,7 @@ def check(spec: Spec) -> None:
             _check_origin(field, origin, spec, around)
     sample_checks.check(spec, every)
     _check_shared_encoders(every)
-    _check_labels_are_withheld(every, spec)
+    label_checks.check(spec, every)
 
 
 def _check_names(spec: Spec) -> None:
@@ -144,16 +144,3 @@ def _check_shared_encoders(fields: list[Field]) -> None:
                 f"shares an encoder with {first.place}, by its name or in their id space, but has another encoding, "
                 "`by` or unit. Make them equal, or rename one.",
             )
-
-
-def _check_labels_are_withheld(fields: list[Field], spec: Spec) -> None:
-    labels = {(o.table, o.column) for f in fields if f.is_label and f.use == "values" for o in f.origins if o.column}
-    for origin in (origin for field in fields if not field.is_label for origin in field.origins):
-        source = origin.aggregate or origin
-        for table, column in [(source.table, source.column), (origin.table, origin.by)]:
-            if (table, column) in labels:
-                raise refusal(origin.place, f"{column!r} is a label, and as an input it would leak. Remove it.")
-    for name, options in spec.tables.items():
-        for key, column in (("ties", options.ties.column), ("group", options.group)):
-            if (name, column) in labels:
-                raise refusal(f"tables.{name}.{key}", f"{column!r} is a label, which the events would show. Remove it.")

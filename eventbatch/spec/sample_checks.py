@@ -25,7 +25,9 @@ def check(spec: Spec, fields: list[Field]) -> None:
         raise refusal("samples.active.table", f"{named!r} is no table of events {choices(named, events)}")
     if samples.is_scheduled:
         _check_schedule(spec, samples, fields)
-    elif samples.table is not None and samples.time is not None:
+        return
+    _check_row_of_time(spec, samples, fields)
+    if samples.table is not None and samples.time is not None:
         if samples.table not in events:
             raise refusal(
                 "samples.table", f"{samples.table!r} holds versions, not events. Give the samples a schedule."
@@ -37,6 +39,23 @@ def _own_columns(fields: list[Field], *, of_labels: bool) -> dict[str, str]:
     """List the samples' columns that are read, each with a place that does so."""
     origins = [origin for field in fields if field.is_label == of_labels for origin in field.origins]
     return {column: origin.place for origin in origins if origin.table is SAMPLES for column in origin.columns}
+
+
+def _check_row_of_time(spec: Spec, samples: Samples, fields: list[Field]) -> None:
+    """A linked row that gives a sample its time is not before the cut-off, so its columns would always be missing."""
+    if samples.time is None or samples.shift + spec.include_cutoff > 0:
+        return
+    schema = spec.relational_schema
+    time = schema.route(SAMPLES, samples.time)
+    if time.table is SAMPLES or time.column != spec.tables[time.table].time:
+        return
+    for column, place in (_own_columns(fields, of_labels=True) | _own_columns(fields, of_labels=False)).items():
+        if schema.route(SAMPLES, column).hops[: len(time.hops)] == time.hops:
+            raise refusal(
+                place,
+                f"{column!r} would always be missing: that row of {time.table!r} gives the cut-off, so it is not "
+                "before it. Declare that table a second time with no `time`, and link to that.",
+            )
 
 
 def _check_events(spec: Spec, samples: Samples, fields: list[Field]) -> None:

@@ -1,14 +1,17 @@
 """The keys by which a label is computed from a table's rows after the cut-off."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pydantic
 
 from eventbatch.durations import Duration, Offset, on_clock
 from eventbatch.encodings.aggregates import Aggregate, OfTheFuture
+from eventbatch.histories.outputs import Placer
 from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built
 from eventbatch.targets.base import Target
 
 _OF_THE_NEXT_ROW = ("first", "time_to_next", "next_basket")
@@ -55,6 +58,11 @@ class SampleTarget(Target):
     def _sourced(self, field: Field, aggregate: Aggregate | None) -> Field:
         origin = replace(field.origins[0], aggregate=aggregate, known_at=self.known_at)
         return replace(field, origins=(origin,))
+
+    def _placed(self, placer: Placer, fields: Sequence[Field]) -> Built:
+        """An empty list would not say whether nothing happened, or the label cannot be known."""
+        built = placer.of_samples(fields)
+        return built if self.table is None and self.known_at is None else built | placer.flag_lists(fields)
 
     def check(self, name: str, around: Surroundings) -> None:
         if self.table is not None and not around.has_cutoffs:

@@ -64,4 +64,4 @@ class Label(SampleTarget):
         return in_spaces([self._sourced(field, self._computed())], self.id_space, is_label=True)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        return Placer(("targets", name), site.encoders, by_name=False).of_samples(site.fields[name])
+        return self._placed(Placer(("targets", name), site.encoders, by_name=False), site.fields[name])

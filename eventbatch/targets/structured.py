@@ -40,4 +40,4 @@ class Structured(SampleTarget):
         return in_spaces(fields, self.id_space, is_label=True)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        return Placer(("targets", name), site.encoders).of_samples(site.fields[name])
+        return self._placed(Placer(("targets", name), site.encoders), site.fields[name])

@@ -11,7 +11,7 @@ from eventbatch.backend.groups import take_rows, with_missing_row
 from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import on_clock
-from eventbatch.encodings.aggregates import COMPARISONS, Aggregate
+from eventbatch.encodings.aggregates import COMPARISONS, OF_LISTS, Aggregate
 from eventbatch.errors import EventbatchError, at
 from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
@@ -73,6 +73,7 @@ class _Maker:
             windows.horizons,
             on_clock(wanted.unit or (1 if database.clock == "ticks" else "1s"), database.clock),
             None if own_rows is None else own_rows[windows.samples],
+            self._schema.tables[wanted.table].group,
         )
         reduced = REDUCERS[wanted.kind](source)
         column = reduced.column if wanted.if_empty is None else _filled(reduced, wanted.if_empty, backend)
@@ -80,6 +81,10 @@ class _Maker:
             column = _compared(as_numbers(column, backend), wanted.tests, backend)
         if not wanted.is_future:
             return take_rows(column, windows.of_samples, backend)
+        if isinstance(column, Lists) and wanted.kind in OF_LISTS:
+            # An empty window is a label too. With no window, the next row may yet come.
+            everyone = backend.xp.full(len(column), True, np.bool_)
+            column = replace(column, present=everyone if wanted.window else source.earliest < len(source.table))
         return _taken_where(self._is_complete(wanted, source), column, windows.of_samples, backend)
 
     def _values(self, wanted: Aggregate) -> AnyColumn | None:

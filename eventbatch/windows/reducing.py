@@ -31,6 +31,8 @@ class Reduction:
     unit: int
     own_rows: Array | None = None
     """The current events, which are in no window of their own."""
+    group: str | None = None
+    """The table's column that makes baskets."""
 
     @property
     def backend(self) -> Backend:
@@ -185,7 +187,12 @@ def _next_basket(source: Reduction) -> Reduced:
     """A basket is an entity's rows of one time, and of one `group` if the table has those."""
     backend, xp, table = source.backend, source.backend.xp, source.table
     rows = usable_rows(table, backend)
-    keys = [key[rows] for key in (table.entities, table.times, table.leaders) if key is not None]
+    keys: list[Array] = [table.entities, table.times]
+    if isinstance(groups := table.columns.get(source.group or ""), Column):
+        # A history keeps a group's late rows apart. A label has them all.
+        missing, values = sort_keys(groups, backend)
+        keys += [missing * (xp.arange(len(table)) + 1), values]
+    keys = [key[rows] for key in keys]
     order = backend.argsort(*keys)
     rows, is_first = rows[order], run_starts(*(key[order] for key in keys), backend=backend)
     # One more basket, an empty one, serves the empty windows.
