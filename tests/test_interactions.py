@@ -109,3 +109,67 @@ def test_next_basket_has_its_late_rows(device):
     events = {"time": [9, 9, 9], "order": [2, 2, 3], "told": [None, 20, None], "x": [6, 7, 8]}
     label = computed({"aggregate": "next_basket"}, events, [3], device, group="order", recorded="told")
     assert label["values"] == [6, 7]
+
+
+def test_current_orders_own_lines_are_not_silently_empty():
+    orders = {**TICKS, "key": "id", "links": {"lines": {"table": "lines", "many": "id"}}}
+    tables = {"orders": orders, "lines": {"time": "id.time", "links": {"id": "orders"}}}
+    with refused("'lines.x' would always be missing"):
+        eb.Spec.load({"tables": tables, "samples": {"table": "orders"}, "inputs": showing(sample={"lines.x": "raw"})})
+
+
+def test_ties_trained_from_a_csv_are_served_in_the_same_order(tmp_path):
+    cells = ["3.50", "4.00", "10.10", "0.25", "7.70", "100.00", "1.20", "2.30"]
+    (tmp_path / "events.csv").write_text("key,time,x\n" + "".join(f"1,1,{cell}\n" for cell in cells))
+    table = {**TICKS, "path": tmp_path / "events.csv", "ties": "shuffle"}
+    data = eb.prepare({"tables": {"events": table}, "inputs": showing(events={"events": {"x": "raw"}})}, device="cpu")
+    rows = [{"key": 1, "time": 1, "x": float(cell)} for cell in cells]
+    assert plain(data.fitted.encode(tables={"events": rows}).inputs) == plain(data[0].inputs)
+
+
+def test_last_of_shuffled_ties_does_not_go_by_the_file(device):
+    inputs = showing(entity={"events": {"x": {"kind": "raw", "aggregate": "last"}}})
+    spec = {"tables": {"events": {**TICKS, "ties": "shuffle"}}, "inputs": inputs}
+    tables = [{"events": {"key": [1] * 3, "time": [1] * 3, "x": values}} for values in ([1, 2, 3], [3, 2, 1])]
+    rising, falling = (plain(eb.prepare(spec, tables=each, device=device)[0].inputs) for each in tables)
+    assert rising == falling
+
+
+def test_serving_needs_no_column_of_a_labels_link():
+    links = {"links": {"id": "outcomes"}}
+    spec = {
+        "tables": {"outcomes": {"key": "id"}, "events": TICKS | links},
+        "samples": TICKS | links,
+        "inputs": HISTORY,
+        "targets": {"y": {"kind": "label", "column": "id.y"}},
+    }
+    events, samples = {"key": [1], "time": [1], "x": [5]}, {"key": [1], "time": [2]}
+    tables = {"outcomes": {"id": [1], "y": [1]}, "events": events | {"id": [1]}}
+    state = eb.prepare(spec, tables=tables, samples=samples | {"id": [1]}, device="cpu").fitted
+    assert plain(state.encode(tables={"events": events}, samples=samples).inputs["h"]["values"]) == {"x": [5]}
+
+
+def test_scoring_generated_samples_uses_the_columns_that_are_there():
+    samples = {"table": "events", "split": "part", "id": "id"}
+    spec = {"tables": {"events": TICKS}, "samples": samples, "fit_split": "a", "inputs": HISTORY}
+    events = {"key": [1, 1], "time": [1, 2], "x": [5, 6], "part": ["a", "b"]}
+    state = eb.prepare(spec, tables={"events": events | {"id": [7, 8]}}, device="cpu").fitted
+    scored = eb.prepare(spec, tables={"events": events}, fitted=state, inference=True, device="cpu")
+    assert plain(whole(scored, "b").inputs["h"]["values"]) == {"x": [5]}
+
+
+def test_graph_that_starts_from_the_current_event_is_a_warning(caplog):
+    graph = {"kind": "graph", "root": "events", "root_column": "id", "nodes": {"events": {}, "users": {}}, "hops": [2]}
+    spec = {"tables": LINKED | {"events": {**LINKED["events"], "key": "id"}}, "samples": {"table": "events"}}
+    tables = {"users": {"key": [1]}, "events": {"id": [1, 2], "key": [1, 1], "time": [1, 2]}}
+    eb.prepare({**spec, "inputs": {"g": graph}}, tables=tables, device="cpu")
+    assert "every graph that is fitted on is empty" in caplog.text
+
+
+def test_graph_through_undated_lines_of_dated_orders_is_a_warning(caplog):
+    lines = {"links": {"id": "orders", "key": "users"}}
+    spec = {"tables": {"users": USERS, "orders": {**TICKS, "key": "id"}, "lines": lines}, "samples": TICKS}
+    graph = {"kind": "graph", "root": "users", "nodes": {"users": {}, "lines": {}}, "hops": [2]}
+    rows = {"id": [1], "key": [1], "time": [5]}
+    eb.prepare({**spec, "inputs": {"g": graph}}, tables=dict.fromkeys(spec["tables"], rows), samples=rows, device="cpu")
+    assert "Give it `time: id.time`" in caplog.text

@@ -1,5 +1,6 @@
 """`graph`: each sample's neighbourhood in the database, as nodes for each table and edges for each link."""
 
+import logging
 from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
@@ -23,6 +24,21 @@ from eventbatch.store.database import SAMPLES, Database
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built
 from eventbatch.store.views import View, ViewName, Wanted
+
+_log = logging.getLogger("eventbatch")
+
+
+def _warn_of_undated(name: str, hops: list[list[Step]], tables: Mapping[str, Table]) -> None:
+    """An order's lines come to exist with it. With no time, those of later orders are found from their product."""
+    for relation in dict.fromkeys(step.relation for steps in hops for step in steps if step.fan_out):
+        table = tables[relation.source]
+        for label, link in table.links.items() if table.time is None else ():
+            if label != relation.name and not link.many and tables[link.table].has_events:
+                _log.warning(
+                    "inputs.%s: tables.%s has no `time`, so samples see the rows that belong to later %s. "
+                    "Give it `time: %s.%s`.",
+                    *(name, relation.source, link.table, label, tables[link.table].time),
+                )
 
 
 class Graph(WholeTableInput):
@@ -105,6 +121,13 @@ class Graph(WholeTableInput):
     def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
         database = site.encoders.database
         views, roots = self._views(database), self._roots(name, database, checked=True)[sample_rows]
+        if not bool((roots >= 0).any()):
+            _log.warning(
+                "inputs.%s.root: no row of %r exists before its sample's cut-off, so every graph that is fitted on is "
+                "empty. For a current event, start from a table that it links to, with `root_column`.",
+                *(name, self.root),
+            )
+        _warn_of_undated(name, self.steps(site.spec.tables), site.spec.tables)
         first = latest_by_row(roots, database.last_horizons[sample_rows], len(views[self.root].rows), database.backend)
         reached = within_reach({self.root: first}, self.steps(site.spec.tables), views, database.backend)
         return {(table, "nodes"): horizons for table, horizons in reached.items()}

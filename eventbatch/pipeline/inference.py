@@ -11,6 +11,7 @@ from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.names import folded
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
+from eventbatch.relations.tables import Linked
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
@@ -29,6 +30,22 @@ def _with_declared(spec: Spec, columns: Mapping[str | None, Collection[str]]) ->
     tables = {name: _declaring(table, columns.get(name, ())) for name, table in spec.tables.items()}
     samples = spec.samples and _declaring(spec.samples, columns.get(SAMPLES, ()))
     return spec.model_copy(update={"tables": tables, "samples": samples})
+
+
+def _blank(spec: Spec) -> Readers:
+    given = NO_ROWS if spec.samples and spec.samples.table is None else None
+    return open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), given)
+
+
+def _with_followed_links(spec: Spec, readers: Readers) -> Spec:
+    """Drop the links that only labels took, since their columns need not be there."""
+
+    def kept(name: str | None, options: Linked) -> Linked:
+        followed = readers[name].followed if name in readers else [n for n, to in options.links.items() if not to.many]
+        return options.model_copy(update={"links": {n: to for n, to in options.links.items() if n in followed}})
+
+    tables = {name: kept(name, table) for name, table in spec.tables.items()}
+    return spec.model_copy(update={"tables": tables, "samples": spec.samples and kept(SAMPLES, spec.samples)})
 
 
 class _Listed(Spec):
@@ -60,8 +77,8 @@ class InputsOnly:
             passthrough = tuple(name for name in samples.passthrough if folded(name) in present)
             samples = samples.model_copy(update={**lacking, "passthrough": passthrough})
         spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
-        given = NO_ROWS if samples and samples.table is None else None
-        blank = open_tables(_with_declared(spec, {}), dict.fromkeys(spec.tables, NO_ROWS), given)
+        spec = _with_followed_links(spec, _blank(spec))
+        blank = _blank(spec)
         self.columns = {name: reader.source.named for name, reader in blank.items()}
         self.spec: Spec = _Listed.model_construct(**dict(_with_declared(spec, self.columns)))
 
@@ -70,18 +87,23 @@ class InputsOnly:
         return open_tables(self.spec, {**tables, **unread} if isinstance(tables, Mapping) else tables, samples)
 
 
+def _with_names(place: str, options: FileOptions, frame: object | None) -> tuple[object | None, list[str]]:
+    if not (frame is None or isinstance(frame, str | os.PathLike)):
+        # A stream gives its rows only once, and the samples are opened twice.
+        with at(place):
+            frame = open_frame(frame)
+    return frame, Source(place, _declaring(options, ()), frame).names
+
+
 def open_inputs(spec: Spec, tables: Mapping[str, object], samples: object | None) -> tuple[Spec, Readers]:
     names: list[str] = []
-    if spec.samples and spec.samples.table is not None:
+    if spec.samples and spec.samples.table is not None and samples is not None:
         # With no frame the samples are generated as ever. With one, each of its rows is a sample.
-        generated = spec.samples.model_copy(update={"split": None} if isinstance(spec.samples.split, str) else {})
-        spec = spec.model_copy(update={"samples": generated if samples is None else generated.for_serving()})
-        names = [name for name in (generated.id, *generated.passthrough) if name is not None]
-    if spec.samples and spec.samples.table is None:
-        if not (samples is None or isinstance(samples, str | os.PathLike)):
-            # A stream gives its rows only once, and the samples are opened twice.
-            with at("samples"):
-                samples = open_frame(samples)
-        names = Source("samples", _declaring(spec.samples, ()), samples).names
+        spec = spec.model_copy(update={"samples": spec.samples.for_serving()})
+    if spec.samples and (table := spec.samples.table) is None:
+        samples, names = _with_names("samples", spec.samples, samples)
+    elif spec.samples and table is not None and isinstance(tables, Mapping):
+        rows, names = _with_names(f"tables.{table}", spec.samples, tables.get(table))
+        tables = {**tables, table: rows}
     inputs = InputsOnly(spec, names)
     return inputs.spec, inputs.open(tables, samples)

@@ -59,6 +59,7 @@ def join_tables(
     for name, rows in joined.items():
         with at(f"tables.{name}"):
             content = {column for origin in shown if origin.table == name for column in origin.columns}
+            content |= {a.column for origin in shown if (a := origin.aggregate) and a.table == name and a.column}
             # Whether such a column varies depends on the future, and so must not decide an order.
             content = {column for column in content if not readers[name].schema.route(name, column).may_vary}
             joined[name] = settle_ties(rows, spec.tables[name], content, entity_keys, clock, backend)

@@ -25,6 +25,8 @@ class TableReader:
         """The columns that were asked for, linked ones included, each with the place that did so."""
         self.needs: set[str] = set()
         """The tables that its wanted links lead to."""
+        self.followed: set[str] = set()
+        """Those links."""
         self.is_used = self.is_joined = False
 
     def want_structure(self) -> None:
@@ -47,6 +49,7 @@ class TableReader:
         """Ask for what matching a link takes, so that `WholeTable.link` can give it."""
         hop = self.schema.hop(self.name, name)
         self.needs.add(hop.link.table)
+        self.followed.add(name)
         for reader, column, place in self._ends(hop):
             reader.source.want(column, place)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from eventbatch.encodings.vocabulary import comparable
 from eventbatch.errors import EventbatchError, at
 from eventbatch.randomness import mix64
 from eventbatch.read import types
+from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import Clock
 from eventbatch.relations.tables import Table
 from eventbatch.store.database import Rows
@@ -59,11 +61,20 @@ def sort_keys(column: Column, backend: Backend) -> tuple[Array, Array]:
     return (~column.present).astype(np.int64), values
 
 
+def _by_value(column: Column | Lists) -> Column | Lists:
+    """Training may read the CSV cell `3.50` where serving is given 3.5, or that text. All must hash alike."""
+    if isinstance(column, Lists):
+        return replace(column, items=cast(Column, _by_value(column.items)))
+    if not isinstance(column, Codes) or column.type != TEXT:
+        return column
+    return Codes(column.codes, pc.replace_substring_regex(column.dictionary, r"^(-?\d+\.\d+?)0+$", r"\1"), untyped=True)
+
+
 def _shuffled(rows: Rows, content: Iterable[str], seed: int, moments: Array, backend: Backend) -> Array:
     words = mix64(moments ^ np.uint64(seed % 2**64))
     for name in sorted(content):
         if not isinstance(column := rows.columns[name], Versions):
-            words = mix64(words ^ hash_values(column, backend))
+            words = mix64(words ^ hash_values(_by_value(column), backend))
     return backend.argsort(words.view(np.int64))
 
 

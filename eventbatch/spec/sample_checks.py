@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from eventbatch.errors import choices
 from eventbatch.options import refusal
 from eventbatch.relations.samples import Samples
+from eventbatch.relations.schema import Hop, Route
 from eventbatch.relations.splits import Split
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
@@ -26,7 +27,7 @@ def check(spec: Spec, fields: list[Field]) -> None:
     if samples.is_scheduled:
         _check_schedule(spec, samples, fields)
         return
-    _check_row_of_time(spec, samples, fields)
+    _check_rows_of_the_cutoff(spec, samples, fields)
     if samples.table is not None and samples.time is not None:
         if samples.table not in events:
             raise refusal(
@@ -41,20 +42,29 @@ def _own_columns(fields: list[Field], *, of_labels: bool) -> dict[str, str]:
     return {column: origin.place for origin in origins if origin.table is SAMPLES for column in origin.columns}
 
 
-def _check_row_of_time(spec: Spec, samples: Samples, fields: list[Field]) -> None:
-    """A linked row that gives a sample its time is not before the cut-off, so its columns would always be missing."""
+def _shares_the_time(route: Route, spec: Spec, samples: Samples) -> Hop | None:
+    """Find the hop to a row that gives the sample its time, or to rows that take theirs from the current event."""
+    schema = spec.relational_schema
+    time = schema.route(SAMPLES, samples.time or "")
+    if time.table is not SAMPLES and time.column == spec.tables[time.table].time:
+        return time.hops[-1] if route.hops[: len(time.hops)] == time.hops else None
+    for hop in (hop for hop in route.hops[:1] if hop.link.many and hop.is_timed):
+        theirs = schema.route(hop.link.table, spec.tables[hop.link.table].time or "")
+        leads_back = len(theirs.hops) == 1 and schema.ends(theirs.hops[0]) == schema.ends(hop)[::-1]
+        if leads_back and (theirs.table, theirs.column) == (samples.table, samples.time):
+            return hop
+    return None
+
+
+def _check_rows_of_the_cutoff(spec: Spec, samples: Samples, fields: list[Field]) -> None:
     if samples.time is None or samples.shift + spec.include_cutoff > 0:
         return
-    schema = spec.relational_schema
-    time = schema.route(SAMPLES, samples.time)
-    if time.table is SAMPLES or time.column != spec.tables[time.table].time:
-        return
     for column, place in (_own_columns(fields, of_labels=True) | _own_columns(fields, of_labels=False)).items():
-        if schema.route(SAMPLES, column).hops[: len(time.hops)] == time.hops:
+        if hop := _shares_the_time(spec.relational_schema.route(SAMPLES, column), spec, samples):
             raise refusal(
                 place,
-                f"{column!r} would always be missing: that row of {time.table!r} gives the cut-off, so it is not "
-                "before it. Declare that table a second time with no `time`, and link to that.",
+                f"{column!r} would always be missing: the sample shares its time with {hop.link.table!r}, and sees "
+                "only earlier rows. Declare that table a second time with no `time`, and link to that.",
             )
 
 
