@@ -3,6 +3,7 @@
 import pytest
 
 import eventbatch as eb
+from tests import sharding
 from tests.helpers import TICKS, plain
 from tests.shop import BUYS, PEOPLE, batches
 
@@ -108,3 +109,16 @@ def test_an_exported_spec_fits_to_the_same_state_on_other_rows(spec):
     assert (
         eb.prepare(state.pinned_spec(), tables=TABLES | {"buys": buys}, samples=samples, device="cpu").fitted == state
     )
+
+
+def test_a_store_in_shards_is_filtered_indexed_and_saved_as_a_whole_one_is(device, tmp_path):
+    given = {"spec": sharding.spec_of(), "tables": {"events": sharding.events()}, "samples": sharding.samples()}
+    sharded, in_one = (
+        eb.prepare(**given, device=where, **options).filter_by.length(min=12).filter_by.random_share(0.5)
+        for where, options in [(device, {"cache": tmp_path / "cache", "memory_limit": "40KB"}), ("cpu", {})]
+    )
+    sharded.save(tmp_path / "data")
+    loaded = eb.Dataset.load(tmp_path / "data", device=device)
+    assert (sharding.shard_count(loaded) > 1, loaded.fingerprint) == (True, sharded.fingerprint)
+    sharding.assert_same(loaded, in_one)
+    assert list(map(plain, loaded)) == list(map(plain, in_one)) != []

@@ -81,19 +81,24 @@ def content_hash(tree: object) -> str:
     return _hash_json(trees.encode(tree, _hash_bulk, str))
 
 
+def _digest(content: bytes = b"") -> hashlib.blake2b:
+    """Sources are hashed at every use. Where a CPU has no instructions for SHA-256, BLAKE2b is twice as fast."""
+    return hashlib.blake2b(content, digest_size=32)
+
+
 def hash_stream(stream: IO[bytes]) -> str:
     """Give what `hash_files` would for a file of these bytes."""
-    blocks, digest, filled = [], hashlib.sha256(), 0
+    blocks, digest, filled = [], _digest(), 0
     while content := stream.read(_BLOCK - filled):
         digest.update(content)
         if (filled := filled + len(content)) == _BLOCK:
             blocks.append(digest.digest())
-            digest, filled = hashlib.sha256(), 0
-    return hashlib.sha256(b"".join([*blocks, digest.digest()])).hexdigest()
+            digest, filled = _digest(), 0
+    return _digest(b"".join([*blocks, digest.digest()])).hexdigest()
 
 
 def _hash_block(path: Path, start: int) -> bytes:
-    digest, buffer = hashlib.sha256(), memoryview(bytearray(_READ))
+    digest, buffer = _digest(), memoryview(bytearray(_READ))
     with path.open("rb") as file:
         file.seek(start)
         while file.tell() < start + _BLOCK and (count := file.readinto(buffer)):
@@ -109,6 +114,6 @@ def hash_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
                 [pool.submit(_hash_block, path, start) for start in range(0, path.stat().st_size + 1, _BLOCK)]
                 for path in map(Path, paths)
             ]
-            return [hashlib.sha256(b"".join(block.result() for block in blocks)).hexdigest() for blocks in files]
+            return [_digest(b"".join(block.result() for block in blocks)).hexdigest() for blocks in files]
     except OSError as error:
         raise EventbatchError(f"cannot read {error.filename} ({error.strerror}). Check the path.") from error
