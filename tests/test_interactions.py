@@ -173,3 +173,29 @@ def test_graph_through_undated_lines_of_dated_orders_is_a_warning(caplog):
     rows = {"id": [1], "key": [1], "time": [5]}
     eb.prepare({**spec, "inputs": {"g": graph}}, tables=dict.fromkeys(spec["tables"], rows), samples=rows, device="cpu")
     assert "Give it `time: id.time`" in caplog.text
+
+
+@pytest.mark.parametrize("later", ["", "1,8,stray,3\n"])
+@pytest.mark.parametrize("ranks", [("10", "9"), ("10.25", "9.50")])
+def test_later_cell_does_not_change_the_order_of_ties(ranks, later, tmp_path):
+    (tmp_path / "events.csv").write_text(f"key,time,rank,x\n1,1,{ranks[0]},2\n1,1,{ranks[1]},1\n{later}")
+    spec = {"tables": {"events": {**TICKS, "path": tmp_path / "events.csv", "ties": "rank"}}, "samples": TICKS}
+    data = eb.prepare({**spec, "inputs": HISTORY}, samples={"key": [1], "time": [2]}, device="cpu")
+    assert plain(data[0].inputs["h"]["values"]) == {"x": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("target", "warning"),
+    [
+        ({"kind": "masked", "input": "h"}, "inputs.shown.entity.events.x is made of its values"),
+        ({"kind": "next_token", "input": "h", "prefix": "shown"}, "is made of the very events that are predicted"),
+        ({"kind": "label", "table": "events", "aggregate": "count", "window": 99}, "no sample has this label"),
+    ],
+)
+def test_target_that_is_given_away_or_never_there_is_a_warning(target, warning, caplog):
+    inputs = {"h": {"kind": "tokens", "events": {"events": {"x": "vocabulary"}}}}
+    inputs |= showing(entity={"events": {"x": {"kind": "vocabulary", "aggregate": "last"}}})
+    spec = {"tables": {"events": TICKS}, "samples": TICKS, "inputs": inputs, "targets": {"y": target}}
+    events = {"key": [1, 1], "time": [1, 9], "x": [5, 6]}
+    eb.prepare(spec, tables={"events": events}, samples={"key": [1], "time": [3]}, device="cpu")
+    assert warning in caplog.text

@@ -23,6 +23,8 @@ from eventbatch.relations.tables import Table
 from eventbatch.store.database import Rows
 from eventbatch.store.samples import hash_moments
 
+_NUMBER = r"^-?\d{1,40}([.,]\d+)?([eE][+-]?\d\d?)?$"
+
 
 def hash_values(column: Column | Lists, backend: Backend) -> Array:
     """Hash each row's value to 64 bits, whatever type its file gave it."""
@@ -42,15 +44,23 @@ def _plain(column: AnyColumn) -> Column:
     return column
 
 
+def _ranks(values: pa.Array) -> np.ndarray:
+    return np.asarray(pc.rank(values, tiebreaker="dense").to_numpy(), np.int64)
+
+
 def sort_keys(column: Column, backend: Backend) -> tuple[Array, Array]:
     """Return 1 for each missing value, and integers that sort as the values do."""
     if isinstance(column, Codes):
         values = column.dictionary
         if column.untyped:
             values = types.convert_values(values, types.infer(values, category=True), parse=True)
-        values = comparable(values.cast(pa.int64()) if pa.types.is_null(values.type) else values)
-        ranks = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64)
-        missing = values.is_null().to_numpy(zero_copy_only=False).astype(np.int64)
+        is_text, values = values.type == TEXT, values.cast(pa.int64()) if pa.types.is_null(values.type) else values
+        ranks = _ranks(plain := comparable(values))
+        if is_text:
+            # One stray cell makes a CSV column text. It must not change the order of the numbers in earlier rows.
+            numbers = pc.if_else(pc.match_substring_regex(values, _NUMBER), values, None)
+            ranks = _ranks(pc.replace_substring(numbers, ",", ".").cast(pa.float64())) * (len(ranks) + 1) + ranks
+        missing = plain.is_null().to_numpy(zero_copy_only=False).astype(np.int64)
         return column.look_up(missing, backend), column.look_up(ranks, backend)
     values = wide(column.values, backend)
     if values.dtype.kind == "f":

@@ -77,11 +77,14 @@ class Masked(TokenTarget):
     def _warn_of_exposure(self, name: str, fields: Mapping[str, Sequence[Field]]) -> None:
         hidden = [f for f in fields[self.input] if f.use == "members" or (f.use == "tokens" and self._can_choose(f))]
         sources = {_source(o): o for field in hidden for o in field.origins}
+        columns = {(o.table, o.column): o for o in sources.values() if not o.encoding.time}
         for part, own in fields.items():
             shown = [f for f in own if f.place.startswith("inputs.") and (part != self.input or f.use == "values")]
             for origin in (origin for field in shown for origin in field.origins):
                 if masked := sources.get(_source(origin)):
                     _log.warning("targets.%s: masks %s, but %s shows the same values", name, masked.place, origin.place)
+                elif (of := origin.aggregate) and (masked := columns.get((of.table, of.column))):
+                    _log.warning("targets.%s: masks %s, but %s is made of its values", name, masked.place, origin.place)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         self._warn_of_exposure(name, site.fields)

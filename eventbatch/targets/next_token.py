@@ -1,5 +1,6 @@
 """`next_token`: each slot's label is the token after it."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Literal
@@ -17,6 +18,8 @@ from eventbatch.options import refusal
 from eventbatch.special_ids import IGNORE
 from eventbatch.store.parts import Built, Part
 from eventbatch.targets.base import TokenTarget
+
+_log = logging.getLogger("eventbatch")
 
 
 class NextToken(TokenTarget):
@@ -36,6 +39,13 @@ class NextToken(TokenTarget):
         if isinstance(part.layout, Rows):
             raise refusal(place, "the layout `rows` has no room for one. Use `padded` or `packed`.")
 
+    def _warn_of_summaries(self, name: str, site: Site) -> None:
+        """A prefix is as of the cut-off, which is after every token that it helps to predict."""
+        tables = site.spec.inputs[self.input].events
+        for origin in (origin for field in site.fields[self.prefix or ""] for origin in field.origins):
+            if (origin.aggregate or origin).table in tables:
+                _log.warning("targets.%s.prefix: %s is made of the very events that are predicted", name, origin.place)
+
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         history, address = self._history(parts), ("targets", name)
         tokens = history.tokens
@@ -44,6 +54,7 @@ class NextToken(TokenTarget):
             return Built(
                 {self.input: history.with_tokens(replace(tokens, labels=(*address, "labels"), drops_last=True))}
             )
+        self._warn_of_summaries(name, site)
         labels = replace(tokens, address=(*address, "labels"), dtype=np.dtype(np.int64), fill=IGNORE)
         laid = Laid(
             Track(history.laid[0].track.pieces, tokens=labels), address, "longer", frozenset({"lengths", "offsets"})

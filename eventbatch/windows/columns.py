@@ -1,5 +1,6 @@
 """Give the samples a column for each aggregate, and take away the labels that cannot be known."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -23,6 +24,8 @@ from eventbatch.store.fields import Origin
 from eventbatch.windows.covers import Cover
 from eventbatch.windows.finding import Windows, shifted
 from eventbatch.windows.reducing import REDUCERS, Reduced, Reduction, as_numbers, as_seen
+
+_log = logging.getLogger("eventbatch")
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,10 @@ class _Maker:
             # An empty window is a label too. With no window, the next row may yet come.
             everyone = backend.xp.full(len(column), True, np.bool_)
             column = replace(column, present=everyone if wanted.window else source.earliest < len(source.table))
-        return _taken_where(self._is_complete(wanted, source), column, windows.of_samples, backend)
+        is_complete = self._is_complete(wanted, source)
+        if len(is_complete) and not bool(is_complete.any()):
+            _log.warning("%s: no sample has this label. Every window runs past the data or into a later split", wanted)
+        return _taken_where(is_complete, column, windows.of_samples, backend)
 
     def _values(self, wanted: Aggregate) -> AnyColumn | None:
         """A label may use a linked row that became known late, unless the link asks for the cut-off's version."""
