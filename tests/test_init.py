@@ -111,6 +111,16 @@ def test_any_name_stays_a_name_and_odd_types_are_left_out(tmp_path):
     assert "\x1b" not in text
 
 
+def test_amounts_with_a_stray_cell_are_not_taken_for_row_ids(tmp_path):
+    pay = rows("user_id,at,amount", lambda n: f"1,2024-01-01,{f'{n}.5' if n else '#DIV/0!'}")
+    assert "numbers, but for cells such as '#DIV/0!'" in drafted(write(tmp_path / "pay", pay_csv=pay))[1]
+
+
+def test_columns_that_are_missing_with_the_clock_itself_stay(tmp_path):
+    pay = "user_id,paid_on,shop\n1,2024-01-01,tea\n1,2024-01-02,jam\n1,,\n"
+    assert fields(drafted(write(tmp_path / "pay", pay_csv=pay))[0], "pay") == {"shop": "vocabulary"}
+
+
 def test_a_file_is_replaced_only_on_request(tmp_path):
     folder = write(tmp_path / "logs", views_csv="user_id,at,page\n1,2024-01-01,a\n1,2024-01-02,b\n", mine_yaml="mine")
     with refused("exists. Name a new file, or add --force"):

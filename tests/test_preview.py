@@ -7,6 +7,7 @@ import pytest
 
 import eventbatch as eb
 from eventbatch.batch import leaves_of
+from tests import sharding
 from tests.commands import command, write
 from tests.helpers import refused, whole
 from tests.random_cases import random_case
@@ -89,6 +90,25 @@ def test_a_dataset_whose_sources_are_gone_still_shows_its_tokens(spec):
     (spec.parent / "pay.csv").unlink()
     assert "4 shop=tea" in str(data.preview())
     assert "No source rows: tables.pay.path" in str(data.preview())
+
+
+def test_a_store_in_shards_is_not_prepared_again(tmp_path):
+    given = {"tables": {"events": sharding.events()}, "samples": sharding.samples(), "device": "cpu"}
+    shown = eb.prepare(sharding.spec_of(), memory_limit="40KB", cache=tmp_path, **given).preview().to_dict()
+    assert shown["samples"] == eb.prepare(sharding.spec_of(), **given).preview(sources=False).to_dict()["samples"]
+    assert shown["notes"][0].startswith("No source rows: a store in shards")
+
+
+def test_a_dataset_for_inference_shows_no_mask_and_no_label(spec):
+    samples = {"user": ["ann"], "at": ["2024-04-01"]}
+    data = eb.prepare(spec, samples=samples, fitted=eb.prepare(spec).fitted, inference=True, device="cpu")
+    history, _ = data.preview(samples=samples).to_dict()["samples"][0]["sheets"]
+    assert [(row["source"]["row"], row["cells"]["ids"]["id"]) for row in history["rows"]] == [
+        (1, 4),
+        (1, 6),
+        (0, 1),
+        (0, 5),
+    ]
 
 
 def test_text_stays_text_in_a_terminal_and_in_a_notebook(spec):

@@ -15,6 +15,7 @@ _ENOUGH_ROWS = 20
 """With fewer, a column is constant or unique by chance."""
 _FEW_VALUES = 16
 _LARGEST_VOCABULARY = 30_000
+_NUMBER = r"^[-+]?\d[\d.,]*$"
 
 Encoding = dict[str, object]
 
@@ -57,11 +58,21 @@ def _later_known(column: Profile, role: Role) -> str:
     is_label = role.kind != "lookup" and all(map(words.LABEL, words.words_of(column.name) or [""]))
     if is_state or is_label or clocks.is_named_later(column, table):
         return "may be known only later, by its name"
-    for time in clocks.times_of(table):
+    for time in (time for time in clocks.times_of(table) if time is not clock):
         is_later = clocks.is_named_later(time, table) or (clock and clocks.share_after(time, clock) > 0.5)
         if is_later and time.coverage < 1 and np.array_equal(time.codes < 0, column.codes < 0):
             return f"may be known only later: it is filled in with {time.name}"
     return ""
+
+
+def _stray_text(column: Profile) -> str:
+    """A few cells such as `#DIV/0!` make text of a column of amounts, which would then pass for a row id."""
+    if column.distinct.type != TEXT or column.looks_like_key or words.CODE(column.name):
+        return ""
+    others = column.distinct.filter(pc.invert(pc.match_substring_regex(column.distinct, _NUMBER)))
+    if len(column.distinct) < max(column.count / 2, _ENOUGH_ROWS) or not 0 < len(others) < len(column.distinct) / 10:
+        return ""
+    return f"numbers, but for cells such as {others[0].as_py()!r:.40}: add `null_spellings`, and use `buckets`"
 
 
 def _row_id(column: Profile, role: Role) -> str:
@@ -73,7 +84,7 @@ def _row_id(column: Profile, role: Role) -> str:
     if len(column.distinct) == column.count:
         counts_rows = column.kind == "integer" and np.ptp(column.distinct.to_numpy()) < 2 * column.count
         if (is_enough and (is_named or counts_rows or column.kind == "text")) or (is_named and is_first):
-            return "looks like a row id"
+            return "looks like a row id" if is_named or counts_rows else "looks like a row id: no value repeats"
     if role.kind == "lookup" and column.kind == "text" and is_enough and len(column.distinct) > column.count / 2:
         return "says little more than the key"
     is_shared = role.entity is None or len(role.entity.distinct) < 2 or len(column.distinct) <= _FEW_VALUES
@@ -102,7 +113,8 @@ def choose_fields(role: Role, *, as_tokens: bool) -> Iterator[Choice]:
             continue
         encoding = encoding_of(column, as_tokens=as_tokens)
         objection = column.problem or ("" if column.count else "has no values")
-        objection = objection or _later_known(column, role) or _row_id(column, role) or _redundant(column, kept)
+        objection = objection or _later_known(column, role) or _stray_text(column)
+        objection = objection or _row_id(column, role) or _redundant(column, kept)
         measures = (each for each in kept if each.coverage == 1 and each.can_be_key and words.MEASURED(each.name))
         if encoding["kind"] == "buckets" and words.MEASURE(column.name) and (by := next(measures, None)):
             encoding["by"] = by.name

@@ -1,6 +1,7 @@
 """Fetch a few rows of a table, with the columns that the spec names, as the source has them."""
 
 from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,8 @@ def _chosen(source: Source, choose: Callable[[pa.Table, int], np.ndarray]) -> It
 
 def rows_at(source: Source, numbers: Collection[int]) -> dict[int, Row]:
     wanted = np.array(sorted(numbers), np.int64)
-    return dict(_chosen(source, lambda table, first: wanted[(wanted >= first) & (wanted < first + len(table))] - first))
+    found = _chosen(source, lambda table, first: wanted[(wanted >= first) & (wanted < first + len(table))] - first)
+    return dict(islice(found, len(wanted)))
 
 
 def rows_with_keys(source: Source, column: str, keys: Collection[object]) -> dict[str, int]:
