@@ -1,6 +1,6 @@
 """Prepare `bank` under a memory limit and run an epoch, at two scales. Needs Linux, and 4 GB of disk at scale 10.
 
-    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB]
+    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB] [--skewed]
 
 Each scale runs in a new process, whose imports are not timed. DIR keeps the workloads between runs.
 """
@@ -14,9 +14,28 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from benches.workload import write_workload
 
 EVENTS_AT_SCALE_1 = 5_000_000
+
+
+def write_skewed(folder: Path, *, scale: float) -> None:
+    """One table, in which half of the events are one user's and no two have the same `item`."""
+    rng, rows = np.random.default_rng(0), 1_000_000
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(round(scale * EVENTS_AT_SCALE_1 / rows)):
+        users = np.where(rng.random(rows) < 0.5, 0, rng.integers(50_000, size=rows))
+        items = pa.array(number * rows + rng.permutation(rows)).cast(pa.string())
+        events = pa.table({"user": users, "at": rng.integers(10**9, size=rows), "item": items})
+        pq.write_table(events, folder / f"events-{number}.parquet")
+    (folder / "bank.yaml").write_text(
+        "tables: {events: {path: events-*.parquet, entity: user, time: at, time_unit: s}}\n"
+        "inputs: {history: {kind: tokens, events: {events: {item: vocabulary}}, max_events: 256}}\n"
+    )
 
 
 def resident(kind: str) -> int:
@@ -76,11 +95,12 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scales", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--memory-limit", default="1GB")
+    parser.add_argument("--skewed", action="store_true", help="A giant entity and all-distinct values, not `bank`.")
     args, first = parser.parse_args(), None
     for scale in args.scales:
-        folder, events = args.folder / f"scale-{scale:g}", scale * EVENTS_AT_SCALE_1
+        folder, events = args.folder / f"{'skewed' if args.skewed else 'scale'}-{scale:g}", scale * EVENTS_AT_SCALE_1
         if not (folder / "bank.yaml").exists():
-            in_new_process(write_workload, folder, scale=scale)
+            in_new_process(write_skewed if args.skewed else write_workload, folder, scale=scale)
         found = in_new_process(measure, folder, args.memory_limit)
         total = found["prepare"] + found["epoch"]
         first = first or total

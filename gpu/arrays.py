@@ -41,7 +41,8 @@ def workspace(runtime: Runtime) -> Iterator[None]:
             yield
         except (MemoryError, torch.OutOfMemoryError) as error:
             raise EventbatchError(
-                f"memory ran out on GPU {device.index} or its host. Free some, or use device='cpu'. {error}"
+                f"memory ran out on GPU {device.index} or its host ({error}). Free some, give `prepare` a `cache` and "
+                "a `memory_limit` below what is free, or use device='cpu'."
             ) from error
         finally:
             cuda.synchronize(device.index)

@@ -9,6 +9,7 @@ import pyarrow.parquet
 import pytest
 
 import eventbatch as eb
+from eventbatch.encodings import vocabulary
 from eventbatch.saving.cache import CacheWarning
 from eventbatch.scale import spilling, tasks
 from tests.helpers import TICKS, refused
@@ -226,3 +227,34 @@ def test_a_changed_file_and_a_damaged_run_are_parsed_again(tmp_path):
     write_csv(tmp_path, "events", events(60, seed=2))
     with pytest.warns(CacheWarning, match="checksum does not match"):
         compared(spec_of(), tmp_path / "cache", least_shards=1, **given)
+
+
+def test_a_giant_entity_is_never_read_whole(device, tmp_path, monkeypatch):
+    keys, times = np.where(np.arange(900) % 9, 5, np.arange(900) % 24), [None, *np.arange(899) % 450]
+    given = {
+        "tables": {"events": events(900, key=keys, time=times), "people": {"key": range(24), "age": range(24)}},
+        "samples": samples(key=[5, 5, 5, *range(27)], time=[0, 200, 200, *range(300, 327)]),
+    }
+    fields = {"word": "vocabulary", "amount": "buckets", "age": {"kind": "buckets", "time": "age"}}
+    spec = spec_of(fields, history={"max_events": 3}, tables={"events": TICKS, "people": {"key": "key"}})
+    spec["inputs"]["profile"] = {"kind": "columns", "entity": {"people": {"age": "zscore"}}}
+    numbered = counting(monkeypatch, tasks, "_numbered")
+    compared(spec, tmp_path, device, limit="100KB", **given)
+    assert max(len(rows["events"]) for _, rows in numbered) < 450
+
+
+def test_a_giant_whose_rows_are_all_needed_has_a_shard_of_its_own(tmp_path, caplog):
+    keys = np.where(np.arange(400) % 9, 5, np.arange(400) % 24)
+    compared(spec_of(), tmp_path, tables={"events": events(key=keys)}, samples=samples(key=[5, *range(29)]))
+    assert "One entity needs about" in caplog.text
+    assert "under inputs.history" in caplog.text
+
+
+def test_more_distinct_values_than_fit_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(vocabulary, "_LOOKED_UP_AT_ONCE", 10)
+    words = [f"w{number % 350}" for number in range(400)]
+    fields = {"word": "vocabulary", "top": {"kind": "vocabulary", "column": "word", "max_size": 60}}
+    everyone = samples(24, key=range(24), time=[100] * 24)
+    data = compared(columns_of(fields), tmp_path, tables={"events": events(word=words)}, samples=everyone)
+    assert data.vocab_size("own", "word") == 4 + 350
+    assert [token.value for token in data.decode("own", [4, 5, 53, 54], "top")] == ["w0", "w1", "w9", "w100"]

@@ -23,6 +23,8 @@ from eventbatch.special_ids import FIRST_ID, MISSING, UNKNOWN
 
 _FEW, _LARGEST_DICT = 2**10, 2**21
 
+_LOOKED_UP_AT_ONCE = 2**20
+
 
 def comparable(values: pa.Array) -> pa.Array:
     """Make NaN null, and -0.0 the same value as 0.0."""
@@ -46,6 +48,18 @@ def given_values(values: Sequence[object], column: Column) -> pa.Array:
     if pa.types.is_floating(given.type) and pa.types.is_floating(column.type):
         return given.cast(column.type)
     return types.convert_values(given, column.type, parse=True)
+
+
+def _places(found: pa.Array, known: pa.Array) -> np.ndarray:
+    """Find values in a vocabulary. A large one is gone through in parts, so that it is never all in a hash table."""
+    if len(known) <= max(len(found), _LOOKED_UP_AT_ONCE):
+        return np.asarray(pc.index_in(found, known.cast(found.type)).fill_null(UNKNOWN - FIRST_ID))
+    distinct, step = found.dictionary_encode(null_encoding="encode"), max(len(found), _LOOKED_UP_AT_ONCE)
+    places = np.full(len(distinct.dictionary) + 1, UNKNOWN - FIRST_ID, np.int32)
+    for first in range(0, len(known), step):
+        hits = pc.index_in(known[first : first + step].cast(found.type), distinct.dictionary).fill_null(-1).to_numpy()
+        places[hits] = np.arange(first, first + len(hits))
+    return np.asarray(places[distinct.indices.to_numpy()])
 
 
 @dataclass(frozen=True)
@@ -91,7 +105,7 @@ class VocabularyEncoder(IdEncoder):
         elif found.type == TEXT and pa.types.is_floating(known.type):
             is_float = pc.match_substring_regex(found, types.PLAIN_FLOAT)
             found = comparable(pc.if_else(is_float, found, None).cast(known.type))
-        places = pc.index_in(found, known.cast(found.type)).fill_null(UNKNOWN - FIRST_ID).to_numpy()
+        places = _places(found, known)
         return encoded_ids(coded.look_up(np.where(missing, MISSING, places + FIRST_ID).astype(np.int32), backend))
 
     def value(self, index: int) -> object:

@@ -149,7 +149,7 @@ class Source:
         if available is None or 0 < sum(file.size() for file in self.files) * _BEST_COMPRESSION < available:
             return
         task = f"{self.place}: reading {', '.join(self._wanted):.200}"
-        remedy = "Name fewer columns or files, or use a larger machine."
+        remedy = "Name fewer columns or files, or give `prepare` a `cache` and a `memory_limit`."
         memory.check_fits(self.memory_needed(), task, remedy, free=available)
 
     def head(self, backend: Backend) -> dict[str, Column | Lists]:

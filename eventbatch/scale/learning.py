@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from eventbatch.encodings.base import Encoder
@@ -14,11 +15,13 @@ from eventbatch.packing import pack, unpack
 from eventbatch.saving import content_hash
 from eventbatch.scale import tallies
 from eventbatch.scale.counting import Room, Tally
+from eventbatch.scale.giants import counts_events
 from eventbatch.scale.partitions import Partition
 from eventbatch.scale.pools import combined
 from eventbatch.scale.running import Runner
 from eventbatch.scale.shelf import entry_name
 from eventbatch.scale.tasks import Stage
+from eventbatch.spec import Spec
 
 
 def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: Runner, room: Room) -> Stage:
@@ -31,7 +34,7 @@ def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: R
         if (saved := shelf.find(name := entry_name("state", stage.state))) is None:
             ran = runner.agreed(stage, partitions)
             found = [shelf.get(ran.entry(partition)) for partition in partitions]
-            state = _with(unpack(shelf.get(stage.state)["state"]), found, by_key(fields), room)
+            state = _with(unpack(shelf.get(stage.state)["state"]), found, partitions, stage.spec, room)
             is_done = not found[0]["tallies"] or all(field.key in state.encoders for field in fields)
             if is_done:
                 lay_out_spaces(fields, state)
@@ -43,7 +46,10 @@ def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: R
     return stage
 
 
-def _with(state: State, found: Sequence[dict[str, Any]], groups: dict[str, Any], room: Room) -> State:
+def _with(
+    state: State, found: Sequence[dict[str, Any]], partitions: Sequence[Partition], spec: Spec, room: Room
+) -> State:
+    groups = by_key(field for own in spec.fields().values() for field in own)
     added: State = unpack(found[0]["added"])
     for other in found[1:]:
         for part, own in vars(unpack(other["added"])).items():
@@ -51,7 +57,9 @@ def _with(state: State, found: Sequence[dict[str, Any]], groups: dict[str, Any],
                 if key not in found[0]["tallies"] and content_hash(pack(value)) != content_hash(pack(own.get(key))):
                     raise _disagreement(key)
     for key in found[0]["tallies"]:
-        each, first = [other["tallies"][key] for other in found], groups[key][0]
+        first, is_of_events = groups[key][0], counts_events(groups[key], spec)
+        counted = [not own.is_thinned if is_of_events else own.slice is None for own in partitions]
+        each = [other["tallies"][key] for other in compress(found, counted)]
         if any(tally["type"] != each[0]["type"] for tally in each):
             raise _disagreement(first.place)
         with at(first.place):

@@ -29,10 +29,13 @@ class Spilled:
 
     def share(self, low: int, high: int) -> "TableShare":
         low, high, spans, first_row = *((0, HASHES) if self.is_whole else (low, high)), [], 0
-        for run in self.runs:
+        for run, cost in zip(self.runs, self.costs, strict=True):
             first, last = int(run["highs"].searchsorted(low)), int(run["lows"].searchsorted(high))
             edges = run["edges"][[*range(first, last, _READ_AT_ONCE), last]].tolist()
-            spans += [Span(run["name"], start, stop, first_row) for start, stop in pairwise(edges)]
+            rate = cost / -int(run["edges"][0])
+            spans += [
+                Span(run["name"], start, stop, first_row, rate * (stop - start)) for start, stop in pairwise(edges)
+            ]
             first_row += run["rows"]
         return TableShare(spans, self.examples, low, high, self.is_whole)
 
@@ -46,12 +49,19 @@ class TableShare:
     low: int
     high: int
     is_whole: bool
+    only: np.ndarray | None = None
+    """The rising numbers of the rows to read, where those are not all."""
 
     def blocks(self, shelf: Shelf) -> Iterator[Block]:
         for span in self.spans:
             for block in span.read(shelf):
                 first, last = block.hashes.searchsorted([self.low, self.high]).tolist()
-                if last - first == len(block.hashes):
+                if self.only is not None:
+                    rows = block.rows[first:last]
+                    is_wanted = self.only.searchsorted(rows) < self.only.searchsorted(rows, "right")
+                    if is_wanted.any():
+                        yield block.select(first + np.flatnonzero(is_wanted))
+                elif last - first == len(block.hashes):
                     yield block
                 elif first < last:
                     # A slice would hold on to the whole block.
@@ -85,10 +95,17 @@ class Partition:
     high: int
     cost: int
     tables: dict[str | None, TableShare]
+    slice: int | None = None
+    """Its number, if it is a part of one entity. Such a part is only tallied."""
+
+    @property
+    def is_thinned(self) -> bool:
+        """Whether slices stand in for the rows that it lacks."""
+        return any(share.only is not None for share in self.tables.values())
 
     @property
     def identity(self) -> object:
-        return self.low, self.high
+        return self.low, self.high, self.slice
 
     def read(self, shelf: Shelf, sampled: str | None) -> dict[str | None, tuple[Pieces, np.ndarray]]:
         """`sampled` is the table whose rows the samples are, which keep its order."""

@@ -16,9 +16,10 @@ from eventbatch.packing import unpack
 from eventbatch.pipeline.caching import hash_source, hash_sources
 from eventbatch.pipeline.opening import Readers
 from eventbatch.read.clock import Clock
+from eventbatch.read.memory import in_units
 from eventbatch.saving import Cache, content_hash, drafts
 from eventbatch.saving.manifest import DamageError
-from eventbatch.scale import needs
+from eventbatch.scale import giants, needs
 from eventbatch.scale.costs import costs_of
 from eventbatch.scale.counting import Room
 from eventbatch.scale.examples import with_examples
@@ -130,9 +131,10 @@ class Job:
     def _build(self, name: str, stage: Stage, state: State, spills: dict[str | None, list[Spill]]) -> Store:
         tables = {table: self._spilled(table, own) for table, own in spills.items()}
         whole = {f"tables.{table}": sum(own.costs) for table, own in tables.items() if own.is_whole}
-        partitions = cut_partitions(tables, needs.budget_beside(whole, self.limit))
+        budget = needs.budget_beside(whole, self.limit)
+        partitions, slices, dropped = self._without_giants(cut_partitions(tables, budget), stage, budget)
         _log.info("Preparing %d partition(s).", len(partitions))
-        stage = learn(stage, state, partitions, self.runner, Room(self.limit.values, self.shelf))
+        stage = learn(stage, state, [*partitions, *slices], self.runner, Room(self.limit.values, self.shelf))
         stage = self.runner.agreed(replace(stage, builds=True), partitions)
         found = {(entry := stage.entry(partition)): self.shelf.get(entry) for partition in partitions}
         _warn(list(found.values()))
@@ -141,10 +143,31 @@ class Job:
         is_derived = numbers_by_entity(self.spec)
         size = None if is_derived else sum(run["rows"] for run in tables[needs.table_of_samples(self.spec)].runs)
         numbers = number_by_entity([indexes[e] for e in kept], self.limit.values) if is_derived else None
-        left_out = _left_out([each["left_out"] for each in found.values()], partitions)
+        left_out = _left_out([*(each["left_out"] for each in found.values()), *dropped], partitions)
         index = {"state": stage.state, "shards": kept, "numbers": numbers, "table_size": size, "left_out": left_out}
         self.shelf.put(name, index, {"shards": len(kept), "samples": sum(map(len, indexes.values()))})
         return self._opened(self.shelf.get(name), [found[entry] for entry in kept], stage.identity)
+
+    def _without_giants(
+        self, partitions: list[Partition], stage: Stage, budget: float
+    ) -> tuple[list[Partition], list[Partition], list[Any]]:
+        """Thin each entity that is over the budget. Also return its slices, and the counts of its rows left out."""
+        large = [n for n, each in enumerate(partitions) if each.high - each.low == 1 and each.cost > budget]
+        obstacle, slices, dropped = next(giants.obstacles(self.spec), None) if large else None, [], []
+        task, chosen = partial(giants.thin, stage, budget), [partitions[number] for number in large]
+        results = [None] * len(large) if obstacle else self.runner.map(task, chosen, "Thinning large entities")
+        for number, giant, found in zip(large, chosen, results, strict=True):
+            if found:
+                tables = {name: replace(own, only=found["rows"].get(name)) for name, own in giant.tables.items()}
+                partitions[number] = replace(giant, tables=tables)
+                slices += giants.slices(giant, self.spec, budget)
+                dropped.append(found["left_out"])
+            elif giant.cost > self.limit.size:
+                _log.warning(
+                    "One entity needs about %s, which is over `memory_limit`: under %s, a sample may use all its rows.",
+                    *(in_units(giant.cost), obstacle or "these keys"),
+                )
+        return partitions, slices, dropped
 
     def _found(self, name: str, identity: str) -> Store | None:
         if (index := self.shelf.find(name)) is None:
@@ -183,5 +206,5 @@ def _left_out(each: Sequence[dict[str, dict[str, int]]], partitions: Sequence[Pa
     for table, first in each[0].items():
         share = partitions[0].tables.get(table)
         counted = each[:1] if share and share.is_whole else each
-        totals[table] = {reason: sum(own[table][reason] for own in counted) for reason in first}
+        totals[table] = {reason: sum(own.get(table, {}).get(reason, 0) for own in counted) for reason in first}
     return totals

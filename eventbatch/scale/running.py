@@ -49,7 +49,8 @@ class Runner:
         """Run a stage, and again until every partition went by the facts of the whole. Return it with those it had."""
         for _ in range(_MOST_ROUNDS):
             reports = self.map(partial(run_task, stage), partitions, "Building shards" if stage.builds else "Fitting")
-            facts = combined(report.facts for report in reports)
+            # Fitting has settled the facts, and saw rows that a shard may leave out.
+            facts = combined([stage.facts if stage.builds else {}, *(report.facts for report in reports)])
             if all(stage.facts.get(name, own) == facts[name] for r in reports for name, own in r.facts.items()):
                 # A partition that stopped early may have kept a fact from the others, and so caused their refusals.
                 if refusals := [report for report in reports if report.refusal]:

@@ -41,9 +41,8 @@ class Block:
     rows: np.ndarray
     """Each row's number in its source."""
 
-    def select(self, chosen: slice | np.ndarray) -> "Block":
-        table = self.table[chosen] if isinstance(chosen, slice) else self.table.take(chosen)
-        return Block(table, self.hashes[chosen], self.rows[chosen])
+    def select(self, chosen: np.ndarray) -> "Block":
+        return Block(self.table.take(chosen), self.hashes[chosen], self.rows[chosen])
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,7 @@ class Span:
     start: int
     stop: int
     first_row: int
+    cost: float
 
     def read(self, shelf: Shelf) -> Iterator[Block]:
         content, place = memoryview(shelf.read_range(self.name, self.start, self.stop)), 0

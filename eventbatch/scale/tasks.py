@@ -5,7 +5,8 @@ A task may run on any machine, and more than once. It leaves one entry, whose na
 
 import gc
 import logging
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -52,6 +53,15 @@ def _hold(record: logging.LogRecord) -> bool:
 logging.getLogger("eventbatch").addFilter(_hold)
 
 
+@contextmanager
+def holding_messages() -> Iterator[list[logging.LogRecord]]:
+    token = _held.set(messages := list[logging.LogRecord]())
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
 @dataclass(frozen=True)
 class Stage:
     """What all tasks of one round share."""
@@ -85,14 +95,10 @@ class Report:
 def run_task(stage: Stage, partition: Partition) -> Report:
     if (done := stage.shelf.find(name := stage.entry(partition))) is not None:
         return Report(done["facts"])
-    backend, messages = open_backend(stage.device), list[logging.LogRecord]()
+    backend = open_backend(stage.device)
     pool = PartitionPool(partition.low, partition.high, stage.facts, not stage.builds)
-    holding = _held.set(messages)
-    try:
-        with backend.workspace(), pooling(pool), shown_on(None):
-            refusal = _work(stage, partition, pool, backend, name, messages)
-    finally:
-        _held.reset(holding)
+    with holding_messages() as messages, backend.workspace(), pooling(pool), shown_on(None):
+        refusal = _work(stage, partition, pool, backend, name, messages)
     pool.tallies.clear()
     if partition.cost > _WORTH_COLLECTING:
         gc.collect()
