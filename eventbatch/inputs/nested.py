@@ -1,5 +1,6 @@
 """`nested`: events, and within each its tokens. Each axis is padded or packed."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import used_as
 from eventbatch.inputs.token_inputs import TokenInput
+from eventbatch.pooling import pool
 from eventbatch.store.parts import Built
 
 _INDEX = np.dtype(np.int64)
@@ -21,6 +23,11 @@ class Nested(TokenInput):
 
     kind: Literal["nested"] = "nested"
     token_layout: Literal["padded", "packed"] = "padded"
+
+    @property
+    def has_fixed_width(self) -> bool:
+        """Otherwise a batch goes by the longest event of all."""
+        return self.token_layout == "padded" and self.max_event_tokens is not None
 
     def build(self, name: str, site: Site) -> Built:
         address, selection = ("inputs", name, "events"), site.selections[name]
@@ -35,12 +42,15 @@ class Nested(TokenInput):
         address, arranged = ("inputs", name), site.selections[name].tokens
         assert arranged
         tokens, outputs = self._tokens(name, site, Markers()), self._token_extras(name, site)
+        pieces = arranged.pieces
+        if pieces.edges is not None and not self.has_fixed_width:
+            pieces = replace(pieces, width=pool().largest(f"{name} width", pieces.width))
         if "position_ids" in self.extras:
             outputs.append(Output((*address, "position_ids"), Counted("place"), _INDEX))
         if self.token_layout == "packed":
             grouping = tuple((key, (*address, key)) for key in ("lengths", "offsets", "cu_seqlens"))
-            track = Track(arranged.pieces, tuple(outputs), tokens, grouping=grouping)
+            track = Track(pieces, tuple(outputs), tokens, grouping=grouping)
             return Laid(track, address, "packed", frozenset({"max_seqlen"}))
         outputs.append(Output((*address, "valid"), Counted("real"), np.dtype(np.bool_)))
-        width, grouping = self.max_event_tokens or arranged.pieces.width, (("lengths", (*address, "lengths")),)
-        return Laid(Track(arranged.pieces, tuple(outputs), tokens, width, grouping), address, "grid")
+        width, grouping = self.max_event_tokens or pieces.width, (("lengths", (*address, "lengths")),)
+        return Laid(Track(pieces, tuple(outputs), tokens, width, grouping), address, "grid")

@@ -15,6 +15,7 @@ from eventbatch.backend.picks import ALWAYS
 from eventbatch.devices import open_backend
 from eventbatch.encodings.tuples import Tuples
 from eventbatch.fitting.fitter import by_key
+from eventbatch.inputs.nested import Nested
 from eventbatch.pipeline.opening import open_tables
 from eventbatch.read.frames import NO_ROWS
 from eventbatch.read.keys import sorted_distinct
@@ -47,6 +48,8 @@ def obstacles(spec: Spec) -> Iterator[str]:
         if part.events and not part.leader and not (part.max_events and part.keep == "last" and not part.stride):
             yield f"inputs.{name}"
         if getattr(part, "missing", "emit") != "emit" or getattr(part, "required", ()):
+            yield f"inputs.{name}"
+        if isinstance(part, Nested) and not part.has_fixed_width:
             yield f"inputs.{name}"
     for name, table in spec.tables.items():
         is_linked = any(link.table in events for link in table.links.values())
