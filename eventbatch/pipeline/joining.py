@@ -39,11 +39,11 @@ def join_tables(
     relations = Relations(readers, backend, fitted_clock, spec.counts_ticks, spec.include_cutoff)
     # Small tables come first, so that their faults show before the events are read.
     samples = read_samples(spec, relations, will_fit=will_fit)
-    for table in tracked(relations.tables.values(), "Reading"):
-        _ = table.own
     tables = {name: relations[name] for name in spec.tables if name in readers and readers[name].is_joined}
     for table in (table for table in tables.values() if table.options.time is None):
         by_entity.refuse_duplicate_keys(table)
+    for table in tracked(relations.tables.values(), "Reading"):
+        _ = table.own
 
     clock = relations.clock
     # Sorted keys give entities the same numbers whichever reader coded them.
