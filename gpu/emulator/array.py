@@ -16,7 +16,10 @@ def operand(value: Any) -> Any:
     if isinstance(value, DeviceArray):
         MACHINE.use(value.buffer, MACHINE.current.cupy, writing=False)
         return value.memory
-    if isinstance(value, bool | int | float | np.number | np.bool_):
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        raise EmulatorError(f"{value} fits no 64-bit type, so CuPy would refuse it even in a comparison")
+    # CuPy goes by the exact type, so it refuses an enum's member or any other subclass.
+    if type(value) in (bool, int, float) or isinstance(value, np.number | np.bool_):
         return value
     raise EmulatorError(f"a host {type(value).__name__} was given where a device array is needed")
 
@@ -45,9 +48,29 @@ def flushed(value: Any) -> Any:
     return np.where(np.abs(value) < np.finfo(np.float32).tiny, np.copysign(np.float32(0), value), value)
 
 
+def _refuse_unlike_numpy(function: Callable[..., Any], result: np.ndarray, last: Any) -> None:
+    if function in (operator.floordiv, operator.mod) and result.dtype.kind == "f":
+        raise EmulatorError("CuPy takes the floor of a rounded quotient of floats, and NumPy of the exact one")
+    if function in (operator.lshift, operator.rshift) and np.any((last < 0) | (last >= 8 * result.itemsize)):
+        raise EmulatorError("a shift by a negative count, or by the whole width, is undefined on a GPU")
+
+
+def _converted(values: np.ndarray, dtype: np.dtype) -> Any:
+    if values.dtype.kind == "f" and dtype.kind in "iu":
+        limits, whole = np.iinfo(dtype), np.trunc(values.astype(np.float64))
+        if not ((whole >= limits.min) & (whole < limits.max + 1)).all():
+            raise EmulatorError("a float does not fit the integer type: a GPU would saturate, and NumPy does not")
+    return flushed(flushed(values).astype(dtype))
+
+
 def _arithmetic(function: Callable[..., Any], *, swapped: bool = False) -> Callable[..., DeviceArray]:
+    def compute(*values: Any) -> Any:
+        result = function(*map(flushed, values))
+        _refuse_unlike_numpy(function, result, values[-1])
+        return result
+
     def method(*operands: Any) -> DeviceArray:
-        return launch(lambda *values: function(*map(flushed, values)), *(operands[::-1] if swapped else operands))
+        return launch(compute, *(operands[::-1] if swapped else operands))
 
     return method
 
@@ -124,7 +147,7 @@ class DeviceArray:
     def astype(self, dtype: Any, *, copy: bool = True) -> DeviceArray:
         if self.dtype == dtype:
             return launch(np.copy, self) if copy else self
-        return launch(lambda values: flushed(flushed(values).astype(dtype)), self)
+        return launch(lambda values: _converted(values, np.dtype(dtype)), self)
 
     def view(self, dtype: Any) -> DeviceArray:
         if np.dtype(dtype).itemsize != self.dtype.itemsize:

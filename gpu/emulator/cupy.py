@@ -43,7 +43,7 @@ def zeros(shape: int | tuple[int, ...], dtype: Any) -> DeviceArray:
 
 
 def full(shape: int | tuple[int, ...], fill_value: Any, dtype: Any) -> DeviceArray:
-    return launch(lambda: np.full(shape, fill_value, dtype))
+    return launch(lambda value: np.full(shape, value, dtype), fill_value)
 
 
 def arange(start: int, *, dtype: Any = None) -> DeviceArray:
@@ -81,7 +81,12 @@ def repeat(a: DeviceArray, repeats: DeviceArray) -> DeviceArray:
 
 
 def where(condition: DeviceArray, x: Any, y: Any) -> DeviceArray:
-    return launch(np.where, condition, x, y)
+    chosen = launch(np.where, condition, x, y)
+    if chosen.dtype.kind in "iu":
+        limits = np.iinfo(chosen.dtype)
+        if any(type(value) is int and not limits.min <= value <= limits.max for value in (x, y)):
+            raise EmulatorError(f"a number does not fit {chosen.dtype}: NumPy may wrap it around, and CuPy refuses")
+    return chosen
 
 
 def minimum(x1: DeviceArray, x2: Any) -> DeviceArray:

@@ -13,8 +13,9 @@
 #define __device__
 #define __forceinline__ inline
 
-#define sinpi(half_turns) std::sin(M_PI * (half_turns))
-#define cospi(half_turns) std::cos(M_PI * (half_turns))
+// CUDA's are exactly zero at their roots, where NumPy's sine and cosine are not.
+#define sinpi(half_turns) (std::fmod(half_turns, 1) == 0 ? 0 : std::sin(M_PI * (half_turns)))
+#define cospi(half_turns) (std::fabs(std::fmod(half_turns, 1)) == 0.5 ? 0 : std::cos(M_PI * (half_turns)))
 
 inline unsigned __float_as_uint(float value) {
   unsigned bits;

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from eventbatch.durations import Ticks
 from eventbatch.gpu.emulator import cupy, emulated_device, torch_cuda
 from eventbatch.gpu.emulator.machine import MACHINE, Counts, EmulatorError
 from eventbatch.gpu.launch import by_value
@@ -85,6 +86,14 @@ def test_arguments_are_checked_against_the_signature(run):
         lambda x: x.__setitem__(x * 0, x),
         lambda x: x.__iadd__(1),
         lambda x: cupy.searchsorted(x, x.astype(np.float64)),
+        lambda x: x + Ticks(1),
+        lambda x: cupy.full(3, Ticks(1), np.int64),
+        lambda x: x < 2**64,
+        lambda x: x % 0.1,
+        lambda x: x << 64,
+        lambda x: 1 >> x - 1,
+        lambda x: (x / 0).astype(np.int64),
+        lambda x: cupy.where(x > 0, x.astype(np.uint8), -1),
     ],
 )
 def test_arrays_refuse_host_data_and_what_cupy_gets_silently_wrong(misuse):
