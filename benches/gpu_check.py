@@ -2,12 +2,13 @@
 
     python -m benches.gpu_check
 
-It runs the backend tests, the stream tests, compute-sanitizer and the timings, within eight minutes. With no GPU
-the same steps run on the emulator, under ASan and UBSan in place of compute-sanitizer. That keeps the command
-working and checks the kernels' memory accesses, but its timings mean nothing and are not recorded.
+It runs the backend tests, the stream tests and compute-sanitizer side by side, stops them after seven minutes, and
+then takes the timings. With no GPU the same steps run on the emulator, under ASan and UBSan in place of
+compute-sanitizer. That keeps the command working and checks the kernels' memory accesses, but its timings mean
+nothing and are not recorded.
 
-It needs torch, CuPy, pyarrow, pydantic, PyYAML, safetensors and pytest, with typer and rich for the CLI's tests.
-It needs neither an installed eventbatch nor a network.
+It needs torch, CuPy, pyarrow, pydantic, PyYAML, safetensors, tokenizers, typer, rich, pytest and a time zone
+database. torch brings filelock and fsspec. It needs neither an installed eventbatch nor a network.
 """
 
 import argparse
@@ -21,7 +22,10 @@ import subprocess
 import sys
 import time
 import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -31,7 +35,10 @@ from eventbatch.gpu import program
 
 ROOT = Path(__file__).parents[1]
 RECORD = ROOT / "benches" / "gpu_record.json"
-TIME_LIMIT = 8 * 60
+TIME_LIMIT = 7 * 60
+# CuPy compiles a kernel on the host for each new operation and dtype, so the tests mostly wait for a core.
+MOST_PARTS = 8
+KERNEL_TESTS = "tests/gpu/test_kernels.py"
 STREAM_TESTS = "tests/gpu/test_streams.py"
 # These need libraries that a GPU machine may lack, and have next to nothing that runs on a device.
 HOST_TESTS = ("tests/test_training.py", "tests/test_cli.py", "tests/test_docs.py", "tests/test_packaging.py")
@@ -61,6 +68,7 @@ def run_tests(command: list[str], deadline: float, environment: dict[str, str] |
             command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=deadline - time.monotonic()
         )
     except (subprocess.TimeoutExpired, FileNotFoundError) as error:
+        print((getattr(error, "stdout", None) or b"")[-8000:].decode(errors="replace"))
         return {"ok": False, "summary": f"{Path(command[0]).name}: {type(error).__name__}"}
     summaries = re.findall(r"^\d+ (?:passed|failed).*", finished.stdout, re.MULTILINE)
     is_ok = finished.returncode == 0 and bool(summaries)
@@ -71,7 +79,7 @@ def run_tests(command: list[str], deadline: float, environment: dict[str, str] |
 
 def sanitize(device: str, pytest: list[str], deadline: float) -> dict[str, object]:
     # Capturing would lose the report of a process that aborts.
-    files = [f"tests/test_{name}.py" for name in ("oracle", "loader", "graphs", "ranking")]
+    files = [KERNEL_TESTS, *(f"tests/test_{name}.py" for name in ("oracle", "loader", "graphs", "ranking"))]
     tests = [*pytest, "--capture=no", *files, "-k", "oracle_says or launch or neighbour or crowded or outlive"]
     if device == "emulated":
         if sys.platform != "linux":
@@ -82,6 +90,12 @@ def sanitize(device: str, pytest: list[str], deadline: float) -> dict[str, objec
     flags += ["--kernel-name", "regex=(" + "|".join(program.kernel_names(program.source())) + ")"]
     # With torch's cache on, a stray access would land inside a larger allocation and pass.
     return run_tests([tool, *flags, *tests], deadline, os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"})
+
+
+def report(name: str, step: Callable[[], dict[str, object]]) -> dict[str, object]:
+    result = step()
+    print(f"{name}: {'ok' if result['ok'] else 'FAILED'}, {result['summary']}", flush=True)
+    return result
 
 
 def library_versions() -> dict[str, str]:
@@ -104,17 +118,18 @@ def main() -> None:
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", f"--device={device}"]
     ignored = [f"--ignore={tests}" for tests in (STREAM_TESTS, *HOST_TESTS)]
     # The whole suite has its own emulated run, so there a few tests show that the step works.
-    backend_tests = ["tests", *ignored] if is_real else ["tests/test_histories.py"]
+    backend_tests = ["tests", "--continue-on-collection-errors", *ignored] if is_real else ["tests/test_histories.py"]
+    parts = max(1, min((os.cpu_count() or 1) - 2, MOST_PARTS)) if is_real else 1
     steps = {
-        "backend tests": lambda: run_tests([*pytest, *backend_tests], deadline),
-        "stream tests": lambda: run_tests([*pytest, STREAM_TESTS], deadline),
-        "timings": lambda: time_backend(device),
-        "sanitizer": lambda: sanitize(device, pytest, deadline),
+        "sanitizer": partial(sanitize, device, pytest, deadline),
+        "stream tests": partial(run_tests, [*pytest, STREAM_TESTS], deadline),
     }
-    results = {}
-    for name, step in steps.items():
-        results[name] = step()
-        print(f"{name}: {'ok' if results[name]['ok'] else 'FAILED'}, {results[name]['summary']}", flush=True)
+    for part in range(1, parts + 1):
+        command = [*pytest, *backend_tests, f"--part={part}/{parts}"]
+        steps[f"backend tests {part}/{parts}"] = partial(run_tests, command, deadline)
+    with ThreadPoolExecutor(len(steps)) as threads:
+        results = dict(zip(steps, threads.map(report, steps, steps.values()), strict=True))
+    results["timings"] = report("timings", partial(time_backend, device))
 
     record = {
         "device": torch.cuda.get_device_name() if is_real else "emulator",

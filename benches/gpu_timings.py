@@ -45,6 +45,13 @@ def columns_kept_on_their_device() -> AbstractContextManager[object]:
     return mock.patch.object(Source, "read", read_once)
 
 
+def check_agreement(data: eb.Dataset, on_cpu: eb.Dataset) -> None:
+    """CuPy sorts, scans and counts large arrays with other code than the tests' small ones."""
+    assert data.fitted == on_cpu.fitted, "the fitted states differ"
+    for pair in zip(*(each.loader(batch_size=16_384, shuffle=True) for each in (data, on_cpu)), strict=True):
+        torch.testing.assert_close(*((each.inputs, each.targets) for each in pair), rtol=0, atol=0, check_device=False)
+
+
 def measure(device: str, scale: float) -> dict[str, float]:
     """Time whole epochs by the wall clock, planning included."""
 
@@ -61,6 +68,7 @@ def measure(device: str, scale: float) -> dict[str, float]:
         with columns_kept_on_their_device():
             from_columns = median_seconds(prepares, rounds=3, clock=clock)
         data = eb.prepare(spec, device=device)
+        check_agreement(data, eb.prepare(spec, device="cpu"))
 
     loaders = {
         "padded": data.loader(batch_size=256, shuffle=True),

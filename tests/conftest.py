@@ -9,11 +9,14 @@ REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_addoption(parser):
     parser.addoption("--device", choices=DEVICES, help="Run only the tests that take a device, and only on this one.")
+    parser.addoption("--part", default="1/1", help="As 2/8: run only the second test of every eight.")
 
 
 def pytest_collection_modifyitems(config, items):
     if chosen := config.getoption("--device"):
         items[:] = [item for item in items if chosen in devices_of(item)]
+    part, parts = map(int, config.getoption("--part").split("/"))
+    items[:] = items[part - 1 :: parts]
 
 
 def devices_of(item):
