@@ -108,8 +108,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--record", type=Path, help="where to write; on a GPU, benches/gpu_record.json by default")
     path = parser.parse_args().record
-    deadline = time.monotonic() + TIME_LIMIT
     is_real = torch.cuda.is_available()
+    # Only time on a GPU is scarce, and a busy host must not fail the emulated run.
+    deadline = time.monotonic() + TIME_LIMIT * (1 if is_real else 4)
     device = "cuda" if is_real else "emulated"
     print(f"Checking on {torch.cuda.get_device_name() if is_real else 'the emulator: these are no GPU results'}.")
 

@@ -192,7 +192,10 @@ def _real_bits(batch: Batch) -> dict[str, object]:
         if key[0] == "inputs" and not _NOT_COMPARED.intersection(key):
             if isinstance(leaf, torch.Tensor):
                 valid = leaves.get((*key[:-1], "valid"))
-                leaf = leaf[valid] if isinstance(valid, torch.Tensor) and valid.shape == leaf.shape else leaf
-                leaf = leaf.shape, leaf.cpu().numpy().tobytes()
+                # torch's CUDA indexing may refuse wide unsigned dtypes.
+                real = leaf.cpu().numpy()
+                if isinstance(valid, torch.Tensor) and valid.shape == leaf.shape:
+                    real = real[valid.cpu().numpy()]
+                leaf = real.shape, real.tobytes()
             bits[".".join(key)] = leaf
     return bits

@@ -133,7 +133,7 @@ def _equal_to_labels(data: Dataset) -> Iterator[str]:
         for input_name, part in single.items():
             for field, values in part["values"].items():
                 if values.shape == truth.shape and field not in part.get("value_offsets", ()):
-                    pair = (tensor[label["present"]].double().cpu().numpy() for tensor in (truth, values))
+                    pair = (tensor.double()[label["present"]].cpu().numpy() for tensor in (truth, values))
                     if _agree(*pair):
                         yield (
                             f"inputs.{input_name}: {field!r} gives away the label {name!r} in every sample compared. "
