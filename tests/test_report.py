@@ -2,7 +2,6 @@
 
 from html.parser import HTMLParser
 
-import pandas as pd
 import pytest
 
 import eventbatch as eb
@@ -11,6 +10,8 @@ from eventbatch.tools.reporting.measuring import Padding, measure
 from eventbatch.tools.reporting.plots import Axis
 from eventbatch.tools.reporting.rates import Tally
 from tests.commands import command, published_specs, write
+
+pd = pytest.importorskip("pandas")
 
 NAME = "<img src=x onerror=alert(1)>"
 SPEC = f"""
