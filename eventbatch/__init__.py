@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from eventbatch.pipeline.stages import prepare
     from eventbatch.saving import Cache
     from eventbatch.spec import Spec
+    from eventbatch.tools.audit import audit
 
 __all__ = [
     "Batch",
@@ -27,6 +28,7 @@ __all__ = [
     "Generated",
     "Loader",
     "Spec",
+    "audit",
     "dumps",
     "loaders",
     "prepare",
@@ -47,6 +49,7 @@ _HOMES = {
     "Fitted": "fitted",
     "Loader": "loading.loader",
     "Spec": "spec",
+    "audit": "tools.audit",
     "prepare": "pipeline.stages",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",

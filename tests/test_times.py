@@ -91,7 +91,7 @@ def test_later_data_takes_the_fitted_clock_or_is_refused(device):
     assert cutoffs([NOON], device, prepare_cutoffs(fine, device).fitted) == ([NOON_US * 1000], "ns")
     with refused(r"samples\.time: has times finer than the fitted state's microseconds"):
         cutoffs(fine, device, prepare_cutoffs([NOON], device).fitted)
-    with refused("fitted: its clock counts us"):
+    with refused("fitted: its clock counts dates"):
         cutoffs([5], device, prepare_cutoffs([NOON], device).fitted, time_unit="ticks")
 
 

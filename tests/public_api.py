@@ -1,0 +1,98 @@
+"""List all that programs may rely on: names, signatures, spec keys and command-line flags.
+
+    python -m tests.public_api > tests/public_api.txt
+
+A line may be added. One that a release had must stay, unless its replacement takes all that it took.
+"""
+
+import dataclasses
+import inspect
+import typing
+from functools import cached_property
+from types import ModuleType
+
+import pydantic
+import typer
+
+import eventbatch as eb
+from eventbatch import cli
+
+_SPECIAL = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
+
+
+def _shown(value):
+    if isinstance(value, pydantic.BaseModel):
+        return f"{type(value).__name__}()"
+    return value.__name__ if callable(value) and hasattr(value, "__name__") else repr(value)
+
+
+def _signature(function):
+    """Annotations are left out: they are no promise, and print differently in each version of Python."""
+    parts, is_keyword_only = [], False
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and not is_keyword_only:
+            parts.append("*")
+        is_keyword_only = parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_POSITIONAL)
+        stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
+        default = "" if parameter.default is parameter.empty else f"={_shown(parameter.default)}"
+        parts += [] if parameter.name == "self" else [f"{stars}{parameter.name}{default}"]
+    return f"({', '.join(parts)})"
+
+
+def _literals(hint):
+    if typing.get_origin(hint) is typing.Literal:
+        return list(typing.get_args(hint))
+    return [value for inner in typing.get_args(hint) for value in _literals(inner)]
+
+
+def _keys(name, options):
+    """A spec's classes promise their keys. Their methods are how eventbatch does its work."""
+    for key, field in options.model_fields.items():
+        default = "" if field.is_required() else f" = {_shown(field.get_default(call_default_factory=True))}"
+        values = _literals(field.annotation) if key != "kind" else []
+        yield f"{name}.{key}{default}" + (f", one of {values}" if values else "")
+
+
+def _members(name, cls):
+    own = [base for base in reversed(cls.__mro__) if base.__module__.startswith("eventbatch")]
+    members = {key: member for base in own for key, member in vars(base).items()}
+    if dataclasses.is_dataclass(cls):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(cls) if not field.name.startswith("_"))
+    for key, member in sorted(members.items()):
+        if (key.startswith("_") and key not in _SPECIAL) or key.startswith("model_"):
+            continue
+        if isinstance(member, property | cached_property):
+            yield f"{name}.{key}"
+        elif inspect.isroutine(member):
+            yield f"{name}.{key}{_signature(getattr(cls, key))}"
+
+
+def _describe(name, thing):
+    if isinstance(thing, ModuleType):
+        for key in sorted(thing.__all__):
+            yield from _describe(f"{name}.{key}", getattr(thing, key))
+    elif inspect.isclass(thing):
+        is_options = issubclass(thing, pydantic.BaseModel)
+        is_made_for_users = is_options or issubclass(thing, Exception) or (thing.__doc__ or "").startswith("Made by")
+        yield name if is_made_for_users else f"{name}{_signature(thing)}"
+        yield from _keys(name, thing) if is_options else ()
+        yield from _members(name, thing) if not is_options or name == "eventbatch.Spec" else ()
+    else:
+        yield f"{name}{_signature(thing)}" if callable(thing) else name
+
+
+def _commands(name, command):
+    flags = [" | ".join(each.opts + each.secondary_opts) for each in command.params]
+    yield f"$ {name}" + "".join(f" [{flag}]" for flag in flags)
+    for key, inner in sorted(getattr(command, "commands", {}).items()):
+        yield from _commands(f"{name} {key}", inner)
+
+
+def listing():
+    return list(
+        dict.fromkeys([*_describe("eventbatch", eb), *_commands("eventbatch", typer.main.get_command(cli.app))])
+    )
+
+
+if __name__ == "__main__":
+    print("\n".join(listing()))
