@@ -1,6 +1,6 @@
 """Prepare `bank` under a memory limit and run an epoch, at two scales. Needs Linux, and 4 GB of disk at scale 10.
 
-    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB] [--skewed]
+    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB] [--skewed [--max-size N]]
 
 Each scale runs in a new process, whose imports are not timed. DIR keeps the workloads between runs.
 """
@@ -62,13 +62,16 @@ def size_of(cache: Path, *kinds: str) -> int:
     return sum(path.stat().st_size for kind in kinds for path in cache.glob(f"{kind}-*/*"))
 
 
-def measure(folder: Path, limit: str) -> dict[str, float]:
-    from eventbatch import prepare
+def measure(folder: Path, limit: str, max_size: int | None) -> dict[str, float]:
+    from eventbatch import Spec, prepare
 
+    spec = Spec.load(folder / "bank.yaml").to_dict()
+    if max_size:
+        spec["inputs"]["history"]["events"]["events"]["item"] = {"kind": "vocabulary", "max_size": max_size}
     (peak := PeakMemory()).start()
     with tempfile.TemporaryDirectory(dir=folder) as cache:
         idle, began = resident("RssAnon"), peak.cpu_time()
-        data = prepare(folder / "bank.yaml", device="cpu", cache=cache, memory_limit=limit)
+        data = prepare(spec, device="cpu", cache=cache, memory_limit=limit)
         prepared, seen = peak.cpu_time(), 0
         for batch in data.loader(batch_size=256, shuffle=True):
             seen += len(batch.inputs["history"]["lengths"])
@@ -96,12 +99,13 @@ def main() -> None:
     parser.add_argument("--scales", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--memory-limit", default="1GB")
     parser.add_argument("--skewed", action="store_true", help="A giant entity and all-distinct values, not `bank`.")
+    parser.add_argument("--max-size", type=int, help="With --skewed, the most values of the vocabulary.")
     args, first = parser.parse_args(), None
     for scale in args.scales:
         folder, events = args.folder / f"{'skewed' if args.skewed else 'scale'}-{scale:g}", scale * EVENTS_AT_SCALE_1
         if not (folder / "bank.yaml").exists():
             in_new_process(write_skewed if args.skewed else write_workload, folder, scale=scale)
-        found = in_new_process(measure, folder, args.memory_limit)
+        found = in_new_process(measure, folder, args.memory_limit, args.max_size if args.skewed else None)
         total = found["prepare"] + found["epoch"]
         first = first or total
         print(

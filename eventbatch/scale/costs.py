@@ -22,7 +22,7 @@ Run = Mapping[str, Any]
 
 # In bytes, at the peak of a build.
 _A_ROW, _A_FIELD, _A_SAMPLE, _A_KEPT_EVENT = 64, 20, 200, 48
-_A_STORED_BYTE, _A_SPELLED_BYTE = 2, 16
+_A_STORED_BYTE, _A_SPELLED_BYTE, _A_DISTINCT_TEXT = 2, 16, 160
 _USUAL_HISTORY = 512
 
 
@@ -71,6 +71,7 @@ def costs_of(runs: Sequence[Run], spec: Spec, table: str | None) -> list[float]:
     def cost(run: Run) -> float:
         spelled = sum(run["text"].get(origin.column, 0) for origin in origins if isinstance(origin.encoding, Text))
         spelled += sum(run["lists"].get(origin.column, 0) // 4 for origin in origins)
-        return float(run["rows"] * a_row + run["bytes"] * _A_STORED_BYTE + spelled * _A_SPELLED_BYTE)
+        text = spelled * _A_SPELLED_BYTE + run["distinct"] * _A_DISTINCT_TEXT
+        return float(run["rows"] * a_row + run["bytes"] * _A_STORED_BYTE + text)
 
     return list(map(cost, runs))

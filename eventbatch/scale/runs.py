@@ -7,9 +7,11 @@ import struct
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes
 from eventbatch.devices import open_backend
@@ -98,7 +100,13 @@ def _cut(column: pa.Array | Codes, rows: slice) -> pa.Array:
     return pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary), safe=False)
 
 
-def write_run(shelf: Shelf, name: str, table: pa.Table, hashes: np.ndarray) -> dict[str, np.ndarray]:
+def _distinct_text(column: pa.Array | Codes) -> int:
+    if isinstance(column, Codes):
+        return len(column.dictionary)
+    return int(pc.count_distinct(column).as_py()) if column.type in (TEXT, BYTES) else 0
+
+
+def write_run(shelf: Shelf, name: str, table: pa.Table, hashes: np.ndarray) -> dict[str, Any]:
     """Return each block's lowest and highest hash, and the blocks' edges. An entity's rows keep their order."""
     order = open_backend("cpu").argsort(hashes)
     hashes, columns = hashes[order], [_sorted(column, order) for column in table.columns]
@@ -117,4 +125,6 @@ def write_run(shelf: Shelf, name: str, table: pa.Table, hashes: np.ndarray) -> d
         edges.append(len(content))
     shelf.put(name, np.frombuffer(content, np.uint8), {"rows": len(table)})
     least = hashes[np.flatnonzero(np.diff(hashes, prepend=-1))[:LEAST_HASHES]]
-    return {"least": least, "lows": hashes[firsts], "highs": hashes[lasts - 1], "edges": np.array(edges) - len(content)}
+    distinct = sum(map(_distinct_text, columns))
+    about = {"distinct": distinct, "least": least}
+    return about | {"lows": hashes[firsts], "highs": hashes[lasts - 1], "edges": np.array(edges) - len(content)}
