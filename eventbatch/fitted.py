@@ -165,5 +165,5 @@ def state_for(spec: Spec, fitted: Fitted | Pinned) -> State:
         raise EventbatchError(
             f"fitted: expected the `.fitted` of a dataset, or `eb.Fitted.load(folder)`, got {type(fitted).__name__}."
         )
-    check_unchanged(spec, fitted.spec, spec.components)
+    check_unchanged(spec, fitted.spec, spec._components)
     return fitted._state.copy()

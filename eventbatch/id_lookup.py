@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class IdLookup:
     def __init__(self, spec: Spec, state: State) -> None:
-        self._spec, self._state, self._fields = spec, state, spec.fields()
+        self._spec, self._state, self._fields = spec, state, spec._fields()
 
     def _with_ids(self, name: str) -> list[Field]:
         if name not in self._fields:

@@ -28,4 +28,4 @@ def unpack(tree: Any, backend: Backend | None = None) -> Any:
 
 def pack_spec(spec: Spec) -> dict[str, Any]:
     """Leave out the paths, which mean nothing elsewhere, and `storage_options`, which may hold credentials."""
-    return spec.without_paths().to_dict()
+    return spec._without_paths().to_dict()

@@ -68,7 +68,7 @@ class Dumper:
             files.write(self.folder, candidates, files.serialize(value))
 
     @contextmanager
-    def nested(self) -> Iterator[None]:
+    def _nested(self) -> Iterator[None]:
         """Scope a loop that sets the step and rank. One that runs inside another gives them back when it ends."""
         outer = (self.step, self.rank) if self._loops else None
         self._loops += 1

@@ -109,7 +109,7 @@ class Loader(Positioned):
         if count := len(share.fillers):
             first_step = epoch * len(self) + position.cursor // world_size
             planning = time.perf_counter() - began
-            with closing(self._steps(share)) as steps, self._dumper.nested():
+            with closing(self._steps(share)) as steps, self._dumper._nested():
                 for step, tensors in enumerate(steps):
                     made = share.take(step)
                     metadata = HostMetadata(

@@ -37,7 +37,7 @@ def fit_and_build(
     spec: Spec, database: Database, samples: SampleIndex, state: State, *, may_fit: bool
 ) -> tuple[SampleIndex, Built]:
     """Add to `state` what it lacks. What is built still has working arrays."""
-    backend, fields = database.backend, spec.fields()
+    backend, fields = database.backend, spec._fields()
     every = [field for own in fields.values() for field in own]
 
     def fit_rows() -> Array:
@@ -48,7 +48,7 @@ def fit_and_build(
     Fitter(database, fit_rows(), state, sights).fit(every)
     pool().end_stage()
     fit_ages(by_key(field for field in every if field.lapse), sights, site)
-    for name, component in spec.components.items():
+    for name, component in spec._components.items():
         component.fit(name, site, fit_rows())
     pool().end_stage()
     for name, part in spec.inputs.items():

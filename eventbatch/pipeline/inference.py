@@ -52,13 +52,13 @@ class _Listed(Spec):
     """Lists its fields once, since every stage asks for them in every call."""
 
     @cached_property
-    def _fields(self) -> tuple[int, dict[str, list[Field]]]:
-        return id(self), super().fields()
+    def _listed(self) -> tuple[int, dict[str, list[Field]]]:
+        return id(self), super()._fields()
 
-    def fields(self) -> dict[str, list[Field]]:
+    def _fields(self) -> dict[str, list[Field]]:
         # A changed copy inherits what was cached.
-        owner, fields = self._fields
-        return fields if owner == id(self) else super().fields()
+        owner, fields = self._listed
+        return fields if owner == id(self) else super()._fields()
 
 
 class InputsOnly:

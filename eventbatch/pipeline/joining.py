@@ -36,7 +36,7 @@ def join_tables(
 ) -> Joined:
     """With no `fitted_clock`, this data is about to be fitted on. With `will_fit`, so it is beside a pinned state."""
     will_fit = will_fit or not fitted_clock
-    relations = Relations(readers, backend, fitted_clock, spec.counts_ticks, spec.include_cutoff)
+    relations = Relations(readers, backend, fitted_clock, spec._counts_ticks, spec.include_cutoff)
     # Small tables come first, so that their faults show before the events are read.
     samples = read_samples(spec, relations, will_fit=will_fit)
     tables = {name: relations[name] for name in spec.tables if name in readers and readers[name].is_joined}
@@ -55,7 +55,7 @@ def join_tables(
     if will_fit:
         by_entity.check_keys_match(tables, entities, entity_keys)
 
-    shown = [origin for name in spec.inputs for field in spec.fields()[name] for origin in field.origins]
+    shown = [origin for name in spec.inputs for field in spec._fields()[name] for origin in field.origins]
     for name, rows in joined.items():
         with at(f"tables.{name}"):
             content = {column for origin in shown if origin.table == name for column in origin.columns}

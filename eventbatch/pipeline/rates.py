@@ -18,7 +18,7 @@ _log = logging.getLogger("eventbatch")
 
 def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
     """A history that stops short of its cut-off looks like an entity that fell silent."""
-    database, fields = joined.database, spec.fields()
+    database, fields = joined.database, spec._fields()
     read = dict.fromkeys((o.aggregate or o).table for name in spec.inputs for f in fields[name] for o in f.origins)
     horizons = database.last_horizons
     for name in read if database.samples.times is not None else ():
@@ -37,7 +37,7 @@ def log_rates(spec: Spec, contents: Contents) -> None:
     """For each split: how many histories are empty, how many samples have each label, and its mean."""
     if not _log.isEnabledFor(logging.INFO):
         return
-    parts, fields = contents.built.parts, spec.fields()
+    parts, fields = contents.built.parts, spec._fields()
     counts = {name: part.sizes.counts for name in spec.inputs if isinstance(part := parts.get(name), History)}
     columns = {
         c.address[1:]: contents.backend.fetch(c.data) for c in contents.sample_columns if c.address[0] == "targets"

@@ -50,7 +50,7 @@ class Server:
 
     def __init__(self, fitted: Fitted) -> None:
         # The rows of training are never read in place of rows that were forgotten.
-        self._fitted, self._spec = fitted, fitted.spec.without_paths()
+        self._fitted, self._spec = fitted, fitted.spec._without_paths()
         self._inputs = lru_cache(16)(self._cut_down)
         self._warned: set[object] = set()
 
@@ -90,7 +90,7 @@ class Server:
 
     def _warn_of_types(self, spec: Spec, database: Database) -> None:
         """A type that does not convert exactly was refused by now. One that does may fail on the next rows."""
-        for field in (field for fields in spec.fields().values() for field in fields):
+        for field in (field for fields in spec._fields().values() for field in fields):
             for origin in field.origins:
                 if (column := database.rows_of(origin).columns.get(origin.column or "")) is None:
                     continue

@@ -18,7 +18,7 @@ from eventbatch.windows.columns import Bounds, with_computed_columns
 
 
 def _origins(spec: Spec) -> list[Origin]:
-    return [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
+    return [origin for fields in spec._fields().values() for field in fields for origin in field.origins]
 
 
 def _label_tables(spec: Spec) -> list[str]:
@@ -67,5 +67,5 @@ def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict
 
 
 def with_windows(spec: Spec, database: Database, bounds: Bounds) -> Database:
-    times = Rows(time="", time_unit="ticks") if spec.counts_ticks else spec.samples or Rows()
-    return with_computed_columns(database, _origins(spec), bounds, spec.relational_schema, times)
+    times = Rows(time="", time_unit="ticks") if spec._counts_ticks else spec.samples or Rows()
+    return with_computed_columns(database, _origins(spec), bounds, spec._relational_schema, times)

@@ -46,7 +46,7 @@ _READERS = {
 def _seal(spec: Spec, key: str, text: str) -> str:
     """Tie an encoder to the options that it was fitted under, and a tuple to its members' too."""
     uses = []
-    for fields in spec.fields().values():
+    for fields in spec._fields().values():
         if own := [field for field in fields if field.key == key]:
             uses += own + [field for field in fields if field.use == "members" and not own[0].origins]
     options = [use.encoding.model_dump(mode="json", exclude_defaults=True, exclude={*OF_THE_USE}) for use in uses]
@@ -58,8 +58,8 @@ def pinned_spec(spec: Spec, state: State) -> Spec:
     spec = rewritten(spec.model_copy(update={"pinned": {}}), lambda options: options)
     pins: dict[int, Options] = {}
     left: dict[str, Encoder] = {}
-    for name, resolved in spec.fields().items():
-        component = spec.components[name]
+    for name, resolved in spec._fields().items():
+        component = spec._components[name]
         try:
             pins[id(component)] = component.pinned(name, resolved, state)
         except UnpinnableError:
@@ -74,7 +74,7 @@ def pinned_spec(spec: Spec, state: State) -> Spec:
     spec = Spec(**_replaced(spec, pins).to_dict())
     # An encoding that a component makes for itself has no place in the spec.
     left |= {
-        f.key: state.encoders[f.key] for own in spec.fields().values() for f in own if f.origins and f.encoding.learns
+        f.key: state.encoders[f.key] for own in spec._fields().values() for f in own if f.origins and f.encoding.learns
     }
     texts = {key: json.dumps(trees.encode(pack(encoder), _listed)) for key, encoder in left.items()}
     return spec.model_copy(update={"pinned": {key: f"{_seal(spec, key, text)} {text}" for key, text in texts.items()}})
@@ -82,7 +82,7 @@ def pinned_spec(spec: Spec, state: State) -> Spec:
 
 def add_pinned(spec: Spec, state: State) -> State:
     """Add to the state the encoders under the spec's `pinned` that it lacks and that some field uses."""
-    used = {field.key for fields in spec.fields().values() for field in fields} if spec.pinned else set()
+    used = {field.key for fields in spec._fields().values() for field in fields} if spec.pinned else set()
     for key in (key for key in spec.pinned if key in used and key not in state.encoders):
         seal, _, text = spec.pinned[key].partition(" ")
         with at(f"pinned.{key}"):

@@ -29,7 +29,7 @@ def _outline(fields: Iterable[Field]) -> list[tuple[Any, ...]]:
 
 def check_unchanged(spec: Spec, fitted_with: Spec, names: Iterable[str]) -> None:
     """Refuse those of these inputs and targets whose ids would not be the ones that were fitted."""
-    fields, known = spec.fields(), fitted_with.fields()
+    fields, known = spec._fields(), fitted_with._fields()
     for name in names:
         now, then = _outline(fields[name]), _outline(known.get(name, []))
         kind = getattr(fitted_with.inputs.get(name), "kind", None)
@@ -41,13 +41,13 @@ def check_unchanged(spec: Spec, fitted_with: Spec, names: Iterable[str]) -> None
                 f"{place}: differs from the spec that the state was fitted with. An input must keep its kind, "
                 f"and its fields their order and encodings. {remedy}"
             )
-    if spec.counts_ticks != fitted_with.counts_ticks:
-        counted = "ticks" if fitted_with.counts_ticks else "dates"
+    if spec._counts_ticks != fitted_with._counts_ticks:
+        counted = "ticks" if fitted_with._counts_ticks else "dates"
         raise EventbatchError(f"fitted: its clock counts {counted}, and this spec's does not. Fit again.")
 
 
 def _every_field(spec: Spec) -> list[Field]:
-    return [each for fields in spec.fields().values() for each in fields]
+    return [each for fields in spec._fields().values() for each in fields]
 
 
 def _meaning(use: Field) -> object:
@@ -68,7 +68,7 @@ class Pinned:
 
     @classmethod
     def of(cls, spec: Spec, clock: Clock, state: State, names: Sequence[str], *, all_inputs: bool = False) -> "Pinned":
-        fields = spec.fields()
+        fields = spec._fields()
         owners = {f"{'inputs' if name in spec.inputs else 'targets'}.{name}": name for name in fields}
         keys = {name: use.key for use in _every_field(spec) for o in use.origins for name in (use.key, o.place)}
         for name in names:
@@ -87,7 +87,7 @@ class Pinned:
     def state_for(self, spec: Spec) -> State:
         names = spec.inputs if self.holds_all_inputs else self.whole
         uses = _every_field(spec)
-        unused = [name for name in names if name not in spec.components]
+        unused = [name for name in names if name not in spec._components]
         unused += [key for key in self.encoders if all(use.key != key for use in uses)]
         if unused:
             raise EventbatchError(f"fitted: {unused[0]!r} is pinned, and this spec does not use it. Leave it out.")

@@ -27,13 +27,13 @@ _USUAL_HISTORY = 512
 
 
 def _origins(spec: Spec, table: str | None) -> list[Origin]:
-    every = [origin for own in spec.fields().values() for field in own for origin in field.origins]
+    every = [origin for own in spec._fields().values() for field in own for origin in field.origins]
     return [origin for origin in every if table in (origin.table, (origin.aggregate or origin).table)]
 
 
 def _a_sample(spec: Spec) -> int:
     """Ages and gaps are fitted on every kept event of every sample."""
-    cost, fields = _A_SAMPLE * len(spec.components) + _A_FIELD * len(_origins(spec, SAMPLES)), spec.fields()
+    cost, fields = _A_SAMPLE * len(spec._components) + _A_FIELD * len(_origins(spec, SAMPLES)), spec._fields()
     for name, part in spec.inputs.items():
         if any(field.lapse and field.encoding.learns for field in fields[name]):
             cost += _A_KEPT_EVENT * (spec.inputs[part.leader or name].max_events or _USUAL_HISTORY)
@@ -48,7 +48,7 @@ def _entities(runs: Sequence[Run]) -> float:
 def _cutoffs_of_an_entity(spec: Spec) -> int:
     if (options := spec.samples) is None or options.start is None or options.end is None:
         return len(options.at) if options else 1
-    clock: Clock = "ticks" if spec.counts_ticks else "us"
+    clock: Clock = "ticks" if spec._counts_ticks else "us"
     moment = partial(moment_on_clock, zoned_as=options, clock=clock, backend=open_backend("cpu"))
     with at("samples"):
         return max(moment(options.end) - moment(options.start), 0) // durations.on_clock(options.every or 1, clock) + 1

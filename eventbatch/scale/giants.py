@@ -43,7 +43,7 @@ def counts_events(uses: list[Field], spec: Spec) -> bool:
 
 def obstacles(spec: Spec) -> Iterator[str]:
     """Yield the places in a spec on account of which a sample may need any of its entity's rows."""
-    events, fields = _event_tables(spec), [field for own in spec.fields().values() for field in own]
+    events, fields = _event_tables(spec), [field for own in spec._fields().values() for field in own]
     for name, part in spec.inputs.items():
         if part.events and not part.leader and not (part.max_events and part.keep == "last" and not part.stride):
             yield f"inputs.{name}"
@@ -98,7 +98,7 @@ def _thinned(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | 
         frames = dict.fromkeys(spec.tables, NO_ROWS) | {name: piece.tables[name].pieces(blocks)[0]}
         own = piece.tables.get(SAMPLES)
         readers = open_tables(spec, frames, own and own.pieces(list(own.blocks(stage.shelf)))[0])
-        relations = Relations(readers, host, stage.clock, spec.counts_ticks, spec.include_cutoff)
+        relations = Relations(readers, host, stage.clock, spec._counts_ticks, spec.include_cutoff)
         table, cutoffs = relations[name], np.array([ALWAYS])
         if spec.samples and (times := relations[SAMPLES].times) is not None:
             cutoffs = times + durations.on_clock(spec.samples.offset or 0, relations.clock)

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 
 def check(spec: Spec) -> None:
     _check_names(spec)
-    spec.relational_schema.check()
+    spec._relational_schema.check()
     _check_clock(spec)
     _check_splits(spec)
-    fields = spec.fields()
+    fields = spec._fields()
     around = Surroundings(spec.tables, spec.inputs, fields, has_cutoffs=bool(spec.samples and spec.samples.has_cutoffs))
     window_checks.check(spec, around)
     # A follower's leader is checked first.
@@ -58,7 +58,7 @@ def _check_names(spec: Spec) -> None:
 
 
 def _check_clock(spec: Spec) -> None:
-    schema = spec.relational_schema
+    schema = spec._relational_schema
     timed = {name: schema.time_options(name, rows.time) for name, rows in schema.options.items() if rows.time}
     ticks = {rows.time_unit == "ticks": place_of(name) for name, rows in timed.items()}
     if len(ticks) > 1:
@@ -66,11 +66,11 @@ def _check_clock(spec: Spec) -> None:
             f"{ticks[False]}.time", f"holds dates, but {ticks[True]} counts ticks. Use `ticks` for all or for none."
         )
     for place, value in walk(spec):
-        if isinstance(value, Interval if spec.counts_ticks else Ticks):
+        if isinstance(value, Interval if spec._counts_ticks else Ticks):
             raise refusal(place, "use a plain number with `time_unit: ticks`, and a duration such as 24h otherwise.")
-        if isinstance(value, Date if spec.counts_ticks else Tick):
+        if isinstance(value, Date if spec._counts_ticks else Tick):
             raise refusal(place, "use a plain number with `time_unit: ticks`, and a date such as 2024-06-01 otherwise.")
-        if isinstance(value, Calendar) and spec.counts_ticks:
+        if isinstance(value, Calendar) and spec._counts_ticks:
             raise refusal(place, "ticks are no dates, so they have no calendar. Use `age` or `gap` with a `wave`.")
 
 

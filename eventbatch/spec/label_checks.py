@@ -17,7 +17,7 @@ _IS_A_LABEL = "is a label, and as an input it would leak. Remove it."
 
 
 def check(spec: Spec, fields: list[Field]) -> None:
-    schema, withheld = spec.relational_schema, dict[tuple[str | None, str], str]()
+    schema, withheld = spec._relational_schema, dict[tuple[str | None, str], str]()
     for origin in (o for field in fields if field.is_label and field.use == "values" for o in field.origins):
         if origin.column and not origin.aggregate:
             for table, column, reason in _holders(origin, origin.column, spec):
@@ -42,7 +42,7 @@ def check(spec: Spec, fields: list[Field]) -> None:
 
 def _holders(origin: Origin, label: str, spec: Spec) -> Iterator[tuple[str | None, str, str]]:
     """Yield each table and column that would give the label away, and the reason."""
-    samples, route = spec.samples, spec.relational_schema.route(origin.table, label)
+    samples, route = spec.samples, spec._relational_schema.route(origin.table, label)
     yield origin.table, label, _IS_A_LABEL
     if _is_the_entitys(route, spec):
         yield route.table, route.column, _IS_A_LABEL
@@ -68,7 +68,7 @@ def _is_the_entitys(route: Route, spec: Spec) -> bool:
     """A label of some other row, such as the next item's category, says nothing of that column elsewhere."""
     if route.table is not SAMPLES and spec.tables[route.table].has_events:
         return True
-    schema = spec.relational_schema
+    schema = spec._relational_schema
     owners = {name: table.entity_column for name, table in spec.tables.items()}
     own = spec.samples and spec.samples.entity
     return all(schema.ends(hop)[0] == (own if hop.table is SAMPLES else owners[hop.table],) for hop in route.hops)

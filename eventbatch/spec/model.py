@@ -84,31 +84,31 @@ class Spec(Options):
         """Return the spec as plain data, with defaults left out."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
-    def without_paths(self) -> "Spec":
+    def _without_paths(self) -> "Spec":
         return self._with_paths(None)
 
     @property
     def fingerprint(self) -> str:
         """A hash of everything but the paths."""
-        return fingerprint(self.without_paths().to_dict())
+        return fingerprint(self._without_paths().to_dict())
 
     @property
-    def counts_ticks(self) -> bool:
+    def _counts_ticks(self) -> bool:
         """Whether the clock is no date."""
         return any(rows and rows.time_unit == "ticks" for rows in (self.samples, *self.tables.values()))
 
     @property
-    def relational_schema(self) -> Schema:
+    def _relational_schema(self) -> Schema:
         return Schema(self.tables, self.samples)
 
     @property
-    def components(self) -> dict[str, Component]:
+    def _components(self) -> dict[str, Component]:
         return {**self.inputs, **self.targets}
 
-    def fields(self) -> dict[str, list[Field]]:
+    def _fields(self) -> dict[str, list[Field]]:
         """List the fields of each input and target."""
         roles = {name: space.roles for name, space in self.id_spaces.items()}
-        listed = {name: component.fields(name) for name, component in self.components.items()}
+        listed = {name: component.fields(name) for name, component in self._components.items()}
         return {name: [field.resolved(self.encoders, roles) for field in fields] for name, fields in listed.items()}
 
     def _with_paths(self, change: Callable[[Path], Path] | None) -> "Spec":

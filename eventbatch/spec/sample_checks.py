@@ -44,7 +44,7 @@ def _own_columns(fields: list[Field], *, of_labels: bool) -> dict[str, str]:
 
 def _shares_the_time(route: Route, spec: Spec, samples: Samples) -> Hop | None:
     """Find the hop to a row that gives the sample its time, or to rows that take theirs from the current event."""
-    schema = spec.relational_schema
+    schema = spec._relational_schema
     time = schema.route(SAMPLES, samples.time or "")
     if time.table is not SAMPLES and time.column == spec.tables[time.table].time:
         return time.hops[-1] if route.hops[: len(time.hops)] == time.hops else None
@@ -60,7 +60,7 @@ def _check_rows_of_the_cutoff(spec: Spec, samples: Samples, fields: list[Field])
     if samples.time is None or samples.shift + spec.include_cutoff > 0:
         return
     for column, place in (_own_columns(fields, of_labels=True) | _own_columns(fields, of_labels=False)).items():
-        if hop := _shares_the_time(spec.relational_schema.route(SAMPLES, column), spec, samples):
+        if hop := _shares_the_time(spec._relational_schema.route(SAMPLES, column), spec, samples):
             raise refusal(
                 place,
                 f"{column!r} would always be missing: the sample shares its time with {hop.link.table!r}, and sees "
@@ -87,7 +87,7 @@ def _check_events(spec: Spec, samples: Samples, fields: list[Field]) -> None:
 
 
 def _check_schedule(spec: Spec, samples: Samples, fields: list[Field]) -> None:
-    if any(isinstance(moment, int) != spec.counts_ticks for moment in samples.at):
+    if any(isinstance(moment, int) != spec._counts_ticks for moment in samples.at):
         raise refusal(
             "samples.at", "use plain numbers with `time_unit: ticks`, and dates such as 2024-06-01 otherwise."
         )
@@ -103,5 +103,5 @@ def _check_schedule(spec: Spec, samples: Samples, fields: list[Field]) -> None:
         return
     read |= dict.fromkeys(samples.where.columns if samples.where else (), "samples.where")
     for column, place in read.items():
-        if any(hop.is_timed for hop in spec.relational_schema.route(SAMPLES, column).hops):
+        if any(hop.is_timed for hop in spec._relational_schema.route(SAMPLES, column).hops):
             raise refusal(place, f"{column!r} changes over time. Read it under `entity`, which goes by the cut-off.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def check(spec: Spec, around: Surroundings) -> None:
-    allowed = tuple(f"{kind}.{name}.entity." for kind in ("inputs", "targets") for name in spec.components)
+    allowed = tuple(f"{kind}.{name}.entity." for kind in ("inputs", "targets") for name in spec._components)
     for place, value in walk(spec):
         if isinstance(value, Encoding) and value.aggregate and not place.startswith(allowed):
             raise refusal(f"{place}.aggregate", "an aggregate is a field of the entity. List it under `entity`.")

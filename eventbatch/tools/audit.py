@@ -85,7 +85,7 @@ def audit(
         raise EventbatchError(f"an audit needs at least one sample and a seed from 0, got {count} and {seed}.")
     spec, rng = Spec.load(spec), np.random.default_rng(seed)
     readers = open_tables(spec, {} if tables is None else tables, samples)
-    relations = Relations(readers, open_backend("cpu"), None, spec.counts_ticks, spec.include_cutoff)
+    relations = Relations(readers, open_backend("cpu"), None, spec._counts_ticks, spec.include_cutoff)
     with naming_files(readers):
         futures = Futures(spec, relations)
         data = _prepared(_on_frames(spec), futures.frames, None, device)
@@ -130,7 +130,7 @@ def _on_frames(spec: Spec) -> Spec:
 
 def _inputs_only(spec: Spec, probes: list[_Probe]) -> Spec:
     """Drop the labels and splits, which are made of the future, and keep a schedule to the cut-offs being tested."""
-    fields, samples = spec.fields(), spec.samples
+    fields, samples = spec._fields(), spec.samples
     targets = {name: target for name, target in spec.targets.items() if not any(f.is_label for f in fields[name])}
     changes: dict[str, object] = {"split": None}
     if samples and samples.is_scheduled:

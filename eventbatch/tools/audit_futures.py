@@ -103,7 +103,7 @@ class Futures:
 
     def _defining(self, sample_rows: np.ndarray) -> list[tuple[str | None, np.ndarray]]:
         """List the rows that make the samples: their own, and those that give them their entity or time."""
-        schema, found = self._spec.relational_schema, [(self._holder, sample_rows)]
+        schema, found = self._spec._relational_schema, [(self._holder, sample_rows)]
         for key, name in schema.structure(SAMPLES):
             rows = sample_rows
             for hop in schema.route(SAMPLES, name).hops if key != "where" else ():

@@ -63,13 +63,13 @@ def _of_clock(table: WholeTable) -> Iterator[str]:
 
 
 def _origins(spec: Spec, *, labels: bool) -> list[Origin]:
-    fields = spec.fields()
+    fields = spec._fields()
     chosen = [f for name in (spec.targets if labels else spec.inputs) for f in fields[name] if f.is_label == labels]
     return [o for f in chosen for o in f.origins if o.columns and not o.aggregate and (not labels or f.use == "values")]
 
 
 def _later_times(spec: Spec, relations: Relations, tables: set[str | None], earliest: int) -> Iterator[str]:
-    schema = spec.relational_schema
+    schema = spec._relational_schema
     named = [(o.place, o.table, column) for o in _origins(spec, labels=False) for column in o.columns]
     for table in (table for table in schema.options if table in tables):
         named += [(f"{place_of(table)}.where", table, name) for key, name in schema.structure(table) if key == "where"]
@@ -110,7 +110,7 @@ def _count_later(table: WholeTable, name: str, known: np.ndarray) -> int:
 
 def _shared_with_labels(spec: Spec) -> Iterator[str]:
     def column(origin: Origin) -> str:
-        return spec.relational_schema.route(origin.table, origin.column or "").column
+        return spec._relational_schema.route(origin.table, origin.column or "").column
 
     labels = {column(origin): origin.place for origin in _origins(spec, labels=True)}
     for origin in _origins(spec, labels=False):

@@ -48,7 +48,7 @@ def _refusals(*attempts: Callable[[], object]) -> Iterator[str]:
 
 def _lacking_columns(spec: Spec) -> Iterator[str]:
     """Look for all of them at once: without its `time`, say, a table would be taken out with its fields unchecked."""
-    schema, sources = spec.relational_schema, dict[str | None, Source]()
+    schema, sources = spec._relational_schema, dict[str | None, Source]()
     for name, options in schema.options.items():
         try:
             # Samples that are made from a table share its faults.
@@ -56,7 +56,7 @@ def _lacking_columns(spec: Spec) -> Iterator[str]:
                 sources[name] = Source(place_of(name), options, None)
         except EventbatchError as error:
             yield str(error)
-    origins = [origin for fields in spec.fields().values() for field in fields for origin in field.origins]
+    origins = [origin for fields in spec._fields().values() for field in fields for origin in field.origins]
     named = [(name, column, f"{place_of(name)}.{key}") for name in sources for key, column in schema.structure(name)]
     named += [(o.table, column, o.place) for o in origins if o.table in schema.options for column in o.columns]
     for table, column, place in named:

@@ -51,7 +51,7 @@ class SheetMaker:
 
     def __init__(self, data: Dataset, batch: Batch, added: Mapping[str, set[str]], limit: int) -> None:
         self._data, self._batch, self._added, self._limit = data, batch, added, limit
-        self._spec, self._fields = data.spec, data.spec.fields()
+        self._spec, self._fields = data.spec, data.spec._fields()
 
     def sheets(self) -> Iterator[Sheet]:
         alone = {n: node for n, node in self._batch.targets.items() if not walk.is_aligned(self._spec, n, node)}
