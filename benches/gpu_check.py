@@ -84,7 +84,7 @@ def sanitize(device: str, pytest: list[str], deadline: float) -> dict[str, objec
     if device == "emulated":
         if sys.platform != "linux":
             return {"ok": True, "summary": "not run: ASan is preloaded on Linux only"}
-        return run_tests(tests, deadline, host_sanitizer_environment())
+        return run_tests(tests, deadline, host_sanitizer_environment() | {"ORACLE_SEEDS": "6"})
     tool = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     flags = ["--tool=memcheck", "--error-exitcode=1", "--report-api-errors=no"]
     flags += ["--kernel-name", "regex=(" + "|".join(program.kernel_names(program.source())) + ")"]

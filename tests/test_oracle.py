@@ -229,6 +229,7 @@ TESTED_BY_HAND = {
     ("SampleTarget", "table"),
     ("SampleTarget", "window"),
     ("SampleTarget", "gap"),
+    ("SampleTarget", "known_at"),
     ("Label", "unit"),
 }
 """Keys of aggregates and computed labels that are spelled like others on these pages."""

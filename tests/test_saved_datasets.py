@@ -13,10 +13,10 @@ import pytest
 
 import eventbatch as eb
 from eventbatch.packing import CLASSES
-from tests.helpers import refused
+from tests.helpers import plain, refused
 from tests.random_cases import random_case
 from tests.shop import SAMPLES, batches, shop
-from tests.stored.make_format_1 import FOLDER, TABLES, stored_fields
+from tests.stored.make_format_1 import FOLDER, LOADER, TABLES, stored_fields
 from tests.test_folders import DAMAGES, FORK
 
 STORED = json.loads((FOLDER / "format_1.json").read_text())
@@ -92,6 +92,12 @@ def test_the_dataset_of_format_1_still_opens(device):
     found, expected = as_stored(data)
     assert found == expected
     assert (len(data), data.filters[0].name, data.fitted.fingerprint) == (5, "first", STORED["fingerprint"])
+
+
+def test_a_loaders_state_of_format_1_still_resumes():
+    loader = eb.Dataset.load(FOLDER / "dataset_1", device="cpu").loader("train", **LOADER)
+    loader.load_state_dict(STORED["loader_state"])
+    assert [plain(batch) for batch in loader] == STORED["rest_of_epoch"] != []
 
 
 def test_the_state_of_format_1_still_opens():

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import eventbatch as eb
 from eventbatch.packing import CLASSES
-from tests.helpers import TICKS
+from tests.helpers import TICKS, plain
 from tests.shop import BUYS, PEOPLE, SAMPLES, SPEC, batches
 
 FOLDER = Path(__file__).parent
 TABLES = {"buys": BUYS | {"seen": [1, 2, 30, 1, 2, 1, 1]}, "people": PEOPLE}
+LOADER = {"batch_size": 1, "shuffle": True, "seed": 3}
 
 _EVENTS = {
     "price": {"kind": "zscore", "by": "item", "min_group_rows": 2},
@@ -51,4 +52,8 @@ if __name__ == "__main__":
     data.fitted.save(FOLDER / "fitted_1")
     data.save(FOLDER / "dataset_1")
     expected = {"fingerprint": data.fitted.fingerprint, "batches": batches(data), "classes": stored_fields()}
+    loader = data.loader("train", **LOADER)
+    steps = iter(loader)
+    next(steps)
+    expected |= {"loader_state": loader.state_dict(), "rest_of_epoch": [plain(batch) for batch in steps]}
     (FOLDER / "format_1.json").write_text(json.dumps(expected) + "\n")
