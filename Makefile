@@ -8,7 +8,9 @@ CUDF_SOURCE := .venv/cudf-source
 demo: .venv/installed
 	$(BIN)/eventbatch demo
 
+# Tests start many processes. Compiling once spares each of them that, even where Python may not cache it.
 test: lint
+	$(BIN)/python -m compileall -q eventbatch cpu_fallback gpu
 	$(BIN)/pytest -n 2 --dist loadfile tests eventbatch --doctest-modules
 	$(BIN)/python -m benches.gpu_check
 

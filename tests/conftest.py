@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,8 @@ def devices_of(item):
 
 def pytest_configure():
     torch.set_num_threads(1)
+    # For the processes that tests start: threads that wait by spinning starve the other tests.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def available(name):

@@ -147,9 +147,8 @@ class Text(Encoding):
             load = Tokenizer.from_str if self.tokenizer.startswith("{") else Tokenizer.from_pretrained
             return str(load(self.tokenizer).to_str())
         except Exception as error:  # The library raises nothing narrower.
-            raise EventbatchError(
-                f"cannot load the tokenizer {self.tokenizer!r:.80} ({error}). Check its name or path."
-            ) from error
+            name = self.tokenizer[:80] if self.tokenizer.startswith("{") else self.tokenizer
+            raise EventbatchError(f"cannot load the tokenizer {name!r} ({error}). Check its name or path.") from error
 
     def trained(self, counted: Iterable[tuple[pa.Array, np.ndarray]]) -> str:
         """Return the JSON of a tokenizer for these strings, which come some at a time with their counts."""

@@ -54,8 +54,9 @@ class Fitter:
         self._sights = sights
         self._database, self._fit_rows, self._state = database, fit_rows, state
         self._backend: Backend = database.backend
-        self._visible = cache(lambda table: database.visible_to(table, fit_rows))
-        self._visible_rows = cache(lambda table: database.backend.xp.flatnonzero(self._visible(table)))
+        # A closure over `self` would be a cycle, and keep the arrays alive after their workspace.
+        visible = self._visible = cache(lambda table: database.visible_to(table, fit_rows))
+        self._visible_rows = cache(lambda table: database.backend.xp.flatnonzero(visible(table)))
 
     def fit(self, fields: Sequence[Field]) -> None:
         """Add to the state what it lacks. Ages, gaps and tuples depend on other things, and are fitted later."""
