@@ -3,15 +3,22 @@ BIN := .venv/bin
 # cuDF cannot be imported without 3 GB of libraries. Its source alone is enough to check our calls against.
 CUDF_SOURCE := .venv/cudf-source
 
-.PHONY: demo test lint bench
+# Compiling every installed module takes minutes. Python compiles the few that are used, and must keep them.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test pytest gpu-check lint bench
 
 demo: .venv/installed
 	$(BIN)/eventbatch demo
 
-# Tests start many processes. Compiling once spares each of them that, even where Python may not cache it.
-test: lint
-	$(BIN)/python -m compileall -q eventbatch cpu_fallback gpu
+test: .venv/installed-dev
+	$(MAKE) --no-print-directory --jobs=3 lint pytest gpu-check
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile tests eventbatch --doctest-modules
+
+gpu-check: .venv/installed-dev
 	$(BIN)/python -m benches.gpu_check
 
 lint: .venv/installed-dev
@@ -26,13 +33,13 @@ bench: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable .
+	$(INSTALL) 'pip>=25.1'
+	$(INSTALL) torch==2.13.0 --editable .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet torch==2.13.0 --group dev
+	$(INSTALL) torch==2.13.0 --group dev
 ifeq ($(shell uname -s),Linux)
-	$(BIN)/python -m pip install --quiet --no-deps --upgrade --target $(CUDF_SOURCE) 'cudf-cu13==26.10.*'
+	$(INSTALL) --no-deps --upgrade --target $(CUDF_SOURCE) 'cudf-cu13==26.10.*'
 endif
 	touch $@

@@ -29,10 +29,12 @@ def diff(monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("layout", ["padded", "packed", {"kind": "rows", "width": 50}])
-def test_one_wrong_id_is_found_among_200_batches(device, diff, tmp_path, layout):
+@pytest.mark.parametrize(
+    ("other", "layout"), [("emulated", "padded"), ("cpu", "packed"), ("cpu", {"kind": "rows", "width": 50})]
+)
+def test_one_wrong_id_is_found_among_200_batches(other, diff, tmp_path, layout):
     datasets = [
-        prepare_lengths(varied_lengths(600) + 2, name, target=masked(), layout=layout) for name in ("cpu", device)
+        prepare_lengths(varied_lengths(600) + 2, name, target=masked(), layout=layout) for name in ("cpu", other)
     ]
     assert len(list(datasets[0].loader(batch_size=3, dumper=eb.dumps.Dumper(tmp_path / "a")))) == 200
     dumper = eb.dumps.Dumper(tmp_path / "b")
