@@ -16,7 +16,7 @@ test: .venv/installed-dev
 	$(MAKE) --no-print-directory --jobs=3 lint pytest gpu-check
 
 pytest: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile tests eventbatch --doctest-modules
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10 tests eventbatch --doctest-modules
 
 gpu-check: .venv/installed-dev
 	$(BIN)/python -m benches.gpu_check

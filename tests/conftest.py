@@ -5,6 +5,8 @@ import pytest
 import torch
 
 DEVICES = ("cpu", "emulated", "cuda")
+SLOW_FILES = ("test_cli", "test_oracle", "test_packaging", "test_training")
+"""They start first, so that no worker is left alone with one at the end."""
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -14,6 +16,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
     if chosen := config.getoption("--device"):
         items[:] = [item for item in items if chosen in devices_of(item)]
     part, parts = map(int, config.getoption("--part").split("/"))

@@ -4,25 +4,9 @@ import re
 import subprocess
 import sys
 
-import eventbatch as eb
-
 
 def run(*arguments, module="eventbatch"):
     return subprocess.run([sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True)
-
-
-def assert_learned(output):
-    before, after = map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)\.", output).groups())
-    assert after < before / 3
-
-
-def test_the_demo_shows_a_sample_and_learns_on_the_gpu_code(tmp_path):
-    finished = run("demo", "--device", "emulated", "--keep", tmp_path / "bank")
-    assert finished.returncode == 0, finished.stderr
-    assert "samples on emulated" in finished.stdout
-    assert "masked; the label is" in finished.stdout
-    assert_learned(finished.stdout)
-    assert len(eb.prepare(tmp_path / "bank" / "bank.yaml")) == 2000
 
 
 def test_doctor_names_the_backend_and_the_reason():

@@ -134,7 +134,7 @@ def mutate(rng, spec):
 
 
 def mutated(rng, spec):
-    spec = json.loads(json.dumps(spec))
+    spec = json.loads(json.dumps(spec, default=str))
     for _ in range(rng.choice([1, 1, 2])):
         mutate(rng, spec)
     return spec
@@ -180,7 +180,9 @@ def test_a_changed_spec_of_frames_is_refused_or_gives_a_batch(device):
 
 @pytest.mark.parametrize("name", ["spec.yaml", "spec.json"])
 def test_a_damaged_spec_file_is_refused_or_loaded(name):
-    texts = TEXTS if name == "spec.yaml" else [json.dumps(yaml.safe_load(text), indent=1) for text in TEXTS]
+    texts = (
+        TEXTS if name == "spec.yaml" else [json.dumps(yaml.safe_load(text), indent=1, default=str) for text in TEXTS]
+    )
     pieces = [mark.encode() for mark in MARKS] + [b"\xff", b"\xef\xbb\xbf"]
 
     def attempt(rng):

@@ -1,6 +1,7 @@
 """Installed outside the checkout, the package is whole and its demo runs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.test_cli import assert_learned
+import eventbatch as eb
 
 ROOT = Path(__file__).parents[1]
 
@@ -45,7 +46,13 @@ def assert_demo_runs(requirement, folder, device):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     where = run(python, "-c", "import eventbatch.gpu as gpu; print(gpu.__file__)", cwd=folder, env=environment)
     assert Path(where).is_relative_to(site)
-    assert_learned(run(python.with_name("eventbatch"), "demo", "--device", device, cwd=folder, env=environment))
+    demo = [python.with_name("eventbatch"), "demo", "--device", device, "--keep", folder / "bank"]
+    output = run(*demo, cwd=folder, env=environment)
+    before, after = map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)\.", output).groups())
+    assert after < before / 3
+    assert "masked; the label is" in output
+    assert len(eb.prepare(folder / "bank" / "bank.yaml")) == 2000
+    return output
 
 
 def test_a_wheel_holds_every_file_and_runs_the_demo(repository, tmp_path):
@@ -58,4 +65,4 @@ def test_a_wheel_holds_every_file_and_runs_the_demo(repository, tmp_path):
 
 
 def test_a_git_url_installs_and_runs_the_demo(repository, tmp_path):
-    assert_demo_runs(f"git+{repository.as_uri()}", tmp_path, "emulated")
+    assert "samples on emulated" in assert_demo_runs(f"git+{repository.as_uri()}", tmp_path, "emulated")

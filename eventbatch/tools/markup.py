@@ -7,7 +7,9 @@ from eventbatch.tools.text import visible_lines
 
 
 def tag(name: str, /, *children: "Element | str", **attributes: str) -> Element:
-    """>>> as_html(tag("p", "<b>", tag("i", "x"), "&", class_="note"))
+    """Make an element.
+
+    >>> as_html(tag("p", "<b>", tag("i", "x"), "&", class_="note"))
     '<p class="note">&lt;b&gt;<i>x</i>&amp;</p>'
     """
     element = Element(name, {key.rstrip("_").replace("_", "-"): visible_lines(v) for key, v in attributes.items()})

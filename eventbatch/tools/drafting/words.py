@@ -15,7 +15,9 @@ class Words:
 
 
 def words_of(name: str) -> list[str]:
-    """>>> words_of("CustomerID"), words_of("closed_at 2")
+    """Split a name at its marks and capitals.
+
+    >>> words_of("CustomerID"), words_of("closed_at 2")
     (['customer', 'id'], ['closed', 'at', '2'])
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
