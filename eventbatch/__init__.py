@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from eventbatch.hetero_data import to_hetero_data
     from eventbatch.hugging_face import to_hugging_face
     from eventbatch.loading.loader import Loader
-    from eventbatch.pipeline.stages import prepare
+    from eventbatch.preparing import prepare
     from eventbatch.saving import Cache
     from eventbatch.spec import Spec
     from eventbatch.tools.audit import audit
@@ -50,7 +50,7 @@ _HOMES = {
     "Loader": "loading.loader",
     "Spec": "spec",
     "audit": "tools.audit",
-    "prepare": "pipeline.stages",
+    "prepare": "preparing",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",
 }

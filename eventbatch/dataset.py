@@ -33,6 +33,7 @@ from eventbatch.loading.shards import Shards
 from eventbatch.loading.single import only_batch
 from eventbatch.options import fingerprint
 from eventbatch.packing import pack_spec
+from eventbatch.pipeline.redrawing import redrawn
 from eventbatch.ranking.lists import items_of
 from eventbatch.spec import Spec
 from eventbatch.windows.redrawing import REDRAWING
@@ -192,9 +193,6 @@ class Dataset(HasIds):
     def _planner(self, batching: Batching, weights: object | None) -> Planner:
         if REDRAWING not in self._contents.built.parts:
             return Planner(self._contents, batching, weights)
-        # The pipeline makes datasets, and so cannot be imported before this module.
-        from eventbatch.pipeline.redrawing import redrawn
-
         return RedrawingPlanner(self._contents, batching, weights, partial(redrawn, self.spec, self._state))
 
     def __getitem__(self, position: int) -> Batch:

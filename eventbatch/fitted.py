@@ -133,9 +133,10 @@ class Fitted(HasIds):
 
     @cached_property
     def _server(self) -> Server:
+        # Looking into a state does not need torch, and serving does.
         from eventbatch.pipeline.serving import Server
 
-        return Server(self)
+        return Server(self.spec, self.clock, self._state, {"spec": self.spec, "fitted": self})
 
     def _pack(self) -> dict[str, Any]:
         return {"spec": pack_spec(self.spec), "clock": self.clock, "state": pack(self._state)}

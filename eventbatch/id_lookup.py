@@ -12,7 +12,6 @@ from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.fitting.state import State
 from eventbatch.spec import Spec
 from eventbatch.store.fields import Field
-from eventbatch.targets.base import InputTarget
 
 if TYPE_CHECKING:
     import torch
@@ -26,9 +25,7 @@ class IdLookup:
     def _with_ids(self, name: str) -> list[Field]:
         if name not in self._fields:
             raise EventbatchError(f"there is no input or target {name!r} {choices(name, self._fields)}")
-        target = self._spec.targets.get(name)
-        owner = target.input if isinstance(target, InputTarget) and target.has_input_ids else name
-        return [field for field in self._fields[owner] if field.space]
+        return [field for field in self._fields[self._spec._owner_of(name)] if field.space]
 
     def _space_of(self, field: Field) -> IdSpace:
         assert field.space

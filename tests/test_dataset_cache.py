@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 import eventbatch as eb
-from eventbatch.pipeline import stages
+from eventbatch import preparing
 from eventbatch.saving.cache import entries
 from tests.helpers import plain, refused, whole
 from tests.shop import BUYS, PEOPLE, SAMPLES, SPEC, batches, shop, spec_with
@@ -23,8 +23,8 @@ OWN = {"samples": {"entity": "key"}, "inputs": {"own": {"kind": "columns", "samp
 
 @pytest.fixture
 def builds(monkeypatch):
-    made, run = [], stages._run
-    monkeypatch.setattr(stages, "_run", lambda *arguments, **options: made.append(1) or run(*arguments, **options))
+    made, run = [], preparing._run
+    monkeypatch.setattr(preparing, "_run", lambda *arguments, **options: made.append(1) or run(*arguments, **options))
     return made
 
 
@@ -120,8 +120,8 @@ def test_a_tokenizers_file_counts_by_its_content(tmp_path):
 
 def test_a_source_that_changes_while_it_is_read_is_not_kept(monkeypatch, tmp_path):
     (path := tmp_path / "samples.csv").write_text("key,x\na,1\n")
-    run = stages._run
-    monkeypatch.setattr(stages, "_run", lambda *given: path.write_text("key,x\na,2\n") and run(*given))
+    run = preparing._run
+    monkeypatch.setattr(preparing, "_run", lambda *given: path.write_text("key,x\na,2\n") and run(*given))
     with pytest.warns(UserWarning, match="was not saved: samples changed while it was read"):
         values(path, tmp_path)
     assert entries(tmp_path) == []

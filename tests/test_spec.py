@@ -2,6 +2,7 @@
 
 import copy
 import json
+import pickle
 
 import pytest
 import yaml
@@ -189,3 +190,18 @@ def test_a_wrong_argument_is_named(folder, monkeypatch, arguments, message):
     monkeypatch.chdir(folder)
     with refused(message):
         eb.prepare(SPEC, **arguments)
+
+
+def test_listed_fields_never_outlive_their_spec():
+    def own(*names):
+        return {"own": eb.spec.Columns(sample=dict.fromkeys(names, "raw"))}
+
+    def names(spec):
+        return [field.name for field in spec._fields()["own"]]
+
+    spec = eb.Spec(samples={"entity": "key"}, inputs=own("x"))
+    assert spec._fields() is spec._fields()
+    assert names(spec.model_copy(update={"inputs": own("y")})) == ["y"]
+    assert spec == spec.model_copy() == pickle.loads(pickle.dumps(spec))
+    spec.inputs.update(own("x", "z"))
+    assert names(eb.Spec.load(spec)) == ["x", "z"]

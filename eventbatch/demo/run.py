@@ -13,7 +13,7 @@ from eventbatch.dataset import Dataset
 from eventbatch.demo.bank import write_bank
 from eventbatch.demo.model import SmallTransformer
 from eventbatch.encodings.id_space import Token
-from eventbatch.pipeline.stages import prepare
+from eventbatch.preparing import prepare
 
 _EPOCHS = 8
 _TOKENS_SHOWN = 14

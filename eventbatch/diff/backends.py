@@ -9,7 +9,7 @@ from eventbatch.diff.findings import Finding, sample_of
 from eventbatch.diff.values import Comparison, Tolerance, compare
 from eventbatch.dumps import Dumper
 from eventbatch.errors import EventbatchError
-from eventbatch.pipeline.stages import prepare
+from eventbatch.preparing import prepare
 from eventbatch.targets import Masked
 from eventbatch.targets.base import TokenTarget
 

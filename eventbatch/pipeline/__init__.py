@@ -1,1 +1,1 @@
-"""`prepare`: the stages that run once, in order."""
+"""The stages that run once: open, join, fit and build. Serving and random cut-offs run them too."""

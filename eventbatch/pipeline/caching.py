@@ -51,7 +51,7 @@ def hash_source(source: Source) -> Any:
 def hash_sources(spec: Spec, readers: Readers, state: State) -> dict[str, Any]:
     """Hash the tables, and the tokenizers that the state does not hold already."""
     hashes = {reader.source.place: hash_source(reader.source) for reader in tracked(readers.values(), "Hashing")}
-    for field in (field for fields in spec._fields().values() for field in fields):
+    for field in spec._every_field():
         if isinstance(field.encoding, Text) and field.key not in state.encoders and field.key not in hashes:
             with at(field.place):
                 if definition := field.encoding.given():

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping
-from functools import cached_property
 from typing import TypeVar
 
 from eventbatch.errors import at
@@ -14,7 +13,6 @@ from eventbatch.read.source import Source
 from eventbatch.relations.tables import Linked
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
-from eventbatch.store.fields import Field
 
 _Options = TypeVar("_Options", bound=FileOptions)
 
@@ -48,19 +46,6 @@ def _with_followed_links(spec: Spec, readers: Readers) -> Spec:
     return spec.model_copy(update={"tables": tables, "samples": spec.samples and kept(SAMPLES, spec.samples)})
 
 
-class _Listed(Spec):
-    """Lists its fields once, since every stage asks for them in every call."""
-
-    @cached_property
-    def _listed(self) -> tuple[int, dict[str, list[Field]]]:
-        return id(self), super()._fields()
-
-    def _fields(self) -> dict[str, list[Field]]:
-        # A changed copy inherits what was cached.
-        owner, fields = self._listed
-        return fields if owner == id(self) else super()._fields()
-
-
 class InputsOnly:
     """A spec with no targets and nothing random. `columns` has what it reads, for each table that it reads."""
 
@@ -80,7 +65,7 @@ class InputsOnly:
         spec = _with_followed_links(spec, _blank(spec))
         blank = _blank(spec)
         self.columns = {name: reader.source.named for name, reader in blank.items()}
-        self.spec: Spec = _Listed.model_construct(**dict(_with_declared(spec, self.columns)))
+        self.spec = _with_declared(spec, self.columns)
 
     def open(self, tables: Mapping[str, object], samples: object | None) -> Readers:
         unread = {name: NO_ROWS for name in self.spec.tables if name not in self.columns}

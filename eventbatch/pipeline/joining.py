@@ -55,7 +55,7 @@ def join_tables(
     if will_fit:
         by_entity.check_keys_match(tables, entities, entity_keys)
 
-    shown = [origin for name in spec.inputs for field in spec._fields()[name] for origin in field.origins]
+    shown = spec._input_origins()
     for name, rows in joined.items():
         with at(f"tables.{name}"):
             content = {column for origin in shown if origin.table == name for column in origin.columns}

@@ -25,8 +25,7 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
     readers = open_readers(spec._relational_schema, with_sample_frame(spec, frames, samples))
     open_samples(spec, readers)
 
-    origins = [origin for fields in spec._fields().values() for field in fields for origin in field.origins]
-    for origin in (origin for origin in origins if origin.table in readers):
+    for origin in (origin for origin in spec._origins() if origin.table in readers):
         readers[origin.table].use(joined=origin.view is None)
         for column in origin.columns:
             readers[origin.table].want(column, origin.place)
@@ -45,7 +44,7 @@ def open_tables(spec: Spec, frames: Mapping[str, object], samples: object | None
 def check_types(spec: Spec, readers: Readers, state: State, backend: Backend) -> None:
     """Put the first rows of each table through the same conversions as the whole will get."""
     heads = read_heads(readers, backend)
-    for field in (field for fields in spec._fields().values() for field in fields):
+    for field in spec._every_field():
         read = [origin for origin in field.origins if not origin.aggregate]
         uses = [(o, values_of(heads[o.table][o.column])) for o in read if o.column in heads[o.table]]
         if encoder := state.encoders.get(field.key):

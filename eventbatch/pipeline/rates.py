@@ -18,8 +18,8 @@ _log = logging.getLogger("eventbatch")
 
 def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
     """A history that stops short of its cut-off looks like an entity that fell silent."""
-    database, fields = joined.database, spec._fields()
-    read = dict.fromkeys((o.aggregate or o).table for name in spec.inputs for f in fields[name] for o in f.origins)
+    database = joined.database
+    read = dict.fromkeys((origin.aggregate or origin).table for origin in spec._input_origins())
     horizons = database.last_horizons
     for name in read if database.samples.times is not None else ():
         if name is not None and spec.tables[name].has_events:

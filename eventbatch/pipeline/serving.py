@@ -14,7 +14,8 @@ from eventbatch.batch import Batch
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.conversion import values_of
-from eventbatch.loading.contents import Contents
+from eventbatch.fitting.state import State
+from eventbatch.loading.contents import Contents, Fingerprinted
 from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.single import only_batch
 from eventbatch.pipeline.building import fit_and_build, warn_of_unknown
@@ -22,6 +23,7 @@ from eventbatch.pipeline.inference import InputsOnly
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers
 from eventbatch.read import types
+from eventbatch.read.clock import Clock
 from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.parts import Part
 from eventbatch.spec import Spec
@@ -29,8 +31,6 @@ from eventbatch.store.database import Database
 
 if TYPE_CHECKING:
     import torch
-
-    from eventbatch.fitted import Fitted
 
 _log = logging.getLogger("eventbatch")
 
@@ -48,9 +48,10 @@ def _opened(rows: object) -> object:
 class Server:
     """Holds what all of a state's calls to `encode` share."""
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, spec: Spec, clock: Clock, state: State, made_by: Mapping[str, Fingerprinted]) -> None:
         # The rows of training are never read in place of rows that were forgotten.
-        self._fitted, self._spec = fitted, fitted.spec._without_paths()
+        self._spec = spec._without_paths()
+        self._clock, self._state, self._made_by = clock, state, made_by
         self._inputs = lru_cache(16)(self._cut_down)
         self._warned: set[object] = set()
 
@@ -82,19 +83,18 @@ class Server:
         return only_batch(contents, metadata, backend, unknown_rates=contents.unknown_rates)
 
     def _build(self, spec: Spec, readers: Readers, backend: Backend) -> Contents:
-        fitted = self._fitted
-        joined = join_tables(spec, readers, fitted.clock, backend)
-        samples, built = fit_and_build(spec, joined.database, joined.samples, fitted._state.copy(), may_fit=False)
+        joined = join_tables(spec, readers, self._clock, backend)
+        samples, built = fit_and_build(spec, joined.database, joined.samples, self._state.copy(), may_fit=False)
         self._warn_of_types(spec, joined.database)
-        return Contents(samples, backend, map_kept(built, backend.keep), {"spec": fitted.spec, "fitted": fitted})
+        return Contents(samples, backend, map_kept(built, backend.keep), self._made_by)
 
     def _warn_of_types(self, spec: Spec, database: Database) -> None:
         """A type that does not convert exactly was refused by now. One that does may fail on the next rows."""
-        for field in (field for fields in spec._fields().values() for field in fields):
+        for field in spec._every_field():
             for origin in field.origins:
                 if (column := database.rows_of(origin).columns.get(origin.column or "")) is None:
                     continue
-                column, encoder = values_of(column), self._fitted._state.encoders[field.key]
+                column, encoder = values_of(column), self._state.encoders[field.key]
                 change = origin.place, column.type
                 if column.type == encoder.type or types.is_untyped(column) or change in self._warned:
                     continue

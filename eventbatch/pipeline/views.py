@@ -34,7 +34,7 @@ def open_views(spec: Spec, readers: Readers) -> None:
 
 
 def make_views(spec: Spec, relations: Relations) -> dict[ViewName, View]:
-    origins, views = [o for fields in spec._fields().values() for field in fields for o in field.origins], {}
+    origins, views = spec._origins(), {}
     for name, wanted in wanted_views(spec).items():
         shown = dict.fromkeys(column for origin in origins if origin.viewed == name for column in origin.columns)
         views[name] = make_view(relations[name[0]], wanted, shown)

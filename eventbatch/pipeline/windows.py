@@ -13,26 +13,21 @@ from eventbatch.read.options import Rows
 from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
 from eventbatch.store.database import Database
-from eventbatch.store.fields import Origin
 from eventbatch.windows.columns import Bounds, with_computed_columns
 
 
-def _origins(spec: Spec) -> list[Origin]:
-    return [origin for fields in spec._fields().values() for field in fields for origin in field.origins]
-
-
 def _label_tables(spec: Spec) -> list[str]:
-    return list(dict.fromkeys(o.aggregate.table for o in _origins(spec) if o.aggregate and o.aggregate.is_future))
+    return list(dict.fromkeys(o.aggregate.table for o in spec._origins() if o.aggregate and o.aggregate.is_future))
 
 
 def reaches_ahead(spec: Spec) -> bool:
     """Say whether any label may be settled after its cut-off, and so depends on where later splits start."""
-    return bool(_label_tables(spec)) or any(origin.known_at is not None for origin in _origins(spec))
+    return bool(_label_tables(spec)) or any(origin.known_at is not None for origin in spec._origins())
 
 
 def read_by_windows(spec: Spec) -> Iterator[tuple[str, str | None, str]]:
     """Yield a table, the column that is wanted of it if any, and the place in the spec that asks."""
-    for origin in _origins(spec):
+    for origin in spec._origins():
         if origin.aggregate:
             yield origin.aggregate.table, origin.aggregate.column, origin.place
     for name in _label_tables(spec):
@@ -68,4 +63,4 @@ def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict
 
 def with_windows(spec: Spec, database: Database, bounds: Bounds) -> Database:
     times = Rows(time="", time_unit="ticks") if spec._counts_ticks else spec.samples or Rows()
-    return with_computed_columns(database, _origins(spec), bounds, spec._relational_schema, times)
+    return with_computed_columns(database, spec._origins(), bounds, spec._relational_schema, times)

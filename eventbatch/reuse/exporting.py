@@ -73,16 +73,14 @@ def pinned_spec(spec: Spec, state: State) -> Spec:
                     left[field.key] = state.encoders[field.key]
     spec = Spec(**_replaced(spec, pins).to_dict())
     # An encoding that a component makes for itself has no place in the spec.
-    left |= {
-        f.key: state.encoders[f.key] for own in spec._fields().values() for f in own if f.origins and f.encoding.learns
-    }
+    left |= {f.key: state.encoders[f.key] for f in spec._every_field() if f.origins and f.encoding.learns}
     texts = {key: json.dumps(trees.encode(pack(encoder), _listed)) for key, encoder in left.items()}
     return spec.model_copy(update={"pinned": {key: f"{_seal(spec, key, text)} {text}" for key, text in texts.items()}})
 
 
 def add_pinned(spec: Spec, state: State) -> State:
     """Add to the state the encoders under the spec's `pinned` that it lacks and that some field uses."""
-    used = {field.key for fields in spec._fields().values() for field in fields} if spec.pinned else set()
+    used = {field.key for field in spec._every_field()}
     for key in (key for key in spec.pinned if key in used and key not in state.encoders):
         seal, _, text = spec.pinned[key].partition(" ")
         with at(f"pinned.{key}"):

@@ -46,10 +46,6 @@ def check_unchanged(spec: Spec, fitted_with: Spec, names: Iterable[str]) -> None
         raise EventbatchError(f"fitted: its clock counts {counted}, and this spec's does not. Fit again.")
 
 
-def _every_field(spec: Spec) -> list[Field]:
-    return [each for fields in spec._fields().values() for each in fields]
-
-
 def _meaning(use: Field) -> object:
     return use.encoding.settings(), use.lapse and (use.lapse.unit, use.lapse.soft_log)
 
@@ -70,7 +66,7 @@ class Pinned:
     def of(cls, spec: Spec, clock: Clock, state: State, names: Sequence[str], *, all_inputs: bool = False) -> "Pinned":
         fields = spec._fields()
         owners = {f"{'inputs' if name in spec.inputs else 'targets'}.{name}": name for name in fields}
-        keys = {name: use.key for use in _every_field(spec) for o in use.origins for name in (use.key, o.place)}
+        keys = {name: use.key for use in spec._every_field() for o in use.origins for name in (use.key, o.place)}
         for name in names:
             if not isinstance(name, str) or not (name in owners or name in keys):
                 raise EventbatchError(f"there is no input, target or encoder {name!r} {choices(name, owners | keys)}")
@@ -86,13 +82,13 @@ class Pinned:
 
     def state_for(self, spec: Spec) -> State:
         names = spec.inputs if self.holds_all_inputs else self.whole
-        uses = _every_field(spec)
+        uses = spec._every_field()
         unused = [name for name in names if name not in spec._components]
         unused += [key for key in self.encoders if all(use.key != key for use in uses)]
         if unused:
             raise EventbatchError(f"fitted: {unused[0]!r} is pinned, and this spec does not use it. Leave it out.")
         check_unchanged(spec, self.spec, names)
-        known = {use.key: use for use in _every_field(self.spec) if use.key in self._state.encoders}
+        known = {use.key: use for use in self.spec._every_field() if use.key in self._state.encoders}
         for use in uses:
             if use.key in known and _meaning(use) != _meaning(known[use.key]):
                 raise EventbatchError(

@@ -80,7 +80,7 @@ class EncoderViews(Mapping[str, EncoderView]):
     """By name. A shared encoder is also found under the place of each field that uses it."""
 
     def __init__(self, spec: Spec, state: State) -> None:
-        fields = [each for own in spec._fields().values() for each in own if each.use != "field_ids"]
+        fields = [each for each in spec._every_field() if each.use != "field_ids"]
         self._views = {each.key: EncoderView(each.key, each.encoding.kind, state.encoders[each.key]) for each in fields}
         self._keys = {origin.place: each.key for each in fields for origin in each.origins}
 

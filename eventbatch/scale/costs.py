@@ -27,7 +27,7 @@ _USUAL_HISTORY = 512
 
 
 def _origins(spec: Spec, table: str | None) -> list[Origin]:
-    every = [origin for own in spec._fields().values() for field in own for origin in field.origins]
+    every = spec._origins()
     return [origin for origin in every if table in (origin.table, (origin.aggregate or origin).table)]
 
 

@@ -43,7 +43,7 @@ def counts_events(uses: list[Field], spec: Spec) -> bool:
 
 def obstacles(spec: Spec) -> Iterator[str]:
     """Yield the places in a spec on account of which a sample may need any of its entity's rows."""
-    events, fields = _event_tables(spec), [field for own in spec._fields().values() for field in own]
+    events, fields = _event_tables(spec), spec._every_field()
     for name, part in spec.inputs.items():
         if part.events and not part.leader and not (part.max_events and part.keep == "last" and not part.stride):
             yield f"inputs.{name}"

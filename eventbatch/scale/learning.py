@@ -26,7 +26,7 @@ from eventbatch.spec import Spec
 
 def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: Runner, room: Room) -> Stage:
     """Return the stage with the whole state and the facts of the whole. Even with nothing to fit, that takes a pass."""
-    shelf, fields = room.shelf, [field for own in stage.spec._fields().values() for field in own]
+    shelf, fields = room.shelf, stage.spec._every_field()
     stage = replace(stage, state=entry_name("state", stage.identity))
     shelf.put(stage.state, {"state": pack(state)})
     is_done = False
@@ -49,7 +49,7 @@ def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: R
 def _with(
     state: State, found: Sequence[dict[str, Any]], partitions: Sequence[Partition], spec: Spec, room: Room
 ) -> State:
-    groups = by_key(field for own in spec._fields().values() for field in own)
+    groups = by_key(spec._every_field())
     added: State = unpack(found[0]["added"])
     for other in found[1:]:
         for part, own in vars(unpack(other["added"])).items():

@@ -36,7 +36,7 @@ def check(spec: Spec) -> None:
     for name, target in spec.targets.items():
         target.check(name, around)
     _check_shared_inputs(spec)
-    every = [field for own in fields.values() for field in own]
+    every = spec._every_field()
     for field in every:
         for origin in field.origins:
             _check_origin(field, origin, spec, around)

@@ -18,8 +18,9 @@ from eventbatch.relations.schema import Schema
 from eventbatch.relations.tables import Table
 from eventbatch.spec import checks, files
 from eventbatch.special_ids import ROLES
-from eventbatch.store.fields import Field
+from eventbatch.store.fields import Field, Origin
 from eventbatch.targets import AnyTarget
+from eventbatch.targets.base import InputTarget
 
 
 def _at_home(path: str | os.PathLike[str]) -> Path:
@@ -42,6 +43,9 @@ class SharedIds(Options):
 
 class Spec(Options):
     """Which tables there are, what a sample is, and which tensors each batch holds."""
+
+    # Unlike a private attribute, a slot is not copied, compared or pickled, so it never outlives its spec.
+    __slots__ = ("_listed",)
 
     tables: dict[str, Table] = pydantic.Field(default_factory=dict)
     samples: Samples | None = None
@@ -106,10 +110,28 @@ class Spec(Options):
         return {**self.inputs, **self.targets}
 
     def _fields(self) -> dict[str, list[Field]]:
-        """List the fields of each input and target."""
-        roles = {name: space.roles for name, space in self.id_spaces.items()}
-        listed = {name: component.fields(name) for name, component in self._components.items()}
-        return {name: [field.resolved(self.encoders, roles) for field in fields] for name, fields in listed.items()}
+        """Return the fields of each input and target. Every stage asks, so they are listed once."""
+        listed: dict[str, list[Field]] | None = getattr(self, "_listed", None)
+        if listed is None:
+            roles = {name: space.roles for name, space in self.id_spaces.items()}
+            written = {name: component.fields(name) for name, component in self._components.items()}
+            listed = {name: [field.resolved(self.encoders, roles) for field in own] for name, own in written.items()}
+            object.__setattr__(self, "_listed", listed)
+        return listed
+
+    def _every_field(self) -> list[Field]:
+        return [field for fields in self._fields().values() for field in fields]
+
+    def _origins(self) -> list[Origin]:
+        return [origin for field in self._every_field() for origin in field.origins]
+
+    def _input_origins(self) -> list[Origin]:
+        return [origin for name in self.inputs for field in self._fields()[name] for origin in field.origins]
+
+    def _owner_of(self, name: str) -> str:
+        """Name the input or target whose fields a target's values are."""
+        target = self.targets.get(name)
+        return target.input if isinstance(target, InputTarget) and target.has_input_ids else name
 
     def _with_paths(self, change: Callable[[Path], Path] | None) -> "Spec":
         def moved(options: Options) -> Options:
@@ -125,5 +147,7 @@ class Spec(Options):
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
+        # `load` checks a spec again, as its dicts may have been changed in place.
+        object.__setattr__(self, "_listed", None)
         checks.check(self)
         return self

@@ -19,7 +19,7 @@ def check(spec: Spec, around: Surroundings) -> None:
     for place, value in walk(spec):
         if isinstance(value, Encoding) and value.aggregate and not place.startswith(allowed):
             raise refusal(f"{place}.aggregate", "an aggregate is a field of the entity. List it under `entity`.")
-    for origin in (origin for fields in around.fields.values() for field in fields for origin in field.origins):
+    for origin in spec._origins():
         if origin.aggregate:
             _check_aggregate(origin.place, origin.aggregate, around)
     for name, table in spec.tables.items():

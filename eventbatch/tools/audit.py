@@ -19,7 +19,7 @@ from eventbatch.errors import EventbatchError
 from eventbatch.fitted import Fitted
 from eventbatch.options import Options, rewritten
 from eventbatch.pipeline.opening import open_tables
-from eventbatch.pipeline.stages import prepare
+from eventbatch.preparing import prepare
 from eventbatch.read.frames import NO_ROWS
 from eventbatch.read.moments import Date, Tick
 from eventbatch.read.options import FileOptions

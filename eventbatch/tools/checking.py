@@ -56,7 +56,7 @@ def _lacking_columns(spec: Spec) -> Iterator[str]:
                 sources[name] = Source(place_of(name), options, None)
         except EventbatchError as error:
             yield str(error)
-    origins = [origin for fields in spec._fields().values() for field in fields for origin in field.origins]
+    origins = spec._origins()
     named = [(name, column, f"{place_of(name)}.{key}") for name in sources for key, column in schema.structure(name)]
     named += [(o.table, column, o.place) for o in origins if o.table in schema.options for column in o.columns]
     for table, column, place in named:

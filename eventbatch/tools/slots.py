@@ -95,12 +95,6 @@ def is_aligned(spec: Spec, name: str, node: Node) -> bool:
     return isinstance(spec.targets[name], InputTarget) and not node.keys() & {"lengths", "first"}
 
 
-def owner_of(spec: Spec, name: str) -> str:
-    """Name the input or target whose fields a target's values are."""
-    target = spec.targets.get(name)
-    return target.input if isinstance(target, InputTarget) and target.has_input_ids else name
-
-
 def field_of(fields: list[Field], slots: Slots, name: str | None) -> Field | None:
     """Find the field behind `values[name]`, or behind a label's `values`."""
     if name is None:
@@ -114,7 +108,7 @@ def tables_of(spec: Spec, fields: list[Field], slots: Slots) -> list[str | None]
     """List the tables that the slots' rows come from, as their `table` counts them."""
     if slots.path[1:2] == ("nodes",):
         return [slots.path[2]]
-    part = spec.inputs[owner_of(spec, slots.path[0])]
+    part = spec.inputs[spec._owner_of(slots.path[0])]
     part = spec.inputs[part.leader] if part.leader else part
     named = part.events or getattr(part, "items", None) or [field.table for field in fields if field.use == "tokens"]
     return list(dict.fromkeys(named))

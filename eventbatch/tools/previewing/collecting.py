@@ -20,13 +20,13 @@ from eventbatch.loading.shards import Shards
 from eventbatch.options import Count, Natural, Options
 from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.opening import Readers, open_tables
-from eventbatch.pipeline.stages import prepare
+from eventbatch.preparing import prepare
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
 from eventbatch.tools.previewing.sheets import SheetMaker, as_json
 from eventbatch.tools.previewing.showing import Preview
 from eventbatch.tools.previewing.sources import rows_at, rows_with_keys
-from eventbatch.tools.slots import owner_of, with_extras
+from eventbatch.tools.slots import with_extras
 from eventbatch.tools.text import collected_warnings
 
 _TRACING = ("source_rows", "table")
@@ -71,7 +71,7 @@ def _tensors(data: Dataset, split: str | None, count: int, added: Mapping[str, s
     for address, leaf in leaves_of(batch)[0].items():
         # A field may have an extra's name.
         is_extra = address[-2] not in ("values", "present", "value_offsets")
-        if not (is_extra and address[-1] in added.get(owner_of(data.spec, address[1]), ())):
+        if not (is_extra and address[-1] in added.get(data.spec._owner_of(address[1]), ())):
             is_tensor = isinstance(leaf, torch.Tensor)
             shape, dtype = (list(leaf.shape), str(leaf.dtype).removeprefix("torch.")) if is_tensor else ([], "int")
             tensors.append({"name": ".".join(address), "shape": shape, "dtype": dtype})

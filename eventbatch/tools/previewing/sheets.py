@@ -81,7 +81,7 @@ class SheetMaker:
         return Sheet(".".join((group, *slots.path)), count, rows)
 
     def _columns(self, name: str, node: Node, slots: Slots, shown: range) -> Iterator[tuple[str, list[Any]]]:
-        owner = walk.owner_of(self._spec, name)
+        owner = self._spec._owner_of(name)
         hidden = _SHOWN_APART | _OF_THE_BATCH | self._added.get(owner, set())
         if node.keys() & {"valid", "offsets"}:
             hidden |= {"lengths"}
@@ -115,7 +115,7 @@ class SheetMaker:
         events = next((each for each in beside if each.path == (*slots.path, "events")), slots)
         if "source_rows" not in events.node:
             return []
-        tables = walk.tables_of(self._spec, self._fields[walk.owner_of(self._spec, slots.path[0])], slots)
+        tables = walk.tables_of(self._spec, self._fields[self._spec._owner_of(slots.path[0])], slots)
         rows = events.take(events.node["source_rows"])
         numbers = events.take(events.node["table"]) if "table" in events.node else rows * 0
         if events is not slots:

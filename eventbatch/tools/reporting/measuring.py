@@ -14,7 +14,7 @@ from eventbatch.layouts.base import Layout
 from eventbatch.loading.options import Batching
 from eventbatch.loading.plan import plan_epoch
 from eventbatch.pipeline.opening import open_tables
-from eventbatch.pipeline.stages import prepare
+from eventbatch.preparing import prepare
 from eventbatch.randomness import order_of, random_words
 from eventbatch.read.clock import Clock
 from eventbatch.relations.whole import Relations

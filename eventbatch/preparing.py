@@ -1,4 +1,4 @@
-"""Open, read, fit and store."""
+"""`prepare`: take a dataset from a cache, or have it built in memory or in shards."""
 
 from __future__ import annotations
 
