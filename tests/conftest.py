@@ -5,7 +5,7 @@ import pytest
 import torch
 
 DEVICES = ("cpu", "emulated", "cuda")
-SLOW_FILES = ("test_cli", "test_oracle", "test_packaging", "test_training")
+SLOW_FILES = ("test_benches", "test_oracle", "test_packaging", "test_training")
 """They start first, so that no worker is left alone with one at the end."""
 REAL_DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -5,8 +5,8 @@ import subprocess
 import sys
 
 
-def run(*arguments, module="eventbatch"):
-    return subprocess.run([sys.executable, "-m", module, *map(str, arguments)], capture_output=True, text=True)
+def run(*arguments):
+    return subprocess.run([sys.executable, "-m", "eventbatch", *map(str, arguments)], capture_output=True, text=True)
 
 
 def test_doctor_names_the_backend_and_the_reason():
@@ -19,9 +19,3 @@ def test_a_refusal_has_no_traceback_and_overwrites_nothing(tmp_path):
     assert finished.returncode == 2
     assert finished.stderr == f"eventbatch: --keep: {tmp_path} is not an empty folder. Name a new one.\n"
     assert (tmp_path / "users.csv").read_text() == "mine"
-
-
-def test_the_benchmark_runs():
-    finished = run("--scale", "0.005", module="benches.bank")
-    assert finished.returncode == 0, finished.stderr
-    assert finished.stdout.count("at least") + finished.stdout.count("at most") == 13

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import venv
 import zipfile
 from pathlib import Path
 
@@ -14,10 +15,12 @@ import pytest
 import eventbatch as eb
 
 ROOT = Path(__file__).parents[1]
+ONE_EPOCH = "from eventbatch import cli; from eventbatch.demo import run; run._EPOCHS = 1; cli.main()"
 
 
 def run(*command, **options):
-    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    finished = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, **options)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     return finished.stdout
 
@@ -36,33 +39,46 @@ def repository(tmp_path_factory):
     return folder
 
 
-def assert_demo_runs(requirement, folder, device):
+def install(requirement, repository, folder):
     """Install into a new environment that borrows this one's libraries, but not its editable eventbatch."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
+    venv.create(folder / "venv", symlinks=True)
     python = folder / "venv" / "bin" / "python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", "--no-compile", requirement)
     (site,) = (folder / "venv" / "lib").glob("python*/site-packages")
     (site / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    where = run(python, "-c", "import eventbatch.gpu as gpu; print(gpu.__file__)", cwd=folder, env=environment)
+    assert files_of(site / "eventbatch") == files_of(repository / "eventbatch")
+    where = run(python, "-c", "import eventbatch.gpu as gpu; print(gpu.__file__)", cwd=folder)
     assert Path(where).is_relative_to(site)
-    demo = [python.with_name("eventbatch"), "demo", "--device", device, "--keep", folder / "bank"]
-    output = run(*demo, cwd=folder, env=environment)
-    before, after = map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)\.", output).groups())
-    assert after < before / 3
-    assert "masked; the label is" in output
-    assert len(eb.prepare(folder / "bank" / "bank.yaml")) == 2000
-    return output
+    return python
+
+
+def files_of(package):
+    walk = [(Path(folder), names) for folder, _, names in os.walk(package, followlinks=True)]
+    paths = [folder / name for folder, names in walk if folder.name != "__pycache__" for name in names]
+    return {path.relative_to(package): path.read_bytes() for path in paths}
+
+
+def losses(output):
+    return map(float, re.search(r"fell from ([\d.]+) to ([\d.]+)\.", output).groups())
 
 
 def test_a_wheel_holds_every_file_and_runs_the_demo(repository, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path, repository)
+    # The other test builds in isolation, which takes some seconds each time.
+    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
     (wheel,) = tmp_path.glob("*.whl")
-    walk = os.walk(repository / "eventbatch", followlinks=True)
-    expected = {Path(folder, name).relative_to(repository).as_posix() for folder, _, names in walk for name in names}
-    assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
-    assert_demo_runs(wheel, tmp_path, "auto")
+    assert all(name.startswith(("eventbatch/", "eventbatch-")) for name in zipfile.ZipFile(wheel).namelist())
+    script = install(wheel, repository, tmp_path).with_name("eventbatch")
+    output = run(script, "demo", "--keep", tmp_path / "bank", cwd=tmp_path)
+    before, after = losses(output)
+    assert after < before / 3
+    assert "masked; the label is" in output
+    assert len(eb.prepare(tmp_path / "bank" / "bank.yaml")) == 2000
 
 
-def test_a_git_url_installs_and_runs_the_demo(repository, tmp_path):
-    assert "samples on emulated" in assert_demo_runs(f"git+{repository.as_uri()}", tmp_path, "emulated")
+def test_a_git_url_installs_the_same_files_and_they_build_the_kernels(repository, tmp_path):
+    python = install(f"git+{repository.as_uri()}", repository, tmp_path)
+    output = run(python, "-c", ONE_EPOCH, "demo", "--device", "emulated", cwd=tmp_path)
+    before, after = losses(output)
+    assert after < before
+    assert "samples on emulated" in output
+    assert "masked; the label is" in output

@@ -1,11 +1,10 @@
 """Real training jobs, in two processes on loopback, and the trainers' own conventions."""
 
 import json
+import multiprocessing
 import os
 import socket
-import subprocess
 import sys
-from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -15,35 +14,50 @@ from torch.utils._pytree import tree_leaves
 
 import eventbatch as eb
 from tests.helpers import IGNORE, masked, plain, prepare_lengths, refused, whole
-from tests.trainer_jobs import EPOCHS, SAMPLES
+from tests.trainer_jobs import EPOCHS, SAMPLES, train_with
+from tests.training_job import train
+
+SLOW_IMPORTS = ["eventbatch.dataset", "lightning", "transformers.trainer", "transformers.models.gpt2.modeling_gpt2"]
 
 
-def torchrun(module, *arguments):
+def as_rank(rank, port, job, arguments):
+    """Set what torchrun would."""
+    ranks = {"RANK": rank, "LOCAL_RANK": rank, "GROUP_RANK": 0, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "TORCHELASTIC_RUN_ID": "test"}
+    os.environ.update({name: str(value) for name, value in (ranks | meeting).items()})
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    job(*arguments)
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+def on_two_ranks(job, *arguments):
+    """Ranks are forked from one server, since importing takes far longer than these jobs."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    loopback = ["--master-addr=127.0.0.1", f"--master-port={port}", "--local-addr=127.0.0.1"]
-    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback, "-m", module]
-    interface = "lo0" if sys.platform == "darwin" else "lo"
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": interface, "OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
-    root = Path(__file__).parents[1]
-    return subprocess.run(
-        [*command, *map(str, arguments)], cwd=root, env=environment, capture_output=True, text=True, timeout=300
+    multiprocessing.set_forkserver_preload(SLOW_IMPORTS)
+    ranks = torch.multiprocessing.start_processes(
+        as_rank, (port, job, arguments), nprocs=2, join=False, daemon=True, start_method="forkserver"
     )
+    # A join returns as soon as one rank has ended.
+    assert ranks.join(timeout=300) or ranks.join(timeout=60), "a rank hangs"
 
 
 def test_a_killed_job_resumes_to_the_weights_of_an_uninterrupted_one(tmp_path):
     folders = [tmp_path / name for name in ("uninterrupted", "killed")]
     for folder in folders:
         folder.mkdir()
-    killed = torchrun("tests.training_job", folders[1], 10)
-    assert "SIGKILL" in killed.stderr
+    with pytest.raises(torch.multiprocessing.ProcessExitedException, match="SIGKILL"):
+        on_two_ranks(train, folders[1], 10)
     state = torch.load(folders[1] / "checkpoint.pt")["loader"]
     assert state["epoch"] == 1
     assert state["cursor"] > 0
     for folder in folders:
-        finished = torchrun("tests.training_job", folder, -1)
-        assert finished.returncode == 0, finished.stderr
+        on_two_ranks(train, folder)
 
     straight, resumed = ([torch.load(folder / f"rank{rank}.pt") for rank in range(2)] for folder in folders)
     assert sorted(resumed[0]["seen"] + resumed[1]["seen"]) == list(range(120))
@@ -53,8 +67,7 @@ def test_a_killed_job_resumes_to_the_weights_of_an_uninterrupted_one(tmp_path):
 
 @pytest.mark.parametrize("trainer", ["lightning", "hugging_face"])
 def test_a_trainer_learns_from_each_sample_once_an_epoch(tmp_path, trainer):
-    finished = torchrun("tests.trainer_jobs", trainer, tmp_path)
-    assert finished.returncode == 0, finished.stderr
+    on_two_ranks(train_with, trainer, tmp_path)
     steps = [step for rank in range(2) for step in json.loads((tmp_path / f"rank{rank}.json").read_text())]
     epochs = [[step for step in steps if step["epoch"] == epoch] for epoch in range(EPOCHS)]
     for epoch in epochs:

@@ -1,12 +1,7 @@
-"""Jobs for torchrun that train with Lightning or Hugging Face, and write which samples each rank saw.
-
-torchrun ... -m tests.trainer_jobs lightning|hugging_face FOLDER
-"""
+"""One rank of a job that trains with Lightning or Hugging Face, and writes which samples it saw."""
 
 import json
 import os
-import sys
-from pathlib import Path
 
 import torch
 
@@ -81,13 +76,13 @@ def hugging_face(folder, record):
     Trainer(transformers.GPT2LMHeadModel(config), arguments).train(resume_from_checkpoint=True)
 
 
-if __name__ == "__main__":
-    steps, folder = [], Path(sys.argv[2])
+def train_with(trainer, folder):
+    steps = []
 
     def record(batch, loss):
         rows = batch.metadata["sample_index"][~batch.metadata["is_filler"]].tolist()
         steps.append({"epoch": batch.metadata["epoch"], "rows": rows, "loss": loss.item()})
 
     torch.manual_seed(0)
-    {"lightning": lightning, "hugging_face": hugging_face}[sys.argv[1]](folder, record)
+    {"lightning": lightning, "hugging_face": hugging_face}[trainer](folder, record)
     (folder / f"rank{os.environ['RANK']}.json").write_text(json.dumps(steps))

@@ -1,12 +1,7 @@
-"""A job for torchrun. It resumes from FOLDER, trains for three epochs, and is killed at step KILL_AT if it gets there.
-
-torchrun ... -m tests.training_job FOLDER KILL_AT
-"""
+"""One rank of a job that resumes from its folder, trains for three epochs, and is killed at step `kill_at`."""
 
 import os
 import signal
-import sys
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -15,7 +10,7 @@ from eventbatch.demo.model import SmallTransformer
 from tests.helpers import masked, prepare_lengths, varied_lengths
 
 
-def main(folder, kill_at):
+def train(folder, kill_at=None):
     dist.init_process_group("gloo")
     torch.manual_seed(0)
     data = prepare_lengths(varied_lengths(120) + 1, "cpu", targets={"mlm": {"input": "history", **masked()}})
@@ -45,7 +40,3 @@ def main(folder, kill_at):
                 os.kill(os.getpid(), signal.SIGKILL)
     torch.save({"weights": model.state_dict(), "seen": seen, "step": step}, folder / f"rank{dist.get_rank()}.pt")
     dist.destroy_process_group()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
