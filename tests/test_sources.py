@@ -250,7 +250,10 @@ def test_a_column_of_over_two_gibibytes_of_text():
     letters = np.random.default_rng(0).integers(97, 123, 2**20 + 2100, np.uint8)
     offsets = pa.py_buffer(np.array([0, 2**20], np.int32))
     chunks = [pa.StringArray.from_buffers(1, offsets, pa.py_buffer(letters[n:])) for n in [*range(2099), 7]]
-    events = pa.table({"key": [1] * 2100, "time": np.arange(2100)[::-1], "text": pa.chunked_array(chunks)})
+    # The first rows are read twice, to check types, so these are short. They are no part of the history.
+    chunks.insert(0, pa.nulls(1000, pa.string()))
+    events = pa.table({"key": [None] * 1000 + [1] * 2100, "time": np.arange(3100)[::-1]})
+    events = events.append_column("text", pa.chunked_array(chunks))
     fields = {"text": {"kind": "vocabulary", "min_count": 2}}
     spec = {"tables": {"events": TICKS}, "inputs": {"history": {"kind": "columns", "events": {"events": fields}}}}
     assert values(events, "cpu", spec)["text"] == [[FIRST, *[UNKNOWN] * 2091, FIRST, *[UNKNOWN] * 7]]
