@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
@@ -17,38 +15,32 @@ from eventbatch import saving
 from eventbatch.batch import nest
 from eventbatch.devices import open_backend, open_delivery
 from eventbatch.errors import EventbatchError, at, choices
-from eventbatch.filters import FILTERS, Applied
-from eventbatch.fitted import Fitted
+from eventbatch.filters import FILTERS
 from eventbatch.id_lookup import HasIds, IdLookup
-from eventbatch.loading.contents import Contents
 from eventbatch.loading.loader import Loader
 from eventbatch.loading.metadata import HostMetadata
 from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.planner import Planner
 from eventbatch.loading.redrawing import RedrawingPlanner
 from eventbatch.loading.rows import Rows
-from eventbatch.loading.saved import pack_contents, unpack_contents
 from eventbatch.loading.shard_planner import ShardPlanner
 from eventbatch.loading.shards import Shards
 from eventbatch.loading.single import only_batch
 from eventbatch.options import fingerprint
-from eventbatch.packing import pack_spec
 from eventbatch.pipeline.redrawing import redrawn
+from eventbatch.prepared import KIND, Prepared
 from eventbatch.ranking.lists import items_of
-from eventbatch.spec import Spec
 from eventbatch.windows.redrawing import REDRAWING
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from numpy.typing import ArrayLike
 
-    from eventbatch.backend.protocol import Backend
     from eventbatch.batch import Batch
     from eventbatch.dumps import Dumper
-    from eventbatch.fitting.state import State
+    from eventbatch.fitted import Fitted
+    from eventbatch.spec import Spec
     from eventbatch.tools.previewing import Preview
-
-KIND = "dataset"
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -60,27 +52,20 @@ class _NoSuchSampleError(EventbatchError, IndexError):
 class Dataset(HasIds):
     """Made by `prepare`."""
 
-    def __init__(
-        self,
-        spec: Spec,
-        fitted: Fitted,
-        contents: Contents,
-        state: State,
-        left_out: dict[str, dict[str, int]],
-        *,
-        inference: bool = False,
-    ) -> None:
-        self.spec, self.fitted, self.inference = spec, fitted, inference
-        self.filters: tuple[saving.FilterRecord, ...] = ()
+    def __init__(self, prepared: Prepared) -> None:
+        self._prepared, self._contents = prepared, prepared.contents
+        self.spec: Spec = prepared.spec
+        self.fitted: Fitted = prepared.fitted
+        self.device: str = prepared.contents.backend.name
+        self.inference = prepared.inference
+        self.filters = prepared.filters
         """Each filter that was applied, by name and arguments."""
-        self._contents, self._state = contents, state
-        self.device: str = contents.backend.name
-        self.left_out = left_out
+        self.left_out = prepared.left_out
         """For each table, how many rows had `no_key` or `no_time`, were `filtered`, or are `unmatched.LINK`."""
 
     @cached_property
     def _ids(self) -> IdLookup:
-        return IdLookup(self.spec, self._state)
+        return IdLookup(self.spec, self._prepared.state)
 
     def __len__(self) -> int:
         return len(self._contents)
@@ -107,8 +92,7 @@ class Dataset(HasIds):
     @property
     def config(self) -> dict[str, Any]:
         """The arguments with which `prepare` makes this dataset again, but for frames and `fitted`."""
-        filters = [record.model_dump() for record in self.filters]
-        return {"spec": self.spec.to_dict(), "filters": filters, "inference": self.inference}
+        return self._prepared.config
 
     @property
     def fingerprint(self) -> str:
@@ -182,18 +166,16 @@ class Dataset(HasIds):
         )
         placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
         delivery = None if device is None else open_delivery(self._contents.backend, device)
-        sharding = Sharding(resident_shards=resident_shards, lanes=lanes)
-        planner = (
-            ShardPlanner(self._contents, batching, sharding, weights)
-            if isinstance(self._contents, Shards)
-            else self._planner(batching, weights)
-        )
+        planner = self._planner(batching, Sharding(resident_shards=resident_shards, lanes=lanes), weights)
         return Loader(self._contents, planner, placing, delivery, finalizer, dumper)
 
-    def _planner(self, batching: Batching, weights: object | None) -> Planner:
-        if REDRAWING not in self._contents.built.parts:
-            return Planner(self._contents, batching, weights)
-        return RedrawingPlanner(self._contents, batching, weights, partial(redrawn, self.spec, self._state))
+    def _planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> Planner | ShardPlanner:
+        contents = self._contents
+        if isinstance(contents, Shards):
+            return ShardPlanner(contents, batching, sharding, weights)
+        if REDRAWING in contents.built.parts:
+            return RedrawingPlanner(contents, batching, weights, partial(redrawn, self.spec, self._prepared.state))
+        return Planner(contents, batching, weights)
 
     def __getitem__(self, position: int) -> Batch:
         """Return a batch of one sample, as a loader's first epoch has it under seed 0."""
@@ -262,46 +244,18 @@ class Dataset(HasIds):
         return Rows(self._contents, {name: own[key] for key, name in names.items() if isinstance(name, str)})
 
     def _filtered(self, positions: np.ndarray, record: saving.FilterRecord) -> Self:
-        return self._keeping(self._rows.of_members(positions), (*self.filters, record))
-
-    def _keeping(self, rows: list[np.ndarray], records: tuple[saving.FilterRecord, ...]) -> Self:
-        self._contents.refuse_if_closed()
-        kept = copy.copy(self)
-        vars(kept).pop("_rows", None)
-        kept._contents, kept.filters = self._contents.keeping(rows, Applied(records, rows)), records
-        return kept
+        return type(self)(self._prepared.keeping(self._rows.of_members(positions), (*self.filters, record)))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the dataset, with its fitted state, to a folder that either backend can load."""
-        saving.save(folder, self._pack())
+        saving.save(folder, self._prepared.pack())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str], *, device: str | torch.device = "auto") -> Dataset:
         """Check every file of a saved dataset or a cache's entry, and open it. No source is read."""
         saved, backend = saving.load(folder, KIND), open_backend(device)
         with at(str(folder)):
-            return cls._unpack(saved, backend)
-
-    def _pack(self) -> saving.Saved:
-        config = self.config | {"spec": pack_spec(self.spec)}
-        tree = {"config": config, "fitted": self.fitted._pack(), "left_out": self.left_out}
-        tree |= pack_contents(self._contents)
-        fingerprints = {"spec": self.spec.fingerprint, "fitted": self.fitted.fingerprint}
-        return saving.Saved(KIND, tree, config, fingerprints, {"samples": len(self), "splits": self.splits})
-
-    @staticmethod
-    def _unpack(saved: saving.Saved, backend: Backend, spec: Spec | None = None, *, filtered: bool = True) -> Dataset:
-        """`spec` is the caller's own, which still has its paths."""
-        tree, config = saved.tree, saved.tree["config"]
-        if spec is None or pack_spec(spec) != config["spec"]:
-            spec = Spec(**config["spec"])
-        fitted = Fitted._unpack(tree["fitted"])
-        if fitted.spec.fingerprint == spec.fingerprint:
-            fitted = replace(fitted, spec=spec)
-        contents, kept = unpack_contents(tree, backend, {"spec": spec, "fitted": fitted})
-        dataset = Dataset(spec, fitted, contents, fitted._state, tree["left_out"], inference=config["inference"])
-        records = tuple(map(saving.FilterRecord.model_validate, config["filters"]))
-        return dataset._keeping(kept, records) if records and filtered else dataset
+            return cls(Prepared.unpack(saved, backend))
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

@@ -52,9 +52,8 @@ def choose_backend() -> tuple[Backend, str]:
     except EventbatchError as error:
         return CpuBackend(), str(error)
     reader = "cuDF" if runtime.cudf else "Arrow, as cuDF is not there"
-    return _gpu_backend(
-        runtime
-    ), f"CuPy runs on {torch.cuda.get_device_name(runtime.device.index)}; reading by {reader}."
+    gpu = torch.cuda.get_device_name(runtime.device.index)
+    return _gpu_backend(runtime), f"CuPy runs on {gpu}; reading by {reader}."
 
 
 def open_delivery(source: Backend, device: str | torch.device) -> Delivery | None:

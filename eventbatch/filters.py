@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import on_clock
 from eventbatch.read.options import Rows
 from eventbatch.read.times import read_times
-from eventbatch.saving import FilterRecord, Filters, content_hash
+from eventbatch.saving import FilterRecord, Filters
 
 if TYPE_CHECKING:
     from eventbatch.dataset import Dataset
@@ -31,18 +30,6 @@ FILTERS = Filters()
 
 _RECORDS = pydantic.TypeAdapter(list[FilterRecord])
 _Moment = str | int | None
-
-
-@dataclass(frozen=True, eq=False)
-class Applied:
-    """The rows count too, since a user's function may change under its name."""
-
-    records: tuple[FilterRecord, ...]
-    rows: Sequence[np.ndarray]
-
-    @property
-    def fingerprint(self) -> str:
-        return content_hash([[record.model_dump() for record in self.records], list(self.rows)])
 
 
 def records_of(given: object) -> tuple[FilterRecord, ...]:

@@ -33,7 +33,7 @@ _KIND = "fitted state"
 
 @dataclass(frozen=True, eq=False)
 class Fitted(HasIds):
-    """The encoders, column types and clock of a dataset. It holds no rows, and is the same on every backend."""
+    """Made by `prepare`: the encoders, column types and clock. It holds no rows, and is the same on every backend."""
 
     spec: Spec = field(repr=False)
     clock: Clock
@@ -49,7 +49,7 @@ class Fitted(HasIds):
         """Hashes of the columns' types, of the spec, of the whole state, and of the inputs' half of it."""
         types = {key: str(encoder.type) for key, encoder in self._state.encoders.items()}
         return {
-            "schema": fingerprint([self.clock, sorted(types.items()), sorted(self._state.shapes.items())]),
+            "schema": fingerprint([self.clock, sorted(types.items()), list(self._state.columns().items())]),
             "spec": self.spec.fingerprint,
             "state": self.fingerprint,
             "inputs": fingerprint([self.clock, self.inputs_only()._state.content()]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,24 @@ from eventbatch.store.fields import Field
 if TYPE_CHECKING:
     import torch
     from numpy.typing import ArrayLike
+
+
+def _sharing_one_space(fields: list[Field]) -> list[Field]:
+    """Find the fields whose space is meant when none is named."""
+    spaces = {each.space for each in fields}
+    if len(spaces) == 1 and (fields[0].is_label or any(space and space.name for space in spaces)):
+        return fields
+    return [each for each in fields if each.use == "tokens"]
+
+
+def _with_own_spaces(fields: list[Field]) -> dict[str, Field]:
+    """Key the fields that are no tokens by the names that ask for them."""
+    apart = {"field_ids" if each.use == "field_ids" else each.name: each for each in fields if each.use != "tokens"}
+    if not (nodes := [each for each in fields if each.use == "nodes"]):
+        return apart
+    # Tables of a graph do not share a field of one name.
+    uses = Counter(each.name for each in nodes)
+    return {f"{each.table}.{each.name}": each for each in nodes} | {n: f for n, f in apart.items() if uses[n] == 1}
 
 
 class IdLookup:
@@ -36,16 +55,7 @@ class IdLookup:
     def space(self, name: str, field: str | None) -> IdSpace:
         """With no `field`, that is the space of the tokens, or else the only one of a label or a shared space."""
         fields = self._with_ids(name)
-        whole = [each for each in fields if each.use == "tokens"]
-        apart = {"field_ids" if each.use == "field_ids" else each.name: each for each in fields if each.use != "tokens"}
-        if named := [each for each in fields if each.use == "nodes"]:
-            # Tables of a graph do not share a field of one name.
-            unique = {key: each for key, each in apart.items() if sum(other.name == key for other in named) == 1}
-            apart = {f"{each.table}.{each.name}": each for each in named} | unique
-        if len(spaces := {each.space for each in fields}) == 1 and (
-            fields[0].is_label or any(s and s.name for s in spaces)
-        ):
-            whole = fields
+        whole, apart = _sharing_one_space(fields), _with_own_spaces(fields)
         if field in apart or (field is None and whole):
             return self._space_of(whole[0] if field is None else apart[field])
         if whole and not apart:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from eventbatch import __version__, saving
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.trees import map_kept
-from eventbatch.dataset import KIND, Dataset
+from eventbatch.dataset import Dataset
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.filters import FILTERS, records_of
@@ -23,6 +23,7 @@ from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
 from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs
+from eventbatch.prepared import KIND, Prepared
 from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.exporting import add_pinned
 from eventbatch.reuse.pinning import Pinned
@@ -63,7 +64,8 @@ def prepare(
         memory_limit: Such as `"4GB"`. Work on some entities at a time, and keep the store in shards in `cache`.
         client: A Dask client, whose workers do that work. The limit is then for each task, and 1GB by default.
     """
-    given, spec, cache, records = spec, Spec.load(spec), cache_of(cache, remote), records_of(filters)
+    given, spec = spec, Spec.load(spec)
+    cache, records = cache_of(cache, remote), records_of(filters)
     tables = {} if tables is None else tables
     if inference and not isinstance(fitted, Fitted):
         raise EventbatchError("inference=True never fits, so it needs a whole state as `fitted=`. Give one.")
@@ -71,10 +73,13 @@ def prepare(
     state = add_pinned(used, State() if fitted is None else state_for(used, fitted))
     backend = open_backend(device)
 
+    def filtered(prepared: Prepared) -> Dataset:
+        return FILTERS.replay(Dataset(prepared), records)
+
     def build() -> Dataset:
         with backend.workspace(), naming_files(readers):
-            dataset = _run(spec, used, readers, fitted, state.copy(), backend)
-        return FILTERS.replay(dataset, records)
+            prepared = _run(spec, used, readers, fitted, state.copy(), backend)
+        return filtered(prepared)
 
     configuration: dict[str, Any] = {
         "spec": pack_spec(spec),
@@ -83,7 +88,7 @@ def prepare(
         "release": __version__,
     }
     if job := Job.of(used, readers, memory_limit, cache, client, device):
-        return FILTERS.replay(_run_in_shards(spec, job, fitted, state, backend, configuration), records)
+        return filtered(_run_in_shards(spec, job, fitted, state, backend, configuration))
     if cache is None:
         return build()
     sources = hash_sources(used, readers, state)
@@ -91,11 +96,11 @@ def prepare(
     def pack(dataset: Dataset) -> saving.Saved:
         if changed := [place for place, now in hash_sources(used, readers, state).items() if now != sources[place]]:
             raise EventbatchError(f"{changed[0]} changed while it was read. Prepare again once it is written.")
-        return dataset._pack()
+        return dataset._prepared.pack()
 
     def unpack(saved: saving.Saved) -> Dataset:
         # Filters run again, since a user's function may have changed under its name.
-        return FILTERS.replay(Dataset._unpack(saved, backend, spec, filtered=False), records)
+        return filtered(Prepared.unpack(saved, backend, spec, filtered=False))
 
     configuration |= {"filters": [record.model_dump() for record in records], "sources": sources}
     name = readable_name(given, spec)
@@ -106,7 +111,7 @@ def prepare(
 
 def _run(
     spec: Spec, used: Spec, readers: Readers, fitted: Fitted | Pinned | None, state: State, backend: Backend
-) -> Dataset:
+) -> Prepared:
     """Build `used`: the spec, or for inference a part of it.
 
     Every working array dies with this call, so the workspace can give all of their memory back.
@@ -122,12 +127,12 @@ def _run(
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, samples.clock, state)
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
     log_rates(used, contents)
-    return Dataset(spec, fitted, contents, state, joined.left_out, inference=used is not spec)
+    return Prepared(spec, fitted, state, contents, joined.left_out, inference=used is not spec)
 
 
 def _run_in_shards(
     spec: Spec, job: Job, fitted: Fitted | Pinned | None, state: State, backend: Backend, configuration: object
-) -> Dataset:
+) -> Prepared:
     with backend.workspace():
         check_types(job.spec, job.readers, state, backend)
     will_fit, clock = not isinstance(fitted, Fitted), fitted.clock if fitted else None
@@ -135,4 +140,4 @@ def _run_in_shards(
     warn_of_unknown(store.unknown, set())
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, store.clock, store.state)
     contents = store.contents(backend, {"spec": spec, "fitted": fitted})
-    return Dataset(spec, fitted, contents, store.state, store.left_out, inference=job.spec is not spec)
+    return Prepared(spec, fitted, store.state, contents, store.left_out, inference=job.spec is not spec)

@@ -196,3 +196,11 @@ def test_the_command_fails_on_a_leak_and_if_strict_on_a_suspect(tmp_path, monkey
     leaking = run()
     assert leaking.exit_code == 1
     assert leaking.output.startswith("LEAK     entity ")
+
+
+def test_a_list_of_undated_rows_is_a_suspect():
+    users = {"key": "key", "links": {"reviews": {"table": "reviews", "many": "key"}}}
+    more = {"users": (users, {"key": [1, 2]}), "reviews": ({}, {"key": [1, 1], "stars": [5, 1]})}
+    inputs = {"own": {"kind": "columns", "entity": {"users": {"reviews.stars": "raw"}}}}
+    suspects = audited(["n"], more=more, inputs=inputs).suspects
+    assert any(line.startswith("tables.reviews: has no `time`, so every cut-off sees all of it") for line in suspects)

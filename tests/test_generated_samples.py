@@ -61,6 +61,13 @@ def test_each_event_can_give_only_a_cutoff(device):
     assert moments(whole(prepared(samples, device, table={"group": "fraud"}))) == [("a", 8), ("b", 12), ("a", 3)]
 
 
+def test_a_group_that_was_recorded_at_two_times_gives_one_cutoff(device):
+    events = {"key": ["a"] * 5, "time": [3] * 5, "stored": [3, 9, 3, 3, 3], "basket": [1, 1, 2, None, None]}
+    table = {"group": "basket", "recorded": "stored"}
+    data = prepared({"table": "events", "every": "event"}, device, events=events, table=table)
+    assert whole(data).metadata["sample_index"].tolist() == [0, 2, 3, 4]
+
+
 def test_both_filters_apply_and_rows_keep_their_numbers(device):
     samples = {"table": "events", "where": [["x", ">", 1]], "id": "x", "passthrough": ["fraud"]}
     data = prepared(samples, device, table={"where": [["key", "==", "a"]]})

@@ -15,7 +15,7 @@ import eventbatch as eb
 from eventbatch.packing import CLASSES
 from tests.helpers import plain, refused
 from tests.random_cases import random_case
-from tests.shop import SAMPLES, batches, shop
+from tests.shop import SAMPLES, batches, shop, spec_with
 from tests.stored.make_format_1 import FOLDER, LOADER, TABLES, stored_fields
 from tests.test_folders import DAMAGES, FORK
 
@@ -114,3 +114,9 @@ def test_every_class_of_format_1_keeps_its_name_and_fields():
         assert set(fields) <= set(known[name]), name
         if dataclasses.is_dataclass(cls := CLASSES.by_name[name]):
             inspect.signature(cls).bind(**dict.fromkeys(fields))
+
+
+def test_ids_that_a_dataset_added_to_its_state_are_saved_with_it(tmp_path):
+    data = shop(spec=spec_with(("inputs.history.extras", ["field_ids"])), fitted=shop().fitted)
+    data.save(tmp_path)
+    assert eb.Dataset.load(tmp_path).vocab_size("history", "field_ids") == data.vocab_size("history", "field_ids") == 6

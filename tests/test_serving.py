@@ -2,11 +2,12 @@
 
 import pickle
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 import eventbatch as eb
-from tests.helpers import by_sample, plain, prepare_column, refused, whole
+from tests.helpers import TICKS, by_sample, plain, prepare_column, refused, whole
 from tests.random_cases import random_case, settled
 from tests.shop import BUYS, HISTORIES, PEOPLE, SAMPLES, shop, spec_with
 
@@ -138,3 +139,19 @@ def test_a_bad_request_is_refused(state, given, message):
 def test_a_state_that_has_served_can_go_to_another_process(state):
     state.encode(tables=TABLES, samples=UNLABELLED)
     assert ids_of(pickle.loads(pickle.dumps(state)).encode(tables=TABLES, samples=UNLABELLED)) == HISTORIES
+
+
+@pytest.mark.parametrize("aggregate", ["sum", "mean", "deviation"])
+def test_a_summed_column_keeps_its_type(aggregate, tmp_path, caplog):
+    """As float32, 0.1 is a little more than as float64. So a sum of one could fall on either side of a cut."""
+    field = {"kind": "raw", "aggregate": aggregate, "column": "x"}
+    spec = {"tables": {"buys": TICKS}, "inputs": {"own": {"kind": "columns", "entity": {"buys": {"all": field}}}}}
+    buys = {"key": [1, 1], "time": [1, 2]}
+    data = eb.prepare(spec, tables={"buys": buys | {"x": pa.array([0.1, 0.5], pa.float32())}}, device="cpu")
+    data.fitted.save(tmp_path)
+    state, exact = eb.Fitted.load(tmp_path), [float(np.float32(0.1)), 0.5]
+    assert plain(state.encode(tables={"buys": buys | {"x": exact}}).inputs) == plain(whole(data).inputs)
+    assert "buys.all: holds double, and was fitted on float" in caplog.text
+    for fitted in (state, state.inputs_only()):
+        with refused(r"buys.all: column 'x': the value 0.1 does not convert exactly to float\b"):
+            eb.prepare(spec, tables={"buys": buys | {"x": [0.1, 0.5]}}, fitted=fitted, device="cpu")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+import pyarrow as pa
+
 from eventbatch.encodings.base import Encoder
 from eventbatch.encodings.id_space import IdSpace
 
@@ -20,12 +22,19 @@ class State:
     """By `Field.place`. A batch's keys and ranks go by them, so later data must have the same."""
     spaces: dict[str, IdSpace] = field(default_factory=dict)
     """By `Space.key`."""
+    summed: dict[str, pa.DataType] = field(default_factory=dict)
+    """By `Origin.place`: the type of the column that an aggregate adds up."""
 
     def copy(self) -> "State":
-        return State(dict(self.encoders), dict(self.shapes), dict(self.spaces))
+        return State(dict(self.encoders), dict(self.shapes), dict(self.spaces), dict(self.summed))
 
     def content(self) -> object:
         """Return it all as JSON-like data."""
         encoders = {key: [str(encoder.type), encoder.state()] for key, encoder in sorted(self.encoders.items())}
         spaces = {key: [space.roles, list(space.ranges)] for key, space in sorted(self.spaces.items())}
-        return [encoders, dict(sorted(self.shapes.items())), spaces]
+        return [encoders, self.columns(), spaces]
+
+    def columns(self) -> dict[str, Shape | str]:
+        """Return what it says of columns beyond their encoders, by place in the spec."""
+        summed = {f"{place}.column": str(kind) for place, kind in self.summed.items()}
+        return dict(sorted({**self.shapes, **summed}.items()))

@@ -17,6 +17,7 @@ from eventbatch.fitting.state import State
 from eventbatch.histories.lapses import fitted_on
 from eventbatch.histories.selection import Site
 from eventbatch.loading.contents import SAMPLE_INDEX
+from eventbatch.pipeline.summing import settle_summed_types
 from eventbatch.pipeline.views import fit_ages, sights_of
 from eventbatch.pooling import pool
 from eventbatch.progress import tracked
@@ -37,28 +38,30 @@ def fit_and_build(
     spec: Spec, database: Database, samples: SampleIndex, state: State, *, may_fit: bool
 ) -> tuple[SampleIndex, Built]:
     """Add to `state` what it lacks. What is built still has working arrays."""
-    backend, fields = database.backend, spec._fields()
-    every = [field for own in fields.values() for field in own]
+    fields, every = spec._fields(), spec._every_field()
 
-    def fit_rows() -> Array:
-        return backend.upload(samples.rows(spec.fit_split) if may_fit else np.zeros(0, np.int64))
+    def rows_to_fit(samples: SampleIndex) -> Array:
+        return database.backend.upload(samples.rows(spec.fit_split) if may_fit else np.zeros(0, np.int64))
 
+    settle_summed_types(spec, database, state)
+    fit_rows = rows_to_fit(samples)
     site = Site(spec, Encoders(database, state), fields)
-    sights = sights_of(site, fit_rows())
-    Fitter(database, fit_rows(), state, sights).fit(every)
+    sights = sights_of(site, fit_rows)
+    Fitter(database, fit_rows, state, sights).fit(every)
     pool().end_stage()
     fit_ages(by_key(field for field in every if field.lapse), sights, site)
     for name, component in spec._components.items():
-        component.fit(name, site, fit_rows())
+        component.fit(name, site, fit_rows)
     pool().end_stage()
     for name, part in spec.inputs.items():
         if part.stride:
             database, samples = _tiled(database, samples, part.count_tiles(name, site))
             site = Site(spec, Encoders(database, state), fields, timelines=site.timelines)
+            fit_rows = rows_to_fit(samples)
     for name, part in tracked(sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None), "Locating"):
         if selection := part.select(name, site):
             site.selections[name] = selection
-    _fit_lapses(fields, site, fit_rows())
+    _fit_lapses(fields, site, fit_rows)
     pool().end_stage(is_last=True)
     lay_out_spaces(every, state)
     built = _build(spec, site)

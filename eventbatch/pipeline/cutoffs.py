@@ -1,12 +1,15 @@
 """Choose the samples: which rows of their source become any, and at which cut-offs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
 from eventbatch import durations
+from eventbatch.backend.columns import Column
 from eventbatch.backend.groups import run_starts
 from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array, Backend
@@ -17,6 +20,7 @@ from eventbatch.read.keys import hash_keys, positions_in
 from eventbatch.read.moments import moment_on_clock
 from eventbatch.relations.samples import Samples
 from eventbatch.relations.splits import OnClock, TimeSplit
+from eventbatch.relations.ties import group_keys
 from eventbatch.relations.whole import Relations
 from eventbatch.store.database import SAMPLES, Rows
 from eventbatch.windows.schedules import Grid, Lottery, Stretches, scheduled
@@ -50,24 +54,34 @@ class Chooser:
 
     def choose(self, rows: Array) -> Chosen:
         """`rows` are those of the source that passed its filters."""
-        source, options = self.relations[SAMPLES].raw, self.options
-        entities = source.keys.look_up(positions_in(self.entity_keys, source.keys.dictionary), self.backend)
+        source, options = self.relations[SAMPLES], self.options
+        keys, times = source.entity[0], source.times_of("time")
+        entities = keys.look_up(positions_in(self.entity_keys, keys.dictionary), self.backend)
         if options.is_scheduled:
             return self._on_schedule(rows, entities[rows])
-        if source.times is None:
+        if times is None:
             return Chosen(rows, entities[rows], None)
-        if options.every and options.table and (leaders := self.tables[options.table].leaders) is not None:
-            rows = self.backend.xp.sort(self._least(rows, leaders[rows]))
+        if options.every:
+            rows = self._one_for_each_group(rows)
         with at("samples.time"):
-            cutoffs = on_clock(replace(source.times, whole=source.times.whole + options.shift), self.relations.clock)
+            cutoffs = on_clock(replace(times, whole=times.whole + options.shift), self.relations.clock)
         if active := self._active():
             rows = rows[active.hold(entities[rows], cutoffs[rows])]
         return Chosen(rows, entities[rows], cutoffs[rows])
 
-    def _least(self, rows: Array, groups: Array, *keys: Array) -> Array:
-        """Keep the row with the least keys of each group, by rising group."""
-        order = self.backend.argsort(groups, *keys)
-        return rows[order[run_starts(groups[order], backend=self.backend)]]
+    def _one_for_each_group(self, rows: Array) -> Array:
+        """A history keeps a group's late rows apart. They have its time, and so give no cut-off of their own."""
+        name = self.options.table or ""
+        table, group = self.tables[name], self.relations[name].reader.schema.tables[name].group
+        if group is None:
+            return rows
+        keys: list[Array] = [table.entities, table.times, *group_keys(cast(Column, table.columns[group]), self.backend)]
+        return self.backend.xp.sort(self._least(rows, [key[rows] for key in keys]))
+
+    def _least(self, rows: Array, groups: Sequence[Array], *keys: Array) -> Array:
+        """Of the rows that agree in `groups`, keep the one with the least keys. They come by rising group."""
+        order = self.backend.argsort(*groups, *keys)
+        return rows[order[run_starts(*(group[order] for group in groups), backend=self.backend)]]
 
     @property
     def _strictness(self) -> int:
@@ -84,7 +98,7 @@ class Chooser:
         backend, xp, count, name = self.backend, self.backend.xp, len(self.entity_keys), self.options.table or ""
         known = self.relations[name].visible_from if self.tables[name].known is None else self.tables[name].known
         # Every entity has a row here, as the entities are those of these rows.
-        firsts = self._least(rows, entities, *([] if known is None else [known[rows]]))
+        firsts = self._least(rows, [entities], *([] if known is None else [known[rows]]))
         since = xp.full(count, NEVER, np.int64) if known is None else known[firsts] + self._strictness
         always = Stretches(backend, xp.arange(count, dtype=np.int32), since, xp.full(count, ALWAYS, np.int64))
         stretches, lottery = (self._active() or always).since(since), None

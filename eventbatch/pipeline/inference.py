@@ -5,11 +5,12 @@ from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from eventbatch.errors import at
-from eventbatch.pipeline.opening import Readers, open_tables
+from eventbatch.pipeline.opening import Readers, check_frames, open_tables
 from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.names import folded
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
+from eventbatch.relations.samples import Samples
 from eventbatch.relations.tables import Linked
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
@@ -19,8 +20,10 @@ _Options = TypeVar("_Options", bound=FileOptions)
 
 def _declaring(options: _Options, columns: Collection[str]) -> _Options:
     """Drop what is declared of other columns, since they need not be there."""
-    declared = {key: getattr(options, key) for key in ("types", "null_spellings")}
-    kept = {key: {n: v for n, v in own.items() if n in columns} for key, own in declared.items() if type(own) is dict}
+    kept = {}
+    for key in ("types", "null_spellings"):
+        if isinstance(by_column := getattr(options, key), dict):
+            kept[key] = {name: value for name, value in by_column.items() if name in columns}
     return options.model_copy(update=kept)
 
 
@@ -46,21 +49,25 @@ def _with_followed_links(spec: Spec, readers: Readers) -> Spec:
     return spec.model_copy(update={"tables": tables, "samples": spec.samples and kept(SAMPLES, spec.samples)})
 
 
+def _with_metadata_among(samples: Samples, columns: Collection[str]) -> Samples:
+    """Drop the split, id and pass-through columns that are not there."""
+    present = set(map(folded, columns))
+    changes: dict[str, object] = {"passthrough": tuple(name for name in samples.passthrough if folded(name) in present)}
+    for key in ("split", "id"):
+        if isinstance(name := getattr(samples, key), str) and folded(name) not in present:
+            changes[key] = None
+    return samples.model_copy(update=changes)
+
+
 class InputsOnly:
     """A spec with no targets and nothing random. `columns` has what it reads, for each table that it reads."""
 
     def __init__(self, spec: Spec, sample_columns: Collection[str]) -> None:
-        """The samples' split, id and pass-through columns are kept if they are among `sample_columns`."""
         inputs = {
             name: part.model_copy(update={"keep": "last"}) if getattr(part, "keep", None) == "random" else part
             for name, part in spec.inputs.items()
         }
-        if samples := spec.samples:
-            present = set(map(folded, sample_columns))
-            optional = {key: getattr(samples, key) for key in ("split", "id")}
-            lacking = {key: None for key, n in optional.items() if isinstance(n, str) and folded(n) not in present}
-            passthrough = tuple(name for name in samples.passthrough if folded(name) in present)
-            samples = samples.model_copy(update={**lacking, "passthrough": passthrough})
+        samples = spec.samples and _with_metadata_among(spec.samples, sample_columns)
         spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
         spec = _with_followed_links(spec, _blank(spec))
         blank = _blank(spec)
@@ -69,7 +76,7 @@ class InputsOnly:
 
     def open(self, tables: Mapping[str, object], samples: object | None) -> Readers:
         unread = {name: NO_ROWS for name in self.spec.tables if name not in self.columns}
-        return open_tables(self.spec, {**tables, **unread} if isinstance(tables, Mapping) else tables, samples)
+        return open_tables(self.spec, {**tables, **unread}, samples)
 
 
 def _with_names(place: str, options: FileOptions, frame: object | None) -> tuple[object | None, list[str]]:
@@ -81,13 +88,14 @@ def _with_names(place: str, options: FileOptions, frame: object | None) -> tuple
 
 
 def open_inputs(spec: Spec, tables: Mapping[str, object], samples: object | None) -> tuple[Spec, Readers]:
+    check_frames(spec, tables)
     names: list[str] = []
     if spec.samples and spec.samples.table is not None and samples is not None:
         # With no frame the samples are generated as ever. With one, each of its rows is a sample.
         spec = spec.model_copy(update={"samples": spec.samples.for_serving()})
     if spec.samples and (table := spec.samples.table) is None:
         samples, names = _with_names("samples", spec.samples, samples)
-    elif spec.samples and table is not None and isinstance(tables, Mapping):
+    elif spec.samples and table is not None:
         rows, names = _with_names(f"tables.{table}", spec.samples, tables.get(table))
         tables = {**tables, table: rows}
     inputs = InputsOnly(spec, names)

@@ -1,5 +1,6 @@
 """Read the tables, and join them to the samples."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from eventbatch.backend.protocol import Backend
@@ -55,17 +56,21 @@ def join_tables(
     if will_fit:
         by_entity.check_keys_match(tables, entities, entity_keys)
 
-    shown = spec._input_origins()
     for name, rows in joined.items():
         with at(f"tables.{name}"):
-            content = {column for origin in shown if origin.table == name for column in origin.columns}
-            content |= {a.column for origin in shown if (a := origin.aggregate) and a.table == name and a.column}
-            # Whether such a column varies depends on the future, and so must not decide an order.
-            content = {column for column in content if not readers[name].schema.route(name, column).may_vary}
-            joined[name] = settle_ties(rows, spec.tables[name], content, entity_keys, clock, backend)
+            joined[name] = settle_ties(rows, spec.tables[name], _content(spec, name), entity_keys, clock, backend)
 
     views = make_views(spec, relations)
     counted = {name or "samples": by_entity.count_left_out(table) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
     database, index, redrawing = add_samples(spec, relations, samples, joined, views, entity_keys, will_fit=will_fit)
     return Joined(database, index, left_out, relations, redrawing)
+
+
+def _content(spec: Spec, table: str) -> Iterator[str]:
+    """Yield the columns that a shuffle of ties goes by: those that inputs read."""
+    for origin in spec._input_origins():
+        read = origin.columns if origin.table == table else []
+        if (aggregate := origin.aggregate) and aggregate.table == table and aggregate.column:
+            read = [*read, aggregate.column]
+        yield from spec._relational_schema.fixed(table, read)

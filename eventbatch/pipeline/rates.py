@@ -1,6 +1,8 @@
 """Tell the user what the samples turned out like, since a wrong window or table shows there first."""
 
 import logging
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -14,55 +16,68 @@ from eventbatch.store.fields import Field
 from eventbatch.targets.future import SampleTarget
 
 _log = logging.getLogger("eventbatch")
+_LATE = (
+    "tables.%s: ends at %s, and %d of %d cut-offs are later. If no rows are missing, say how far it goes with "
+    "`observed_until`."
+)
+
+_Rate = Callable[[np.ndarray], str]
+"""Describes some samples, which are at least one."""
 
 
 def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
     """A history that stops short of its cut-off looks like an entity that fell silent."""
     database = joined.database
-    read = dict.fromkeys((origin.aggregate or origin).table for origin in spec._input_origins())
+    if database.samples.times is None:
+        return
     horizons = database.last_horizons
-    for name in read if database.samples.times is not None else ():
-        if name is not None and spec.tables[name].has_events:
-            end = last_observed(spec, name, joined.relations)
-            if end != NEVER and (late := int((horizons > end).sum())):
-                _log.warning(
-                    "tables.%s: ends at %s, and %d of %d cut-offs are later. If no rows are missing, say how far it "
-                    "goes with `observed_until`.",
-                    *(name, end if database.clock == "ticks" else np.datetime64(end, database.clock)),
-                    *(late, len(horizons)),
-                )
+    for name in dict.fromkeys((origin.aggregate or origin).table for origin in spec._input_origins()):
+        if name is None or not spec.tables[name].has_events:
+            continue
+        end = last_observed(spec, name, joined.relations)
+        if end != NEVER and (late := int((horizons > end).sum())):
+            shown = end if database.clock == "ticks" else np.datetime64(end, database.clock)
+            _log.warning(_LATE, name, shown, late, len(horizons))
 
 
 def log_rates(spec: Spec, contents: Contents) -> None:
     """For each split: how many histories are empty, how many samples have each label, and its mean."""
     if not _log.isEnabledFor(logging.INFO):
         return
-    parts, fields = contents.built.parts, spec._fields()
-    counts = {name: part.sizes.counts for name in spec.inputs if isinstance(part := parts.get(name), History)}
-    columns = {
-        c.address[1:]: contents.backend.fetch(c.data) for c in contents.sample_columns if c.address[0] == "targets"
-    }
-    lists = {
-        key: part.sizes.pieces[-1]
-        for name, target in spec.targets.items()
-        for key in (f"{name}.{field.name}" for field in fields[name] if isinstance(target, SampleTarget))
-        if isinstance(part := parts.get(key), History)
-    }
+    rates = list(_rates(spec, contents))
     for split in contents.samples.splits or [None]:
-        rows, told = contents.samples.rows(split), []
-        for name in counts if len(rows) else ():
-            told.append(f"{name}: {np.mean(counts[name][rows] == 0):.1%} empty")
-        for name, key, *field in columns if len(rows) else ():
-            if key == "present":
-                own = next(each for each in reversed(fields[name]) if not field or each.name == field[0])
-                values, present = columns[name, "values", *field][rows], columns[name, key, *field][rows]
-                told.append(f"{'.'.join([name, *field])}: {_label_rate(own, values, present)}")
-        for name, sizes in lists.items() if len(rows) else ():
-            told.append(f"{name}: {np.mean(sizes[rows] > 0):.1%} labelled, {sizes[rows].mean():.4g} values a sample")
+        rows = contents.samples.rows(split)
+        told = [f"{name}: {rate(rows)}" for name, rate in rates] if len(rows) else []
         _log.info("%s: %s", split or "all", "; ".join([f"{len(rows):,} samples", *told]))
 
 
-def _label_rate(field: Field, values: np.ndarray, present: np.ndarray) -> str:
+def _rates(spec: Spec, contents: Contents) -> Iterator[tuple[str, _Rate]]:
+    parts, fields = contents.built.parts, spec._fields()
+    for name in spec.inputs:
+        if isinstance(part := parts.get(name), History):
+            yield name, partial(_empty_rate, part.sizes.counts)
+    columns = {column.address: column.data for column in contents.sample_columns if column.address[0] == "targets"}
+    for _, name, key, *named in columns:
+        if key == "present":
+            field = next(each for each in reversed(fields[name]) if not named or each.name == named[0])
+            values, present = (contents.backend.fetch(columns["targets", name, k, *named]) for k in ("values", key))
+            yield ".".join([name, *named]), partial(_label_rate, field, values, present)
+    for name, target in spec.targets.items():
+        for field in fields[name] if isinstance(target, SampleTarget) else ():
+            if isinstance(part := parts.get(f"{name}.{field.name}"), History):
+                yield f"{name}.{field.name}", partial(_list_rate, part.sizes.pieces[-1])
+
+
+def _empty_rate(counts: np.ndarray, rows: np.ndarray) -> str:
+    return f"{np.mean(counts[rows] == 0):.1%} empty"
+
+
+def _list_rate(sizes: np.ndarray, rows: np.ndarray) -> str:
+    return f"{np.mean(sizes[rows] > 0):.1%} labelled, {sizes[rows].mean():.4g} values a sample"
+
+
+def _label_rate(field: Field, values: np.ndarray, present: np.ndarray, rows: np.ndarray) -> str:
+    values, present = values[rows], present[rows]
     rate = f"{present.mean():.1%} labelled"
     if not present.any():
         return rate

@@ -1,7 +1,5 @@
-"""Open and read the samples, split them, and put them beside the joined tables."""
+"""Read the samples, split them, and put them beside the joined tables."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,14 +9,12 @@ from eventbatch.backend.columns import Codes
 from eventbatch.backend.groups import take_rows
 from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.errors import EventbatchError, choices
 from eventbatch.pipeline.cutoffs import Chooser, Chosen
 from eventbatch.pipeline.windows import ends_of_labels, reaches_ahead, with_windows
 from eventbatch.pooling import pool
 from eventbatch.read.clock import Clock
-from eventbatch.read.frames import open_frame
-from eventbatch.read.pieces import Pieces
-from eventbatch.relations.readers import Readers
+from eventbatch.relations.screening import passes_where
 from eventbatch.relations.splits import Split, Unsplit, next_starts_of
 from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
@@ -32,7 +28,7 @@ Splits = dict[str, np.ndarray] | None
 
 
 @dataclass(frozen=True)
-class Source:
+class SampleRows:
     """The rows that samples are made of."""
 
     rows: Array
@@ -43,49 +39,11 @@ class Source:
     """For every row, if a column names the splits."""
 
 
-def with_sample_frame(spec: Spec, frames: Mapping[str, object], frame: object | None) -> dict[str | None, object]:
-    """Return all frames by table. Samples that are made from a table read its rows."""
-    given: dict[str | None, object] = {SAMPLES: frame}
-    given.update(frames.items())
-    if spec.samples is None and frame is not None:
-        raise EventbatchError(
-            "samples: a frame was given, but the spec has no `samples`. Name its `entity` and `time`."
-        )
-    if spec.samples and (table := spec.samples.table) is not None:
-        if frame is not None:
-            raise EventbatchError(
-                f"samples: a frame was given, but the spec makes them from {table!r}. Give it under `tables`, or to "
-                "score these rows alone pass inference=True."
-            )
-        if not isinstance(rows := frames.get(table), str | os.PathLike | Pieces | None):
-            # A stream gives its rows only once.
-            with at(f"tables.{table}"):
-                rows = open_frame(rows)
-        given |= {table: rows, SAMPLES: rows}
-    return given
-
-
-def open_samples(spec: Spec, readers: Readers) -> None:
-    if (options := spec.samples) is None:
-        return
-    reader = readers[SAMPLES]
-    reader.use(joined=False)
-    for name in (options.table, options.active.table if options.active else None):
-        if name is not None:
-            readers[name].use(joined=True)
-    if isinstance(options.split, str):
-        reader.want(options.split, "samples.split")
-    if options.id is not None:
-        reader.source.check(options.id, "samples.id")
-    for column in options.passthrough:
-        reader.source.check(column, "samples.passthrough")
-
-
-def read_samples(spec: Spec, relations: Relations, *, will_fit: bool) -> Source | None:
+def read_samples(spec: Spec, relations: Relations, *, will_fit: bool) -> SampleRows | None:
     if (options := spec.samples) is None:
         return None
     table, backend = relations[SAMPLES], relations.backend
-    keys, kept = table.entity[0], table.passes_where
+    keys, kept = table.entity[0], passes_where(table)
     if options.table is None:
         # An event with no key or time can be left out. A sample cannot: each gives exactly one output.
         refuse_gaps(keys.is_present(backend) | ~kept, "samples.entity", backend)
@@ -97,13 +55,13 @@ def read_samples(spec: Spec, relations: Relations, *, will_fit: bool) -> Source 
         names, numbers = read_splits(table.columns[options.split], kept, backend)
     if will_fit:
         _check_fit_split(spec, pool().largest("has rows", len(rows) > 0), None if numbers is None else names)
-    return Source(rows, keys.select(rows), names, numbers)
+    return SampleRows(rows, keys.select(rows), names, numbers)
 
 
 def add_samples(
     spec: Spec,
     relations: Relations,
-    source: Source | None,
+    source: SampleRows | None,
     tables: dict[str, Rows],
     views: dict[ViewName, View],
     entity_keys: pa.Array,
@@ -114,7 +72,7 @@ def add_samples(
     if source is None or spec.samples is None:
         own = Rows({}, xp.arange(len(entity_keys), dtype=np.int32), None)
         database = database_of(spec, own, tables, views, entity_keys, clock, backend)
-        return with_windows(spec, database, Bounds({}, database.horizons)), _index(database, entity_keys), None
+        return with_windows(spec, database, Bounds({}, database.horizons)), _index(database), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
     chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
     splits, next_starts = _split(chooser, chosen, source, has_labels=reaches_ahead(spec))
@@ -129,17 +87,17 @@ def add_samples(
         columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
     own = Rows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)
     database = database_of(spec, own, tables, views, entity_keys, clock, backend)
-    index = _with_host_columns(replace(_index(database, entity_keys), splits=splits), chooser, chosen)
+    index = _with_host_columns(replace(_index(database), splits=splits), chooser, chosen)
     if is_numbered_by_rows:
         index = replace(index, table_rows=backend.download(chosen.rows), table_size=len(whole))
 
-    bounds = Bounds(ends_of_labels(spec, relations, database), next_starts - (not spec.include_cutoff))
+    bounds = Bounds(ends_of_labels(spec, relations, database), next_starts - database.strictness)
     if spec.samples.are_current_events:
         bounds = replace(bounds, current_table=spec.samples.table, current_rows=chosen.rows)
     redrawing = None
     if chosen.lottery:
         redrawing = Redrawing.of(chosen.lottery, own, tables, views, bounds)
-        database = replace(database, furthest=chosen.lottery.latest - (not spec.include_cutoff))
+        database = replace(database, furthest=chosen.lottery.latest - database.strictness)
     return with_windows(spec, database, bounds), index, redrawing
 
 
@@ -152,22 +110,23 @@ def database_of(
     clock: Clock,
     backend: Backend,
 ) -> Database:
-    cutoffs, count = samples.times, len(samples)
-    horizons = backend.xp.full(count, ALWAYS, np.int64) if cutoffs is None else cutoffs - (not spec.include_cutoff)
+    cutoffs = samples.times
+    strictness = int(cutoffs is not None and not spec.include_cutoff)
+    horizons = backend.xp.full(len(samples), ALWAYS, np.int64) if cutoffs is None else cutoffs - strictness
     keys = sample_keys(entity_keys, samples.entities, cutoffs, clock, backend)
     every: dict[str | None, Rows] = {SAMPLES: samples}
     every.update(tables.items())
-    return Database(backend, every, len(entity_keys), clock, horizons, keys, views=views, entity_keys=entity_keys)
+    return Database(backend, every, views, entity_keys, clock, strictness, horizons, keys)
 
 
-def _index(database: Database, entity_keys: pa.Array) -> SampleIndex:
+def _index(database: Database) -> SampleIndex:
     download, samples = database.backend.download, database.samples
     cutoffs = None if samples.times is None else download(samples.times)
     keys = download(database.sample_keys)
-    return SampleIndex(entity_keys, download(samples.entities), cutoffs, database.clock, keys, None, None, {})
+    return SampleIndex(database.entity_keys, download(samples.entities), cutoffs, database.clock, keys, None, None, {})
 
 
-def _split(chooser: Chooser, chosen: Chosen, source: Source, *, has_labels: bool) -> tuple[Splits, Array]:
+def _split(chooser: Chooser, chosen: Chosen, source: SampleRows, *, has_labels: bool) -> tuple[Splits, Array]:
     """Return each split's samples, and for each sample the cut-off with which a later split starts."""
     options, backend = chooser.options, chooser.backend
     if isinstance(options.split, Split):

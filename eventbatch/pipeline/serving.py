@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.trees import map_kept
 from eventbatch.batch import Batch
@@ -21,7 +22,8 @@ from eventbatch.loading.single import only_batch
 from eventbatch.pipeline.building import fit_and_build, warn_of_unknown
 from eventbatch.pipeline.inference import InputsOnly
 from eventbatch.pipeline.joining import join_tables
-from eventbatch.pipeline.opening import Readers
+from eventbatch.pipeline.opening import Readers, check_frames
+from eventbatch.pipeline.summing import summed_columns
 from eventbatch.read import types
 from eventbatch.read.clock import Clock
 from eventbatch.read.frames import NO_ROWS, open_frame
@@ -30,6 +32,7 @@ from eventbatch.spec import Spec
 from eventbatch.store.database import Database
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     import torch
 
 _log = logging.getLogger("eventbatch")
@@ -60,8 +63,7 @@ class Server:
         return InputsOnly(self._spec.model_copy(update={"samples": samples}), sample_columns)
 
     def encode(self, tables: Mapping[str, object], samples: object | None, device: str | torch.device) -> Batch:
-        if not isinstance(tables, Mapping):
-            raise EventbatchError(f"tables: expected frames by table name, got {type(tables).__name__}.")
+        check_frames(self._spec, tables)
         with at("samples"):
             samples = _opened(samples)
         inputs = self._inputs(tuple(samples.names) if isinstance(samples, Part) else ())
@@ -90,17 +92,24 @@ class Server:
 
     def _warn_of_types(self, spec: Spec, database: Database) -> None:
         """A type that does not convert exactly was refused by now. One that does may fail on the next rows."""
+        backend = database.backend
         for field in spec._every_field():
             for origin in field.origins:
                 if (column := database.rows_of(origin).columns.get(origin.column or "")) is None:
                     continue
                 column, encoder = values_of(column), self._state.encoders[field.key]
-                change = origin.place, column.type
-                if column.type == encoder.type or types.is_untyped(column) or change in self._warned:
-                    continue
-                if column.has_values(database.backend) and encoder.convert(column, database.backend) is not column:
-                    self._warned.add(change)
-                    now, then = types.type_name(column.type), types.type_name(encoder.type)
-                    _log.warning(
-                        "%s: holds %s, and was fitted on %s. These rows convert exactly.", origin.place, now, then
-                    )
+                is_new = self._is_new(origin.place, column, encoder.type, backend)
+                if is_new and encoder.convert(column, backend) is not column:
+                    self._warn(origin.place, column, encoder.type)
+        for place, _, column in summed_columns(spec, database):
+            if place in self._state.summed and self._is_new(place, column, self._state.summed[place], backend):
+                self._warn(place, column, self._state.summed[place])
+
+    def _is_new(self, place: str, column: Column, fitted: pa.DataType, backend: Backend) -> bool:
+        is_known = column.type == fitted or types.is_untyped(column) or (place, column.type) in self._warned
+        return not is_known and column.has_values(backend)
+
+    def _warn(self, place: str, column: Column, fitted: pa.DataType) -> None:
+        self._warned.add((place, column.type))
+        now, then = types.type_name(column.type), types.type_name(fitted)
+        _log.warning("%s: holds %s, and was fitted on %s. These rows convert exactly.", place, now, then)

@@ -1,10 +1,9 @@
-"""Find the rows that pass a filter. Numbers compare exactly, and missing values as they do in pyarrow."""
+"""Find the rows that meet a filter's condition. Numbers compare exactly, and missing values as they do in pyarrow."""
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.options import Rows
 from eventbatch.read.times import read_times
-from eventbatch.relations.where import Condition, Where
+from eventbatch.relations.where import Condition
 
 _ORDERINGS: dict[str, tuple[Callable[[Any, Any], Any], str]] = {
     "<": (operator.lt, "less"),
@@ -28,12 +27,6 @@ _ORDERINGS: dict[str, tuple[Callable[[Any, Any], Any], str]] = {
 }
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _ISO_DATE = r"^\d{4}-\d\d-\d\d"
-
-
-def matches(where: Where, columns: Mapping[str, AnyColumn], backend: Backend) -> Array:
-    """Flag the rows that pass."""
-    each = ([holds(one, columns[one.column], backend) for one in conditions] for conditions in where.root)
-    return reduce(operator.or_, (reduce(operator.and_, flags) for flags in each))
 
 
 def holds(condition: Condition, column: AnyColumn, backend: Backend, timezone: str | None = None) -> Array:

@@ -13,6 +13,7 @@ from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError
 from eventbatch.relations.schema import Hop
 from eventbatch.relations.versions import at_cutoff, picked, taken, withheld
+from eventbatch.store.database import SAMPLES
 
 if TYPE_CHECKING:
     from eventbatch.relations.whole import WholeTable
@@ -96,3 +97,27 @@ class Walk:
             edges, items = items.edges[edges], items.items
         assert isinstance(items, Column)
         return Lists(edges, match.has_key if walk.rows is None else picked(match.has_key, walk.rows, 0, backend), items)
+
+
+def walk_to(table: WholeTable, name: str) -> tuple[Walk, str]:
+    """Follow a name whose links each give one row. Also return the column that it names where they end."""
+    route = table.reader.schema.route(table.name, name)
+    moments = table.moments if any(hop.link.as_of for hop in route.hops) else None
+    return Walk(table, moments).along(route.hops), route.column
+
+
+def linked_column(table: WholeTable, name: str) -> AnyColumn:
+    """Give each row its value of a column that may lie behind links."""
+    route = table.reader.schema.route(table.name, name)
+    if not route.hops:
+        return table.own[name]
+    walk = Walk(table, table.moments)
+    if table.name is SAMPLES:
+        return walk.fixed(route.hops, route.column, table.moments)
+    is_list = any(hop.link.many for hop in route.hops)
+    if table.times is None or not (is_list or isinstance(table.relations[route.table].own[route.column], Lists)):
+        return walk.varying(route.hops, route.column, table.visible_from)
+    for hop in route.hops:
+        if hop.link.as_of == "cutoff":
+            raise EventbatchError(f"a list cannot change with the cut-off. Set `as_of: event` at {hop.place}.")
+    return walk.fixed(route.hops, route.column, table.visible_from)

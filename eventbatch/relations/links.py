@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
-from eventbatch.backend.columns import Codes
+from eventbatch.backend.columns import Codes, Column
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError
 from eventbatch.relations.matching import Groups, as_key, number_keys
@@ -62,7 +62,6 @@ def as_versions(groups: Groups, table: WholeTable) -> Groups:
 def _example(table: WholeTable, rows: Array) -> str:
     backend, values = table.backend, []
     for name in getattr(table.options, "key", ()):
-        column = table.own[name]
-        coded = column.select(rows[:1]).as_codes(backend)  # type: ignore[union-attr]
+        coded = cast(Column, table.own[name]).select(rows[:1]).as_codes(backend)
         values.append(f"{name} = {coded.dictionary[int(coded.codes[0])].as_py()!r}")
     return ", ".join(values)

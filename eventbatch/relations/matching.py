@@ -34,7 +34,7 @@ def number_keys(own: Sequence[Codes], other: Sequence[Codes], backend: Backend) 
         if numbers is None:
             numbers, count = part, len(distinct)
         elif len(part):
-            codes, pairs = xp.unique(numbers * len(distinct) + part, return_inverse=True)[::-1]
+            pairs, codes = xp.unique(numbers * len(distinct) + part, return_inverse=True)
             numbers, count = xp.where((numbers < 0) | (part < 0), -1, codes), len(pairs)
     assert numbers is not None
     return numbers[:size], numbers[size:], count

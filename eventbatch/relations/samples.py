@@ -10,7 +10,7 @@ from eventbatch.errors import choices
 from eventbatch.options import Count, Options, refusal
 from eventbatch.read.moments import Moment
 from eventbatch.read.options import Rows
-from eventbatch.relations.splits import AnySplit, LastSplit, Split, TimeSplit
+from eventbatch.relations.splits import AnySplit, LastSplit, Split, SplitInTime
 from eventbatch.relations.tables import Linked, Table
 
 _OF_THE_TABLE = (*Rows.model_fields, "links", "entity")
@@ -104,7 +104,7 @@ class Samples(Linked):
         if not self.has_cutoffs:
             if self.offset:
                 raise refusal("offset", "there is no `time` column to shift. Add one, or remove this key.")
-            if self.active or self.every or isinstance(self.split, TimeSplit | LastSplit):
+            if self.active or self.every or isinstance(self.split, SplitInTime):
                 key = "active" if self.active else "every" if self.every else "split"
                 raise refusal(key, "goes by the samples' cut-offs, and they have no `time`. Add one.")
         return self

@@ -1,6 +1,6 @@
 """What the spec alone says of links: where a dotted name leads, and which links make no sense."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
@@ -58,6 +58,10 @@ class Schema:
             hops.append(self.hop(table, max(starts, key=len)))
             table, name = hops[-1].link.table, name[len(hops[-1].name) + 1 :]
         return Route(tuple(hops), table, name)
+
+    def fixed(self, table: str | None, names: Iterable[str]) -> Iterator[str]:
+        """Leave out the columns that may vary. Whether they do depends on the future, so they must decide no order."""
+        return (name for name in names if not self.route(table, name).may_vary)
 
     def ends(self, hop: Hop) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """Return the columns that a link compares: its own table's, and the other's."""

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Annotated, Literal, Self
@@ -54,22 +54,35 @@ class Split(Options):
     @abstractmethod
     def assign(self, samples: Unsplit) -> Assigned: ...
 
-    @pydantic.model_validator(mode="after")
-    def _check_names(self) -> Self:
-        if len(set(self.names)) < len(self.names):
-            raise refusal("first", f"{self.names[0]!r} is the split before the others. Rename it, or the later one.")
-        return self
 
+class SplitInTime(Split):
+    """A rule whose splits follow each other in time."""
 
-class TimeSplit(Split):
-    kind: Literal["time"] = "time"
-    starts: Annotated[dict[str, Moment], pydantic.Field(min_length=1)]
-    """Each later split's earliest cut-off."""
     first: str = "train"
 
     @property
+    @abstractmethod
+    def later(self) -> Iterable[str]: ...
+
+    @property
     def names(self) -> list[str]:
-        return [self.first, *self.starts]
+        return [self.first, *self.later]
+
+    @pydantic.model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if self.first in self.later:
+            raise refusal("first", f"{self.first!r} is the split before the others. Rename it, or the later one.")
+        return self
+
+
+class TimeSplit(SplitInTime):
+    kind: Literal["time"] = "time"
+    starts: Annotated[dict[str, Moment], pydantic.Field(min_length=1)]
+    """Each later split's earliest cut-off."""
+
+    @property
+    def later(self) -> Iterable[str]:
+        return self.starts
 
     def bounds(self, on_clock: OnClock) -> list[int]:
         starts = {name: on_clock(start) for name, start in self.starts.items()}
@@ -86,15 +99,14 @@ class TimeSplit(Split):
         return Assigned(numbers, starts[numbers])
 
 
-class LastSplit(Split):
+class LastSplit(SplitInTime):
     kind: Literal["last"] = "last"
     counts: Annotated[dict[str, Count], pydantic.Field(min_length=1)]
     """How many of each entity's samples go to each later split. The one that is listed last is filled first."""
-    first: str = "train"
 
     @property
-    def names(self) -> list[str]:
-        return [self.first, *self.counts]
+    def later(self) -> Iterable[str]:
+        return self.counts
 
     def assign(self, samples: Unsplit) -> Assigned:
         backend, xp = samples.backend, samples.backend.xp

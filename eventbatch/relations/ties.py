@@ -71,6 +71,12 @@ def sort_keys(column: Column, backend: Backend) -> tuple[Array, Array]:
     return (~column.present).astype(np.int64), values
 
 
+def group_keys(column: Column, backend: Backend) -> list[Array]:
+    """Return integers that the rows of one `group` share. A row with no value shares them with none."""
+    missing, values = sort_keys(column, backend)
+    return [missing * (backend.xp.arange(len(column)) + 1), values]
+
+
 def _by_value(column: Column | Lists) -> Column | Lists:
     """Training may read the CSV cell `3.50` where serving is given 3.5, or that text. All must hash alike."""
     if isinstance(column, Lists):
@@ -90,9 +96,8 @@ def _shuffled(rows: Rows, content: Iterable[str], seed: int, moments: Array, bac
 
 def _grouped(rows: Rows, order: Array, column: Column, backend: Backend) -> Rows:
     """A group stands where its first row does. Rows known at other times stay apart, or one would betray another."""
-    xp, (missing, values) = backend.xp, sort_keys(column, backend)
-    alone = missing * (xp.arange(len(rows)) + 1)
-    keys = [key[order] for key in (rows.entities, rows.times, rows.known, alone, values) if key is not None]
+    xp, shared = backend.xp, group_keys(column, backend)
+    keys = [key[order] for key in (rows.entities, rows.times, rows.known, *shared) if key is not None]
     places = backend.argsort(*keys)
     is_first = run_starts(*(key[places] for key in keys), backend=backend)
     firsts = places[is_first][xp.cumsum(is_first.astype(np.int64)) - 1]

@@ -1,7 +1,6 @@
 """Make views of whole tables, for graphs and catalogues."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -30,7 +29,7 @@ def make_view(table: WholeTable, wanted: Sequence[Wanted], shown: Iterable[str])
     backend, options = table.backend, cast(Table, table.options)
     rows = Rows(table.columns, _no_entities(len(table), table), table.times, table.known)
     with at(table.place):
-        content = {column for column in shown if not table.reader.schema.route(table.name, column).may_vary}
+        content = table.reader.schema.fixed(table.name, shown)
         ungrouped = options.model_copy(update={"group": None})
         rows = settle_ties(rows, ungrouped, content, pa.array([], pa.int64()), table.relations.clock, backend)
     links = {name: backend.xp.where(table.kept, table.link(name), -1) for each in wanted for name in each.links}
@@ -76,5 +75,5 @@ def _items(table: WholeTable, shown: Iterable[str]) -> View:
             return at_cutoff(whole, versions, keys, backend) if versions else take_rows(whole, firsts, backend)
 
     times, known = (None if array is None else array[firsts] for array in (table.times, table.known))
-    rows = Rows({name: column(name) for name in shown}, _no_entities(len(keys), table), times, known)
-    return View(table.name or "", replace(rows, sources=firsts), distinct.take(backend.download(keys)))
+    rows = Rows({name: column(name) for name in shown}, _no_entities(len(keys), table), times, known, sources=firsts)
+    return View(table.name or "", rows, distinct.take(backend.download(keys)))

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.encodings import Named
-from eventbatch.encodings.base import OF_THE_USE, Encoder, UnpinnableError
+from eventbatch.encodings.base import OF_THE_USE, UnpinnableError
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting.state import State
 from eventbatch.options import Options, fingerprint, rewritten
@@ -53,28 +53,34 @@ def _seal(spec: Spec, key: str, text: str) -> str:
     return fingerprint([text, options])[:_SEAL]
 
 
-def pinned_spec(spec: Spec, state: State) -> Spec:
-    # In a copy, no two places share an object, so an encoding is known by its identity.
-    spec = rewritten(spec.model_copy(update={"pinned": {}}), lambda options: options)
+def _pins(spec: Spec, state: State) -> tuple[dict[int, Options], list[str]]:
+    """Return options with their fitted values, by the identity of those without, and the encoders that fit in none."""
     pins: dict[int, Options] = {}
-    left: dict[str, Encoder] = {}
+    left: list[str] = []
     for name, resolved in spec._fields().items():
         component = spec._components[name]
         try:
             pins[id(component)] = component.pinned(name, resolved, state)
         except UnpinnableError:
-            left |= {f.key: state.encoders[f.key] for f in resolved if not f.origins and f.use != "field_ids"}
+            left += [field.key for field in resolved if not field.origins and field.use != "field_ids"]
         for written, field in zip(component.fields(name), resolved, strict=True):
             for encoding in (origin.encoding for origin in written.origins):
                 own = spec.encoders[encoding.encoder] if isinstance(encoding, Named) else encoding
                 try:
                     pins[id(own)] = own.pinned(state.encoders[field.key])
                 except UnpinnableError:
-                    left[field.key] = state.encoders[field.key]
+                    left.append(field.key)
+    return pins, left
+
+
+def pinned_spec(spec: Spec, state: State) -> Spec:
+    # In a copy, no two places share an object, so an encoding is known by its identity.
+    spec = rewritten(spec.model_copy(update={"pinned": {}}), lambda options: options)
+    pins, left = _pins(spec, state)
     spec = Spec(**_replaced(spec, pins).to_dict())
     # An encoding that a component makes for itself has no place in the spec.
-    left |= {f.key: state.encoders[f.key] for f in spec._every_field() if f.origins and f.encoding.learns}
-    texts = {key: json.dumps(trees.encode(pack(encoder), _listed)) for key, encoder in left.items()}
+    left += [field.key for field in spec._every_field() if field.origins and field.encoding.learns]
+    texts = {key: json.dumps(trees.encode(pack(state.encoders[key]), _listed)) for key in dict.fromkeys(left)}
     return spec.model_copy(update={"pinned": {key: f"{_seal(spec, key, text)} {text}" for key, text in texts.items()}})
 
 

@@ -46,13 +46,9 @@ def check_unchanged(spec: Spec, fitted_with: Spec, names: Iterable[str]) -> None
         raise EventbatchError(f"fitted: its clock counts {counted}, and this spec's does not. Fit again.")
 
 
-def _meaning(use: Field) -> object:
-    return use.encoding.settings(), use.lapse and (use.lapse.unit, use.lapse.soft_log)
-
-
 @dataclass(frozen=True, eq=False)
 class Pinned:
-    """A part of a fitted state. As `fitted=`, it is kept as it is while all else is fitted."""
+    """Made by `Fitted.pin` or `inputs_only`. As `fitted=`, it is kept as it is while all else is fitted."""
 
     spec: Spec = field(repr=False)
     clock: Clock
@@ -78,7 +74,9 @@ class Pinned:
         kept = {*single, *(use.key for use in uses), *(key for space in spaces.values() for key in space.ranges)}
         encoders = {key: encoder for key, encoder in state.encoders.items() if key in kept}
         shapes = {use.place: state.shapes[use.place] for use in uses if use.place in state.shapes}
-        return cls(spec, clock, State(encoders, shapes, spaces), whole, single, all_inputs)
+        places = {origin.place for use in spec._every_field() if use.key in kept for origin in use.origins}
+        summed = {place: kind for place, kind in state.summed.items() if place in places}
+        return cls(spec, clock, State(encoders, shapes, spaces, summed), whole, single, all_inputs)
 
     def state_for(self, spec: Spec) -> State:
         names = spec.inputs if self.holds_all_inputs else self.whole
@@ -90,7 +88,7 @@ class Pinned:
         check_unchanged(spec, self.spec, names)
         known = {use.key: use for use in self.spec._every_field() if use.key in self._state.encoders}
         for use in uses:
-            if use.key in known and _meaning(use) != _meaning(known[use.key]):
+            if use.key in known and use.settings() != known[use.key].settings():
                 raise EventbatchError(
                     f"{use.place}: its encoder {use.key!r} is pinned, and was fitted with other options. "
                     "Restore them, or rename the field."

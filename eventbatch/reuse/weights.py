@@ -1,7 +1,6 @@
 """A model's weights in a safetensors file, with the fingerprints of the state that they were trained on."""
 
 import json
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import torch
 
 from eventbatch.dumps.files import checksum
 from eventbatch.errors import EventbatchError, at
-from eventbatch.saving.drafts import sync
+from eventbatch.saving.drafts import drafted_file
 from eventbatch.saving.manifest import FORMAT, FORMAT_KEY, DamageError
 
 Weights = Mapping[str, torch.Tensor]
@@ -28,11 +27,8 @@ def save(path: Path, model: torch.nn.Module | Weights, fingerprints: Mapping[str
         # Tied weights get memory of their own, since safetensors refuses tensors that share it.
         own = {k: v.detach().to("cpu", copy=True, memory_format=torch.contiguous_format) for k, v in weights.items()}
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+        with drafted_file(path) as draft:
             safetensors.torch.save_file(own, draft, header | {"sha256": checksum(own, header[_FINGERPRINTS])})
-            sync(draft)
-            draft.replace(path)
     except (OSError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise EventbatchError(f"cannot write {path} ({error}). Check the path, the disk and the tensors.") from error
 
@@ -58,10 +54,10 @@ def load(path: Path, fingerprints: Mapping[str, str], *, inputs_only: bool) -> d
     with at(str(path)):
         if saved[key] != fingerprints[key]:
             is_near = saved["inputs"] == fingerprints["inputs"]
+            hint = " Only the labels differ: to fine-tune, pass inputs_only=True." if is_near else ""
             raise EventbatchError(
                 f"these weights were trained with another fitted state ({saved[key][:12]}, and this is "
                 f"{fingerprints[key][:12]}), so its ids mean other things. Load the state that was saved with them."
-                + " Only the labels differ: to fine-tune, pass inputs_only=True."
-                * is_near
+                + hint
             )
     return weights

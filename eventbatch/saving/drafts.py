@@ -1,10 +1,11 @@
-"""Make a folder appear or vanish in one step, and never touch one that is not ours."""
+"""Make a file or folder appear or vanish in one step, and never touch a folder that is not ours."""
 
 import contextlib
 import ctypes
 import errno
 import os
 import shutil
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -131,6 +132,15 @@ def drafted(folder: Path, *, named_by_us: bool = False) -> Iterator[Path]:
             sync(target.parent)
     except OSError as error:
         raise EventbatchError(f"cannot write {folder} ({error.strerror or error}). Check the path and disk.") from error
+
+
+@contextlib.contextmanager
+def drafted_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write, whose file becomes `path` if the block ends well."""
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        yield (draft := Path(folder, path.name))
+        sync(draft)
+        draft.replace(path)
 
 
 def remove_entry(folder: Path) -> None:

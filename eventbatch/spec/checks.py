@@ -133,12 +133,9 @@ def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings
 
 
 def _check_shared_encoders(fields: list[Field]) -> None:
-    def outline(field: Field) -> object:
-        return field.encoding.settings(), field.lapse and (field.lapse.unit, field.lapse.soft_log)
-
     fitted_on = by_key(fields)
     for field in fields:
-        if outline(field) != outline(first := fitted_on[field.key][0]):
+        if field.settings() != (first := fitted_on[field.key][0]).settings():
             raise refusal(
                 field.place,
                 f"shares an encoder with {first.place}, by its name or in their id space, but has another encoding, "

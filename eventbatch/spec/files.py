@@ -2,7 +2,6 @@
 
 import json
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Mapping, Set
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any
 import yaml
 
 from eventbatch.errors import EventbatchError
+from eventbatch.saving.drafts import drafted_file
 
 LARGEST_BYTES = 2**20
 MOST_VALUES = 200_000
@@ -151,9 +151,7 @@ def write(path: Path, content: object) -> None:
     else:
         text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
+        with drafted_file(path) as draft:
             draft.write_text(text, encoding="utf-8", errors="backslashreplace")
-            draft.replace(path)
     except OSError as error:
         raise EventbatchError(f"cannot write the spec ({error.strerror}). Check the folder.") from error

@@ -1,6 +1,6 @@
 """All tables joined to the samples' entities, on one clock."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -46,14 +46,15 @@ class Rows:
 class Database:
     backend: Backend
     tables: dict[str | None, Rows]
-    entity_count: int
+    views: dict[ViewName, View]
+    entity_keys: pa.Array
     clock: Clock
+    strictness: int
+    """A cut-off less the last time that it sees."""
     horizons: Array
     """The last time that each sample can see."""
     sample_keys: Array
     tiles: Array | None = None
-    views: dict[ViewName, View] = field(default_factory=dict)
-    entity_keys: pa.Array | None = None
     furthest: Array | None = None
     """With random cut-offs: the latest horizons that can be drawn. Fitting goes by these."""
 
@@ -62,9 +63,8 @@ class Database:
         return self.tables[SAMPLES]
 
     @property
-    def strictness(self) -> int:
-        """A cut-off less the last time that it sees."""
-        return 0 if self.samples.times is None else int((self.samples.times[:1] - self.horizons[:1]).sum())
+    def entity_count(self) -> int:
+        return len(self.entity_keys)
 
     def rows_of(self, origin: Origin) -> Rows:
         return self.tables[origin.table] if origin.viewed is None else self.views[origin.viewed].rows

@@ -87,6 +87,10 @@ class Field:
     def lapse(self) -> Lapse | None:
         return self.encoding.time if isinstance(self.encoding.time, Lapse) else None
 
+    def settings(self) -> object:
+        """Return what fields must agree on in order to share an encoder."""
+        return self.encoding.settings(), self.lapse and (self.lapse.unit, self.lapse.soft_log)
+
     def origin(self, table: str | None) -> Origin | None:
         return next((origin for origin in self.origins if origin.table == table), None)
 

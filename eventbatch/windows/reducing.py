@@ -12,7 +12,7 @@ from eventbatch.backend.groups import owners_of, regroup, run_starts, spread, ta
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read import types
-from eventbatch.relations.ties import sort_keys
+from eventbatch.relations.ties import group_keys, sort_keys
 from eventbatch.store.database import Rows
 from eventbatch.windows import sums
 from eventbatch.windows.covers import Cover
@@ -190,8 +190,7 @@ def _next_basket(source: Reduction) -> Reduced:
     keys: list[Array] = [table.entities, table.times]
     if isinstance(groups := table.columns.get(source.group or ""), Column):
         # A history keeps a group's late rows apart. A label has them all.
-        missing, values = sort_keys(groups, backend)
-        keys += [missing * (xp.arange(len(table)) + 1), values]
+        keys += group_keys(groups, backend)
     keys = [key[rows] for key in keys]
     order = backend.argsort(*keys)
     rows, is_first = rows[order], run_starts(*(key[order] for key in keys), backend=backend)
