@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from eventbatch.preparing import prepare
     from eventbatch.saving import Cache
     from eventbatch.spec import Spec
-    from eventbatch.tools.audit import audit
+    from eventbatch.tools.auditing import audit
 
 __all__ = [
     "Batch",
@@ -49,7 +49,7 @@ _HOMES = {
     "Fitted": "fitted",
     "Loader": "loading.loader",
     "Spec": "spec",
-    "audit": "tools.audit",
+    "audit": "tools.auditing",
     "prepare": "preparing",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",

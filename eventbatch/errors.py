@@ -5,6 +5,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 _MOST_LISTED = 12
+_OUR_WORDS = {
+    "categorical": "vocabulary",
+    "gpu": "cuda",
+    "labels": "targets",
+    "mlm": "masked",
+    "outputs": "targets",
+    "quantiles": "buckets",
+    "standardize": "zscore",
+}
+"""For words of other libraries, whose nearest spelling would mislead: `gpu` is not `cpu`."""
 
 
 class EventbatchError(Exception):
@@ -21,16 +31,28 @@ def at(place: str) -> Iterator[None]:
         raise
 
 
+def counted(count: int, noun: str) -> str:
+    """Put a number before a noun whose plural takes an s.
+
+    >>> counted(1, "row"), counted(1200, "row")
+    ('1 row', '1,200 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def choices(wrong: object, known: Iterable[str]) -> str:
     """List what is known, and suggest the nearest.
 
     >>> "no column 'tim' " + choices("tim", ["user", "time"])
     "no column 'tim' (there are: user, time). Did you mean 'time'?"
+    >>> choices("gpu", ["cuda", "cpu"])
+    "(there are: cuda, cpu). Did you mean 'cuda'?"
     """
     names = list(known)
     if not names:
         return "(there are none)."
     listed = ", ".join(names[:_MOST_LISTED]) + (", ..." if len(names) > _MOST_LISTED else "")
     folded = {name.casefold(): name for name in names}
-    nearest = difflib.get_close_matches(str(wrong).casefold(), folded, n=1)
+    meant = _OUR_WORDS.get(word := str(wrong).casefold())
+    nearest = [meant] if meant in folded and word not in folded else difflib.get_close_matches(word, folded, n=1)
     return f"(there are: {listed})." + (f" Did you mean {folded[nearest[0]]!r}?" if nearest else "")

@@ -6,10 +6,18 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress
 
 _Item = TypeVar("_Item")
 _bars: "ContextVar[Progress | None]" = ContextVar("bars", default=None)
+
+
+def bars_on(console: "Console") -> "Progress":
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    task = TextColumn("{task.description}", markup=False)
+    return Progress(task, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=console)
 
 
 @contextmanager

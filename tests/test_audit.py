@@ -12,7 +12,7 @@ from eventbatch.demo.bank import write_bank
 from eventbatch.histories.locating import Locator
 from eventbatch.relations import following
 from eventbatch.relations.whole import WholeTable
-from eventbatch.tools.audit import audit
+from eventbatch.tools.auditing import audit
 from tests.fuzzing import SCALE
 from tests.helpers import TICKS, refused
 from tests.random_cases import random_case
@@ -139,7 +139,7 @@ def test_graphs_and_candidates_are_tested_with_other_entities_rows():
 def test_a_time_later_than_its_row_is_a_suspect():
     events = EVENTS | {"closed_at": [1, 9, None, 2, 12], "opened_at": [0] * 5}
     (suspect,) = audited(["n", "closed_at", "opened_at"], events=events).suspects
-    assert suspect.startswith("inputs.x.events.events.closed_at: 'closed_at' holds 2 time(s) later than their own row")
+    assert suspect.startswith("inputs.x.events.events.closed_at: 'closed_at' holds 2 times later than their own row")
     (suspect,) = audited(["n"], events=events, table=TICKS | {"where": [["closed_at", ">", 0]]}).suspects
     assert suspect.startswith("tables.events.where: 'closed_at' holds 2")
 
@@ -191,7 +191,7 @@ def test_the_command_fails_on_a_leak_and_if_strict_on_a_suspect(tmp_path, monkey
     sound = run()
     assert (sound.exit_code, run("--strict").exit_code) == (0, 1)
     assert sound.output.startswith("suspect  tables.users: has no `time`")
-    assert sound.output.endswith("0 leak(s), 1 suspect(s).\n")
+    assert sound.output.endswith("0 leaks, 1 suspect.\n")
     monkeypatch.setattr(Locator, "_visible", lambda self, _, edges: (edges[self.owners], edges[self.owners + 1]))
     leaking = run()
     assert leaking.exit_code == 1

@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
+from eventbatch.cli.arguments import USUAL_CACHE
 from eventbatch.errors import EventbatchError, choices
 
-app = typer.Typer()
-_commands = typer.Typer(help="List, verify or remove a cache's entries.", no_args_is_help=True)
-app.add_typer(_commands, name="cache")
+app = typer.Typer(help="List, verify or remove a cache's entries.", no_args_is_help=True)
 
 _Folder = Annotated[Path, typer.Argument(help="The cache's folder.")]
 _Names = Annotated[list[str] | None, typer.Argument(help="Entries, each by its name or a start that only it has.")]
@@ -40,8 +39,8 @@ def _damage(entry: Path) -> str | None:
     return None
 
 
-@_commands.command("list")
-def list_entries(folder: _Folder) -> None:
+@app.command("list")
+def list_entries(folder: _Folder = USUAL_CACHE) -> None:
     """Show each entry's name, kind, size and summary. Only the manifests are read."""
     from rich.filesize import decimal
 
@@ -64,8 +63,8 @@ def _brief(summary: object) -> str:
     return " ".join(f"{key}={value}" for key, value in parts if isinstance(value, int | float | str))
 
 
-@_commands.command()
-def verify(folder: _Folder, names: _Names = None) -> None:
+@app.command()
+def verify(folder: _Folder = USUAL_CACHE, names: _Names = None) -> None:
     """Check every file of a cache's entries, or of one saved folder. Exits 1 if any is damaged."""
     from eventbatch.saving.manifest import MANIFEST, TREE
 
@@ -78,7 +77,7 @@ def verify(folder: _Folder, names: _Names = None) -> None:
     raise typer.Exit(int(any(problems.values())))
 
 
-@_commands.command()
+@app.command()
 def remove(
     folder: _Folder,
     names: _Names = None,

@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from eventbatch.cli.arguments import Device
 from eventbatch.errors import EventbatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def demo(
-    device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    device: Device = "auto",
     keep: Annotated[Path | None, typer.Option(help="A new folder in which to keep the tables and their spec.")] = None,
 ) -> None:
     """Make a small bank, prepare it, show a sample, and train a transformer on it."""

@@ -5,12 +5,10 @@ from typing import Annotated
 
 import typer
 
+from eventbatch.cli.arguments import AsJson
 from eventbatch.errors import EventbatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def diff(
     folders: Annotated[list[Path] | None, typer.Argument(metavar="[A B]", help="Two folders of dumps.")] = None,
     spec: Annotated[Path | None, typer.Option(help="Compare this spec's batches on two devices instead.")] = None,
@@ -18,7 +16,7 @@ def diff(
     rtol: Annotated[float, typer.Option(help="Relative tolerance for floats.")] = 1e-5,
     atol: Annotated[float, typer.Option(help="Absolute tolerance for floats.")] = 1e-8,
     only_differences: Annotated[bool, typer.Option("--only-differences", help="Leave out what agrees.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    json: AsJson = False,
 ) -> None:
     """Find where two runs, or two backends, first part. Exits 1 if they do."""
     from eventbatch.diff import report

@@ -3,17 +3,13 @@
 import importlib.metadata
 import shutil
 
-import typer
 from rich.console import Console
 from rich.table import Table
-
-app = typer.Typer()
 
 _LIBRARIES = {"eventbatch": "eventbatch", "torch": "torch", "NumPy": "numpy", "Arrow": "pyarrow"}
 _LIBRARIES |= {"CuPy": "cupy", "cuDF": "cudf"}
 
 
-@app.command()
 def doctor() -> None:
     """Say which backend device="auto" would use, and why."""
     from eventbatch.devices import choose_backend

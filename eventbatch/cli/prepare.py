@@ -1,6 +1,7 @@
 """`eventbatch prepare`."""
 
 import logging
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,28 +9,23 @@ from typing import Annotated
 
 import typer
 
+from eventbatch.cli.arguments import USUAL_CACHE, Device, SpecFile
 from eventbatch.errors import EventbatchError
-
-app = typer.Typer()
-
-_USUAL_CACHE = ".eventbatch"
 
 
 @contextmanager
 def _showing_progress(*, quiet: bool) -> Iterator[None]:
     from rich.console import Console
     from rich.logging import RichHandler
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from eventbatch.progress import shown_on
+    from eventbatch.progress import bars_on, shown_on
 
     console, log = Console(stderr=True, highlight=False), logging.getLogger("eventbatch")
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
     handler, level = RichHandler(console=console, show_time=False, show_path=False), log.level
     log.addHandler(handler)
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        with shown_on(Progress(*columns, console=console, disable=quiet)):
+        with shown_on(None if quiet else bars_on(console)):
             yield
     finally:
         log.removeHandler(handler)
@@ -53,11 +49,10 @@ def _client_of(scheduler: str | None) -> Iterator[object | None]:
         yield client
 
 
-@app.command()
 def prepare(
-    spec: Annotated[Path, typer.Argument(help="A YAML or JSON spec.")],
+    spec: SpecFile,
     cache: Annotated[
-        Path | None, typer.Option(help=f"The cache's folder. By default {_USUAL_CACHE} beside the spec.")
+        Path | None, typer.Option(help=f"The cache's folder. By default {USUAL_CACHE} beside the spec.")
     ] = None,
     remote: Annotated[str | None, typer.Option(help="An fsspec URL to look at before building.")] = None,
     upload: Annotated[bool, typer.Option("--upload", help="Copy what is built to the remote.")] = False,
@@ -67,7 +62,7 @@ def prepare(
     inference: Annotated[bool, typer.Option("--inference", help="With --fitted, read no label.")] = False,
     save_fitted: Annotated[Path | None, typer.Option(help="A folder to save the fitted state in.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder to save the dataset in too.")] = None,
-    device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    device: Device = "auto",
     memory_limit: Annotated[
         str | None, typer.Option(help="Such as 4GB: prepare in shards, within that memory.")
     ] = None,
@@ -75,8 +70,6 @@ def prepare(
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Prepare a spec's dataset into a cache, where `eb.prepare(spec, cache=...)` finds it."""
-    import warnings
-
     from rich.filesize import decimal
 
     import eventbatch as eb
@@ -85,7 +78,7 @@ def prepare(
     if (inputs_only or inference) and fitted is None:
         raise EventbatchError("--inputs-only and --inference need a state. Give --fitted.")
     state = eb.Fitted.load(fitted) if fitted else None
-    folder = cache or spec.parent / _USUAL_CACHE
+    folder = cache or spec.parent / USUAL_CACHE
     steps = eb.Cache(folder=folder, remote=remote, upload=upload, load=not rebuild, download=not rebuild)
     with _client_of(scheduler) as client, _showing_progress(quiet=quiet), warnings.catch_warnings():
         # In a program the dataset is the point, and a failure to keep it only a warning. Here keeping it is the point.

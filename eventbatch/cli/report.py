@@ -5,17 +5,15 @@ from typing import Annotated
 
 import typer
 
+from eventbatch.cli.arguments import Device, SpecFile
 from eventbatch.errors import EventbatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def report(
-    spec: Annotated[Path, typer.Argument(help="A YAML or JSON spec.")],
+    spec: SpecFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path("report.html"),
     batch_size: Annotated[int, typer.Option(help="The batch size at which to compare padding.")] = 64,
-    device: Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")] = "auto",
+    device: Device = "auto",
 ) -> None:
     """Write one page on lengths, truncation, padding, times, missing values, rows left out and memory."""
     from eventbatch.tools.reporting import write_up

@@ -2,12 +2,7 @@
 
 import json
 
-import typer
 
-app = typer.Typer()
-
-
-@app.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
     from eventbatch.tools.schema import json_schema

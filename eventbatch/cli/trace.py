@@ -8,10 +8,7 @@ import yaml
 
 from eventbatch.errors import EventbatchError
 
-app = typer.Typer()
 
-
-@app.command()
 def trace(
     file: Annotated[str, typer.Argument(help="A trace of LLM requests: a file, a glob or a URL.")],
     tokenizer: Annotated[str, typer.Option(help="A Hugging Face name, its folder or its tokenizer.json.")],

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import torch
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from eventbatch.batch import Batch
@@ -14,6 +13,7 @@ from eventbatch.demo.bank import write_bank
 from eventbatch.demo.model import SmallTransformer
 from eventbatch.encodings.id_space import Token
 from eventbatch.preparing import prepare
+from eventbatch.progress import bars_on
 
 _EPOCHS = 8
 _TOKENS_SHOWN = 14
@@ -67,8 +67,7 @@ def _train(data: Dataset, console: Console) -> tuple[float, float]:
     model.to(next(iter(valid)).metadata["sample_index"].device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=4e-3)
     before = _mean_loss(model, valid)
-    columns = TextColumn("{task.description}"), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=console) as progress:
+    with bars_on(console) as progress:
         task = progress.add_task("Training", total=_EPOCHS * len(train))
         for _ in range(_EPOCHS):
             for batch in train:

@@ -1,6 +1,7 @@
 """Show users' text as text, and write what a tool makes."""
 
 import logging
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,6 +47,17 @@ def collected_warnings() -> Iterator[list[str]]:
     finally:
         log.removeHandler(collector)
         log.propagate = propagates
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
+    """Print each distinct warning once the block ends, even if that is by a refusal which they may explain."""
+    with collected_warnings() as warnings:
+        try:
+            yield
+        finally:
+            for warning in warnings:
+                print(f"warning: {visible(warning)}", file=sys.stderr)
 
 
 def write_whole(path: Path, text: str) -> None:

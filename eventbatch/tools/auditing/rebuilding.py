@@ -15,7 +15,7 @@ import torch
 from eventbatch.batch import Batch, leaves_of
 from eventbatch.dataset import Dataset
 from eventbatch.devices import open_backend
-from eventbatch.errors import EventbatchError
+from eventbatch.errors import EventbatchError, counted
 from eventbatch.fitted import Fitted
 from eventbatch.options import Options, rewritten
 from eventbatch.pipeline.opening import open_tables
@@ -27,15 +27,16 @@ from eventbatch.relations.readers import naming_files
 from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
-from eventbatch.tools.audit_futures import Frames, Futures
-from eventbatch.tools.audit_suspects import find_suspects
+from eventbatch.tools.auditing.futures import Frames, Futures
+from eventbatch.tools.auditing.suspects import find_suspects
+from eventbatch.tools.text import visible
 
 _NOT_COMPARED = {"source_rows", "max_seqlen"}
 """Row numbers move when rows are deleted, and a bound on lengths is no slot."""
 _MOST_NAMED = 3
 
 
-@dataclass
+@dataclass(repr=False)
 class Audit:
     samples: int = 0
     """How many were tested."""
@@ -44,12 +45,11 @@ class Audit:
     leaks: list[str] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         lines = [f"LEAK     {leak}" for leak in self.leaks] + [f"suspect  {each}" for each in self.suspects]
-        tested = (
-            f"{self.samples:,} sample(s) were rebuilt with {self.hidden_rows:,} future row(s) deleted, then scrambled"
-        )
-        return "\n".join([*lines, f"{tested}: {len(self.leaks):,} leak(s), {len(self.suspects):,} suspect(s)."])
+        hidden = f" with {counted(self.hidden_rows, 'future row')} deleted, then scrambled" if self.samples else ""
+        found = f"{counted(len(self.leaks), 'leak')}, {counted(len(self.suspects), 'suspect')}"
+        return "\n".join(map(visible, [*lines, f"Rebuilt {counted(self.samples, 'sample')}{hidden}: {found}."]))
 
 
 @dataclass(frozen=True)
@@ -119,10 +119,10 @@ def _on_frames(spec: Spec) -> Spec:
     unwritten = {name: each.get_default(call_default_factory=True) for name, each in FileOptions.model_fields.items()}
 
     def plain(options: Options) -> Options:
-        options = options.model_copy(update=unwritten) if isinstance(options, FileOptions) else options
-        return (
-            options.model_copy(update={"id": None, "passthrough": ()}) if hasattr(options, "passthrough") else options
-        )
+        if not isinstance(options, FileOptions):
+            return options
+        no_metadata = {"id": None, "passthrough": ()} if hasattr(options, "passthrough") else {}
+        return options.model_copy(update=unwritten | no_metadata)
 
     changed: Spec = rewritten(spec, plain)
     return changed

@@ -13,7 +13,7 @@ from eventbatch.backend.columns import Lists
 from eventbatch.backend.groups import owners_of
 from eventbatch.dataset import Dataset
 from eventbatch.encodings.time_fields import Calendar
-from eventbatch.errors import EventbatchError
+from eventbatch.errors import EventbatchError, counted
 from eventbatch.fitting.calendar import calendar_column
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.moments import column_on_clock
@@ -23,7 +23,7 @@ from eventbatch.relations.whole import Relations, WholeTable
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Origin
-from eventbatch.tools.audit_futures import known_times
+from eventbatch.tools.auditing.futures import known_times
 
 _NAMES_A_TIME = re.compile(r"(?i)(time|date|stamp)$|(^|[_ ])(at|on|ts|until|since|time|date)$")
 _COMPARED_SAMPLES = 4096
@@ -52,10 +52,9 @@ def _of_clock(table: WholeTable) -> Iterator[str]:
     elif (clock := table.relations.clock) != "ticks" and table.kept.any():
         times, second = table.times[table.kept], durations.on_clock("1s", clock)
         zone = table.reader.schema.time_options(table.name, table.options.time or "").timezone or "UTC"
-        is_date = not calendar_column(
-            times, Calendar(part="second_of_day", zone=zone), clock, table.backend
-        ).codes.any()
-        if is_date and not (times % second).any() and (known[table.kept] == times).any():
+        seconds = calendar_column(times, Calendar(part="second_of_day", zone=zone), clock, table.backend)
+        is_midnight = not (seconds.codes.any() or (times % second).any())
+        if is_midnight and (known[table.kept] == times).any():
             yield (
                 f"{table.place}.time: holds only dates, so a cut-off within a day, or at its start with "
                 "`include_cutoff`, sees the whole of that day. Add `delay: 1d`."
@@ -84,8 +83,8 @@ def _later_times(spec: Spec, relations: Relations, tables: set[str | None], earl
             known, moment = np.full(len(holder), earliest), "the earliest cut-off"
         if count := _count_later(holder, route.column, known):
             yield (
-                f"{place}: {name!r} holds {count:,} time(s) later than {moment}. Unless they were planned ahead, "
-                "they were filled in afterwards: leave the column out, or make an event of it."
+                f"{place}: {name!r} holds {counted(count, 'time')} later than {moment}. Unless they were planned "
+                "ahead, they were filled in afterwards: leave the column out, or make an event of it."
             )
 
 
