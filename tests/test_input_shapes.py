@@ -116,3 +116,15 @@ def test_shuffled_ties_are_even_and_do_not_depend_on_the_order_of_the_source(dev
     assert found == shuffled(random.Random(0).sample(rows, len(rows))) != shuffled(rows, seed=1)
     firsts = Counter(sentence[0] for sentence in found)
     assert [firsts[item] / 600 for item in "abc"] == pytest.approx([0.5, 0.25, 0.25], abs=0.06)
+
+
+@pytest.mark.parametrize("tables", [("visits", "baskets"), ("baskets", "visits")])
+def test_a_group_keeps_all_its_values_in_a_field_that_is_a_time_on_another_table(device, tables):
+    fields, seconds = {"visits": {"x": {"time": "hour"}}, "baskets": {"x": "raw"}}, TICKS | {"time_unit": "s"}
+    spec = {
+        "tables": {"visits": seconds, "baskets": seconds | {"group": "basket"}},
+        "inputs": {"history": {"kind": "columns", "events": {table: fields[table] for table in tables}}},
+    }
+    frames = {"visits": one_entity(time=[7200]), "baskets": one_entity(time=[0, 0], x=[5, 6], basket=[1, 1])}
+    history = plain(whole(eb.prepare(spec, tables=frames, device=device)).inputs["history"])
+    assert (history["values"], history["value_offsets"]) == ({"x": [5, 6, 2]}, {"x": [0, 2, 3]})

@@ -5,7 +5,7 @@ import pytest
 
 import eventbatch as eb
 from tests import shops
-from tests.helpers import TICKS, plain, refused, whole
+from tests.helpers import TICKS, plain, refused, rows_of, whole
 from tests.windows import moments, or_none
 
 SPAN = {"table": "users", "random": 2, "start": 0, "end": 39}
@@ -72,14 +72,14 @@ def test_fitting_sees_all_that_a_draw_of_the_fit_split_could_and_no_more(device)
 
 
 @pytest.mark.parametrize("options", [{"shuffle": True}, {"bucket": True}, {}])
-def test_every_epoch_keeps_the_budget_and_the_length(options):
-    loader = prepared("cpu").loader(max_tokens=40, **options)
+def test_every_epoch_keeps_the_budget_and_the_length(device, options):
+    loader = prepared(device).loader(max_tokens=40, **options)
     length = len(loader)
-    for _ in range(8):
+    for _ in range(8 if device == "cpu" else 2):
         batches = list(loader)
         assert len(batches) == length
         assert max(len(batch.inputs["history"]["ids"]) for batch in batches) <= 40
-        assert sorted(np.concatenate([batch.metadata["sample_index"] for batch in batches])) == list(range(16))
+        assert sorted(np.concatenate(rows_of(batches))) == list(range(16))
 
 
 def test_ranks_share_one_draw_and_a_run_resumes_in_it(device):

@@ -23,8 +23,9 @@ class Named(Encoding):
 def check_use(definition: Encoding, use: Encoding, place: str) -> None:
     if getattr(use, "by", None) is not None and getattr(definition, "by", None) is None:
         raise refusal(f"{place}.by", "its encoder is not fitted by group. Give that a `by`, or remove this key.")
-    if use.column is not None and definition.time:
-        raise refusal(f"{place}.column", "its encoder reads a `time`. Remove one of them.")
+    for key in ("column", "time", "aggregate") if definition.time else ():
+        if getattr(use, key) is not None:
+            raise refusal(f"{place}.{key}", "its encoder reads a `time`. Remove one of them.")
 
 
 def as_used(definition: Encoding, use: Encoding) -> Encoding:

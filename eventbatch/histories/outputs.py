@@ -94,7 +94,8 @@ class Placer:
         encoders, xp, fill = self.encoders, timeline.backend.xp, self.encoders.fill(field)
         own = {n: encoders.final(field, s.table) for n, s in enumerate(timeline.strands) if field.origin(s.table)}
         # A group's rows share their time.
-        is_grouped = not field.encoding.time and any(timeline.strands[n].leaders is not None for n in own)
+        grouped = {strand.table for strand in timeline.strands if strand.leaders is not None}
+        is_grouped = any(origin.table in grouped and not origin.encoding.time for origin in field.origins)
         if is_grouped or any(encoded.edges is not None for encoded in own.values()):
             self._refuse_versions(field)
             tokens = EventTokens(timeline, [Slot(n, len(encoded.values), encoded.edges) for n, encoded in own.items()])

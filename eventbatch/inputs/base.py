@@ -119,6 +119,14 @@ NAME_IS_TAKEN = (
 )
 
 
+def refuse_repeated_names(fields: Iterable[Field]) -> None:
+    seen = set[str]()
+    for field in fields:
+        if field.name in seen:
+            raise refusal(field.place, NAME_IS_TAKEN)
+        seen.add(field.name)
+
+
 def in_spaces(fields: Iterable[Field], shared: str | None, *, is_label: bool = False) -> list[Field]:
     """Put each field in the shared id space, or else in one of its own. A label's own has no special ids."""
 

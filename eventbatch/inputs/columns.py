@@ -35,11 +35,7 @@ class Columns(Input):
             self._refuse_given((*SELECTION_KEYS, "layout", "extras", "follows"), "applies only to `events`. Remove it.")
         if self.follows is not None:
             self._refuse_given(SELECTION_KEYS, f"{self.follows!r} chooses the events. Set it there.")
-        seen = set[str]()
-        for field in base.table_fields("entity", self.entity) + base.sample_fields("sample", self.sample):
-            if field.name in seen:
-                raise refusal(field.place, base.NAME_IS_TAKEN)
-            seen.add(field.name)
+        base.refuse_repeated_names(base.table_fields("entity", self.entity) + base.sample_fields("sample", self.sample))
         return self
 
     @property

@@ -81,6 +81,8 @@ class Tokens(Stream):
     def check(self, name: str, around: base.Surroundings) -> None:
         around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
         super().check(name, around)
+        # An aggregate is a field of the sample, and is known by its name alone.
+        base.refuse_repeated_names(f for f in base.used_as("tokens", around.fields[name]) if f.table is None)
         has_facts = any(around.tables[table].has_events for table in self.timeline_tables)
         if self.first_only and not has_facts:
             raise refusal(f"inputs.{name}.first_only", "its tables have no dated facts to repeat. Remove it.")

@@ -11,7 +11,7 @@ from eventbatch.encodings import AnyEncoding, Raw
 from eventbatch.encodings.aggregates import COMPARISONS, Aggregate, Filler, Number
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import in_spaces
+from eventbatch.inputs.base import Surroundings, in_spaces
 from eventbatch.options import refusal
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
@@ -43,8 +43,6 @@ class Label(SampleTarget):
         self._check_source("unit", "if_empty", *COMPARISONS)
         if aggregate := self._computed():
             aggregate.check()
-            if self.encoding.time:
-                raise refusal("encoding.time", "a computed label encodes its aggregate. Remove this key.")
             if self.window is None:
                 self._refuse_given(
                     ["if_empty"], "with no `window`, the next row may yet come. Add one, or remove this."
@@ -62,6 +60,11 @@ class Label(SampleTarget):
         place = f"targets.{name}.column" if self.table is None else f"targets.{name}"
         field = Field.of(place, name if self.column is None else self.column, self.encoding, SAMPLES)
         return in_spaces([self._sourced(field, self._computed())], self.id_space, is_label=True)
+
+    def check(self, name: str, around: Surroundings) -> None:
+        super().check(name, around)
+        if around.fields[name][0].encoding.time:
+            raise refusal(f"targets.{name}.encoding", "a label encodes its column or its aggregate. Remove the `time`.")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         return self._placed(Placer(("targets", name), site.encoders, by_name=False), site.fields[name])

@@ -7,7 +7,7 @@ import pydantic
 
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import Encodings, in_spaces, sample_fields
+from eventbatch.inputs.base import Encodings, Surroundings, in_spaces, sample_fields
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
@@ -28,9 +28,6 @@ class Structured(SampleTarget):
             self._refuse_given(["sample"], "does not go with a `table`. List that table's fields under `row`.")
         if not (self.sample or self.row):
             raise refusal("sample" if self.table is None else "row", "name at least one field.")
-        for name, encoding in self.row.items():
-            if encoding.time:
-                raise refusal(f"row.{name}.time", "a row's fields are its columns. Use a label of `time_to_next`.")
         return self
 
     def fields(self, name: str) -> list[Field]:
@@ -38,6 +35,12 @@ class Structured(SampleTarget):
         fields = sample_fields(f"{place}.sample", self.sample) + sample_fields(f"{place}.row", self.row)
         fields = [self._sourced(field, self._aggregate(field.origins[0].column)) for field in fields]
         return in_spaces(fields, self.id_space, is_label=True)
+
+    def check(self, name: str, around: Surroundings) -> None:
+        super().check(name, around)
+        for field in around.fields[name] if self.row else ():
+            if field.encoding.time:
+                raise refusal(f"{field.place}.time", "a row's fields are its columns. Use a label of `time_to_next`.")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         return self._placed(Placer(("targets", name), site.encoders), site.fields[name])
