@@ -238,7 +238,7 @@ AT_CUTOFF = {"shops": TICKS, "payments": {"links": {"user": "users", "shop": {"t
         ({"hops": [1] * 9}, "hops: .*at most 8"),
         ({"tables": {"payments": {"links": {"shop": "shops"}}}, "hops": [2]}, "hops.0: no link joins users"),
         ({"tables": AT_CUTOFF}, "an edge needs one fixed row, and 'payments.shop'"),
-        ({"max_events": 5}, "max_events: applies to a history"),
+        ({"max_events": 5}, "max_events: unknown key"),
         ({"nodes": NODES | {"payments": {"gap": {"kind": "raw", "time": "gap"}}}}, "payments.gap: .* Use `age`"),
         ({"nodes": NODES | {"shops": {"age": {"kind": "raw", "time": "age"}}}}, "shops.age.time: `age` needs rows"),
         ({"frames": {"users": {"user": ["ann", "ann", "cy"]}}}, "users.key: is not unique: 'ann'"),

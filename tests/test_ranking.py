@@ -119,6 +119,13 @@ def test_a_computed_target(device):
     ]
 
 
+@pytest.mark.parametrize("slate", [{"kind": "catalogue"}, {"negatives": 1}])
+def test_a_window_with_no_item_differs_from_one_that_runs_past_the_data(device, slate):
+    target = {"next": NEXT["next"] | {"table": "loans", "aggregate": "set", "column": "book", "window": 2}}
+    batch = whole(prepare({"user": [1, 1, 1], "time": [4, 5, 8]}, device, targets=target, **slate))
+    assert batch.targets["next"]["has_label"].tolist() == [True, True, False]
+
+
 def test_drawing_needs_no_copy_or_synchronisation():
     negatives = {"count": 2, "exclude": "history", **BY_LOANS}
     batches = iter(

@@ -41,6 +41,12 @@ class Encoders:
         column = self.database.rows_of(origin).columns[origin.column] if origin and origin.column else None
         return column if isinstance(column, Versions) else None
 
+    def has_versions(self, field: Field) -> bool:
+        return any(self.versions(field, origin.table) is not None for origin in field.origins)
+
+    def depends_on_sample(self, field: Field) -> bool:
+        return field.lapse is not None or self.has_versions(field)
+
     def own(self, field: Field, table: str | None) -> Encoded:
         """Encode a table's rows. Ids count as if the field had a space of its own."""
         if (field.place, table) not in self._done:
@@ -63,9 +69,8 @@ class Encoders:
     def final(self, field: Field, table: str | None) -> Encoded:
         """Encode a table's rows as a batch has them."""
         encoded = self.own(field, table)
-        return self.in_space(field, encoded) if field.space else encoded
-
-    def in_space(self, field: Field, encoded: Encoded) -> Encoded:
+        if not field.space:
+            return encoded
         ids = self.shifted(field, encoded.values)
         if not field.is_label:
             return replace(encoded, values=ids)

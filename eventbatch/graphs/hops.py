@@ -1,6 +1,6 @@
 """The part of a spec that says which links each hop takes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -42,6 +42,11 @@ class Step:
     @property
     def end(self) -> str:
         return self.relation.link.table if self.fan_out is None else self.relation.source
+
+
+def relations_of(hops: Iterable[Iterable[Step]]) -> list[Relation]:
+    """List the links that have edges."""
+    return list(dict.fromkeys(step.relation for steps in hops for step in steps))
 
 
 class Hop(Options):

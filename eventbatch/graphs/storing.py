@@ -6,7 +6,7 @@ from functools import cache
 from eventbatch.backend.graphs import Edges, Move, Neighbours, Nodes, StoredGraph
 from eventbatch.backend.protocol import Array
 from eventbatch.backend.stores import Address
-from eventbatch.graphs.hops import Relation, Step
+from eventbatch.graphs.hops import Relation, Step, relations_of
 from eventbatch.graphs.neighbours import against, link_rows
 from eventbatch.store.database import Database
 from eventbatch.store.views import View
@@ -22,7 +22,7 @@ def store_graph(
 ) -> StoredGraph:
     """`roots` is -1 for a sample that has none."""
     backend, numbers = database.backend, {table: number for number, table in enumerate(views)}
-    relations = dict.fromkeys(step.relation for steps in hops for step in steps)
+    relations = relations_of(hops)
     rows = {each: link_rows(views[each.source].links[each.name], backend) for each in relations}
 
     @cache

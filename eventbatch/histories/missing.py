@@ -1,19 +1,47 @@
 """What becomes of a missing value among tokens."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from eventbatch.backend.groups import edges_of, group_sums
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoded, with_missing_ids
+from eventbatch.errors import EventbatchError
+from eventbatch.fitting.encoding import Encoders
+from eventbatch.histories.timeline import Strand
+from eventbatch.store.fields import Field
 
 Policy = Literal["emit", "omit", "skip_event", "error"]
 
 
-def lacking_rows(encoded: Encoded, backend: Backend) -> Array:
+def _lacking_rows(encoded: Encoded, backend: Backend) -> Array:
     """Flag the rows that have no value, or a list with a missing item."""
     if encoded.edges is None:
         return ~encoded.present
     return ~encoded.filled | (group_sums(~encoded.present, encoded.edges, backend) > 0)
+
+
+def complete_events(strand: Strand, fields: Iterable[Field], encoders: Encoders) -> Strand:
+    """Leave out the events that lack a value."""
+    for field in fields:
+        if not encoders.depends_on_sample(field):
+            lacking = _lacking_rows(encoders.own(field, strand.table), encoders.backend)
+            strand = strand.without(lacking, encoders.backend)
+    return strand
+
+
+def refuse_lacking(field: Field, encoders: Encoders) -> None:
+    """Refuse a missing value in any row that a sample can see."""
+    database, xp = encoders.database, encoders.backend.xp
+    lacking = _lacking_rows(encoders.own(field, field.table), encoders.backend)
+    if len(rows := xp.flatnonzero(lacking & database.visible_to(field.table, xp.arange(len(database.samples))))):
+        sources = database.tables[field.table].sources
+        row = int(rows[0] if sources is None else sources[rows].max())
+        where = f"such as row {row} (counting from 0)" if row >= 0 else "since an entity has no row"
+        raise EventbatchError(
+            f"{field.place}: is missing {len(rows):,} time(s), {where}. Fill them, or set `missing` to emit, omit or "
+            "skip_event."
+        )
 
 
 def as_tokens(encoded: Encoded, policy: Policy, backend: Backend) -> tuple[Array, Array | None]:

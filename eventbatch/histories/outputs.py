@@ -1,6 +1,6 @@
 """Store a field as `values` and `present`: for each event of a timeline, or for each sample."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from eventbatch.backend.columns import Versions
 from eventbatch.backend.groups import take_rows, versions_at
 from eventbatch.backend.picks import NEVER, Picks
 from eventbatch.backend.protocol import Array
-from eventbatch.backend.sources import Source, Stored, Versioned
+from eventbatch.backend.sources import Elapsed, Source, Stored, Versioned
 from eventbatch.backend.stores import Address, StoredColumn
 from eventbatch.backend.tracks import Output, Pieces, Track
 from eventbatch.encodings.base import Encoded
@@ -22,9 +22,11 @@ from eventbatch.histories.selection import Selection
 from eventbatch.histories.timeline import Timeline
 from eventbatch.layouts import Packed
 from eventbatch.special_ids import IGNORE
-from eventbatch.store.database import SAMPLES
+from eventbatch.store.database import SAMPLES, Rows
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built
+
+UNALIGNED = "so it cannot be aligned with tokens. Use an input that `follows` these."
 
 _FLAG = np.dtype(np.bool_)
 
@@ -46,6 +48,11 @@ def versioned(field: Field, by_strand: Sequence[Array], fill: int, timeline: Tim
     starts, stops, known = zip(*parts, strict=True)
     data = xp.concatenate([*by_strand, xp.full(1, fill, by_strand[0].dtype)])
     return Versioned(data, timeline.of_rows(starts), timeline.of_rows(stops), xp.concatenate(known))
+
+
+def sample_columns(address: Address, **arrays: Array) -> Built:
+    """Store arrays that have an element for each sample, as they are."""
+    return Built(columns=[StoredColumn((*address, key), array, array.dtype) for key, array in arrays.items()])
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,10 @@ class Placer:
             Output(self._at("present", field), present, _FLAG),
         ]
 
+    def _lapse(self, field: Field, source: Elapsed, dtype: np.dtype) -> list[Output]:
+        dtype = np.dtype(self.id_dtype) if source.form == "ids" else dtype
+        return self._outputs(field, source, replace(source, form="present", cuts=None), dtype)
+
     def _ragged(self, field: Field, pieces: Pieces, values: Array, present: Array) -> Laid:
         outputs = self._outputs(field, Stored(values, "piece"), Stored(present, "piece"), self._dtype(field, values))
         track = Track(pieces, tuple(outputs), grouping=(("offsets", self._at("value_offsets", field)),))
@@ -79,59 +90,84 @@ class Placer:
     def of_events(self, fields: Sequence[Field], selection: Selection) -> tuple[list[Output], list[Laid]]:
         """Return the outputs that have a slot for each event, and a track for each field with lists."""
         outputs, ragged = list[Output](), list[Laid]()
-        for each in fields:
-            if each.lapse:
-                source, dtype = elapsed(each, selection, self.encoders)
-                dtype = np.dtype(self.id_dtype) if source.form == "ids" else dtype
-                outputs += self._outputs(each, source, replace(source, form="present", cuts=None), dtype)
-            elif isinstance(stored := self._of_events(each, selection.timeline), Laid):
-                ragged.append(stored)
+        for field in fields:
+            if field.lapse:
+                outputs += self._lapse(field, *elapsed(field, selection, self.encoders))
+                continue
+            strands = enumerate(selection.timeline.strands)
+            own = {number: self.encoders.final(field, s.table) for number, s in strands if field.origin(s.table)}
+            if _has_several(field, own.values(), selection.timeline):
+                ragged.append(self._several_of_each(field, own, selection.timeline))
             else:
-                outputs += stored
+                outputs += self._one_of_each(field, own, selection.timeline)
         return outputs, ragged
 
-    def _of_events(self, field: Field, timeline: Timeline) -> list[Output] | Laid:
-        encoders, xp, fill = self.encoders, timeline.backend.xp, self.encoders.fill(field)
-        own = {n: encoders.final(field, s.table) for n, s in enumerate(timeline.strands) if field.origin(s.table)}
-        # A group's rows share their time.
-        grouped = {strand.table for strand in timeline.strands if strand.leaders is not None}
-        is_grouped = any(origin.table in grouped and not origin.encoding.time for origin in field.origins)
-        if is_grouped or any(encoded.edges is not None for encoded in own.values()):
-            self._refuse_versions(field)
-            tokens = EventTokens(timeline, [Slot(n, len(encoded.values), encoded.edges) for n, encoded in own.items()])
-            values, present = ([getattr(encoded, key) for encoded in own.values()] for key in ("values", "present"))
-            return self._ragged(field, tokens.pieces, tokens.arrange(values), tokens.arrange(present))
-        like = next(iter(own.values())).values
-        absent = [
-            own.get(n) or Encoded(xp.full((s.count, *like.shape[1:]), fill, like.dtype), xp.zeros(s.count, np.bool_))
-            for n, s in enumerate(timeline.strands)
-        ]
-        columns = ([each.values for each in absent], fill), ([each.present for each in absent], 0)
-        sources: list[Source]
-        if any(encoders.versions(field, origin.table) is not None for origin in field.origins):
-            sources = [versioned(field, arrays, empty, timeline, encoders) for arrays, empty in columns]
-        else:
-            sources = [Stored(timeline.of_events(arrays)) for arrays, _ in columns]
-        return self._outputs(field, sources[0], sources[1], self._dtype(field, like))
+    def of_tokens(self, fields: Sequence[Field], selection: Selection) -> list[Output]:
+        """Do the same for a flat stream, in which each token has its event's one value."""
+        outputs = list[Output]()
+        for field in fields:
+            own, ragged = self.of_events([field], selection)
+            if ragged:
+                raise EventbatchError(f"{field.place}: is a list, {UNALIGNED}")
+            outputs += own
+        return outputs
 
-    def _refuse_versions(self, field: Field) -> None:
-        if any(self.encoders.versions(field, origin.table) is not None for origin in field.origins):
+    def _several_of_each(self, field: Field, own: Mapping[int, Encoded], timeline: Timeline) -> Laid:
+        """`own` has the field's values on each strand that has it, by number."""
+        if self.encoders.has_versions(field):
             raise EventbatchError(
                 f"{field.place}: a value as of the cut-off cannot be a list. Read it as of the event."
             )
+        tokens = EventTokens(timeline, [Slot(number, len(each.values), each.edges) for number, each in own.items()])
+        values = tokens.arrange([each.values for each in own.values()])
+        present = tokens.arrange([each.present for each in own.values()])
+        return self._ragged(field, tokens.pieces, values, present)
+
+    def _one_of_each(self, field: Field, own: Mapping[int, Encoded], timeline: Timeline) -> list[Output]:
+        xp, fill, like = timeline.backend.xp, self.encoders.fill(field), next(iter(own.values())).values
+
+        def absent(count: int) -> Encoded:
+            return Encoded(xp.full((count, *like.shape[1:]), fill, like.dtype), xp.zeros(count, np.bool_))
+
+        def source(by_strand: Sequence[Array], fill: int) -> Source:
+            if self.encoders.has_versions(field):
+                return versioned(field, by_strand, fill, timeline, self.encoders)
+            return Stored(timeline.of_events(by_strand))
+
+        every = [own.get(number) or absent(strand.count) for number, strand in enumerate(timeline.strands)]
+        values, present = source([each.values for each in every], fill), source([each.present for each in every], 0)
+        return self._outputs(field, values, present, self._dtype(field, like))
+
+    def event_extras(self, wanted: Sequence[str], timeline: Timeline) -> list[Output]:
+        """Make `table`, and `source_rows`, which is -1 for a marker and for an entity's row that is not there."""
+        database, outputs = self.encoders.database, []
+        if "table" in wanted:
+            tables = list(dict.fromkeys(strand.table for strand in timeline.strands))
+            numbers = timeline.tagged([tables.index(strand.table) for strand in timeline.strands])
+            outputs.append(Output((*self.address, "table"), Stored(numbers), np.dtype(self.id_dtype)))
+        if "source_rows" in wanted:
+            by_strand = [self._source_rows(database.tables[strand.table]) for strand in timeline.strands]
+            rows = Stored(timeline.of_events(by_strand))
+            outputs.append(Output((*self.address, "source_rows"), rows, np.dtype(np.int64), marker_fill=-1))
+        return outputs
+
+    def _source_rows(self, rows: Rows) -> Array:
+        return self.encoders.backend.xp.arange(len(rows)) if rows.sources is None else rows.sources
 
     def of_samples(self, fields: Sequence[Field]) -> Built:
         """Store fields of the samples, or of their entities."""
         built = Built()
-        for each in fields:
-            encoded, rows = self.encoders.final(each, each.table), rows_of_samples(each, self.encoders)
-            if encoded.edges is None:
-                for key, values in (("values", encoded.values[rows]), ("present", encoded.present[rows])):
-                    dtype = self._dtype(each, values) if key == "values" else _FLAG
-                    built.columns.append(StoredColumn(self._at(key, each), values, dtype))
-            else:
-                built.parts[f"{self.address[1]}.{each.name}"] = self._lists(each, encoded, rows)
+        for field in fields:
+            encoded = self.encoders.final(field, field.table)
+            built |= self.of_encoded(field, encoded, rows_of_samples(field, self.encoders))
         return built
+
+    def of_encoded(self, field: Field, encoded: Encoded, rows: Array) -> Built:
+        """Give each sample the value, or the list, of its row."""
+        if encoded.edges is not None:
+            return Built({f"{self.address[1]}.{field.name}": self._lists(field, encoded, rows)})
+        values = StoredColumn(self._at("values", field), encoded.values[rows], self._dtype(field, encoded.values))
+        return Built(columns=[values, StoredColumn(self._at("present", field), encoded.present[rows], _FLAG)])
 
     def flag_lists(self, fields: Sequence[Field]) -> Built:
         """For each of the samples' fields of lists, store which samples have one, even an empty one."""
@@ -146,6 +182,13 @@ class Placer:
         laid = Laid(Track(), self.address), self._ragged(field, Pieces(encoded.edges), encoded.values, encoded.present)
         sizes = Sizes.of(picks, [each.track for each in laid], backend)
         return History("", Packed(), picks, sizes, laid, describes_layout=False)
+
+
+def _has_several(field: Field, own: Iterable[Encoded], timeline: Timeline) -> bool:
+    """Whether an event can have several values: a list's, or a group's rows'. Those share their time."""
+    grouped = {strand.table for strand in timeline.strands if strand.leaders is not None}
+    is_grouped = any(origin.table in grouped and not origin.encoding.time for origin in field.origins)
+    return is_grouped or any(encoded.edges is not None for encoded in own)
 
 
 def rows_of_samples(field: Field, encoders: Encoders) -> Array:

@@ -9,7 +9,8 @@ from eventbatch.backend.protocol import Array
 from eventbatch.fitting.encoding import Encoders
 from eventbatch.histories.clipping import Draw
 from eventbatch.histories.event_tokens import EventTokens
-from eventbatch.histories.timeline import Timeline
+from eventbatch.histories.timeline import Strand, Timeline, merge
+from eventbatch.store.database import Database
 from eventbatch.store.fields import Field
 
 if TYPE_CHECKING:
@@ -44,5 +45,16 @@ class Site:
     encoders: Encoders
     fields: Mapping[str, Sequence[Field]]
     selections: dict[str, Selection] = field(default_factory=dict)
-    timelines: dict[tuple[str | None, ...], Timeline] = field(default_factory=dict)
+    timelines: dict[tuple[str, ...], Timeline] = field(default_factory=dict)
     """By their tables, so that inputs of the same tables share one sort."""
+
+    @property
+    def database(self) -> Database:
+        return self.encoders.database
+
+    def timeline(self, tables: tuple[str, ...]) -> Timeline:
+        """Merge all events of these tables."""
+        if tables not in self.timelines:
+            strands = [Strand.of(table, self.database) for table in tables]
+            self.timelines[tables] = merge(strands, self.database.entity_count, self.database.backend)
+        return self.timelines[tables]

@@ -1,28 +1,24 @@
-"""What every input and target offers, and how they list their fields."""
+"""What every input and target offers."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Self
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, Self, TypeVar
 
 import pydantic
 
 from eventbatch.backend.protocol import Array
-from eventbatch.encodings import AnyEncoding
 from eventbatch.encodings.base import UnpinnableError
 from eventbatch.errors import choices
 from eventbatch.fitting.state import State
-from eventbatch.histories.selection import Site
+from eventbatch.histories.selection import Selection, Site
 from eventbatch.options import Options, refusal
 from eventbatch.relations.tables import Table
-from eventbatch.store.database import SAMPLES
-from eventbatch.store.fields import Field, Space
+from eventbatch.store.fields import Field
+from eventbatch.store.parts import Built
+from eventbatch.store.views import ViewName, Wanted
 
-if TYPE_CHECKING:
-    from eventbatch.inputs.events import Input
-
-Encodings = dict[str, AnyEncoding]
-EncodingsByTable = dict[str, Annotated[Encodings, pydantic.Field(min_length=1)]]
+_Kind = TypeVar("_Kind", bound="Input")
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,17 @@ class Surroundings:
     fields: Mapping[str, Sequence[Field]]
     has_cutoffs: bool
 
+    def named_input(
+        self, place: str, name: str, kind: type[_Kind], is_usable: Callable[[_Kind], object], what: str
+    ) -> _Kind:
+        """Return the input that the key at `place` names. `what` describes those that it may."""
+        usable = {each: part for each, part in self.inputs.items() if isinstance(part, kind) and is_usable(part)}
+        if name not in usable:
+            raise refusal(place, f"{name!r} is no input {what} {choices(name, usable)}")
+        return usable[name]
+
     def check_tables(self, place: str, names: Iterable[str], *, timed: bool | None) -> None:
+        """Each must have an entity, and events or none as `timed` says."""
         for name in names:
             if name not in self.tables:
                 raise refusal(f"{place}.{name}", f"there is no such table {choices(name, self.tables)}")
@@ -85,56 +91,45 @@ class Component(Options):
                 raise refusal(key, reason)
 
 
-def read_by_row(tables: EncodingsByTable) -> list[str]:
-    """Name the tables that have a field which is no aggregate."""
-    return [table for table, fields in tables.items() if not all(each.aggregate for each in fields.values())]
+class Input(Component):
+    extras: tuple[str, ...] = ()
+    id_dtype: Literal["int64", "int32"] = "int64"
+    id_space: str | None = None
 
+    possible_extras: ClassVar[tuple[str, ...]] = ("source_rows",)
 
-def table_fields(place: str, tables: EncodingsByTable, *, use: str = "values") -> list[Field]:
-    return [
-        Field.of(f"{place}.{table}.{name}", name, encoding, table, use=use)
-        for table, fields in tables.items()
-        for name, encoding in fields.items()
-    ]
+    @pydantic.model_validator(mode="after")
+    def _check_extras(self) -> Self:
+        for extra in self.extras:
+            if extra not in self.possible_extras:
+                raise refusal("extras", f"`{self.kind}` has no extra {extra!r} {choices(extra, self.possible_extras)}")
+        return self
 
+    @property
+    def leader(self) -> str | None:
+        """The input whose events it takes in place of choosing its own."""
+        return None
 
-def sample_fields(place: str, fields: Encodings, *, use: str = "values") -> list[Field]:
-    return [Field.of(f"{place}.{name}", name, encoding, SAMPLES, use=use) for name, encoding in fields.items()]
+    @property
+    def has_history(self) -> bool:
+        return False
 
+    @property
+    def event_tables(self) -> list[str]:
+        return []
 
-def merged_by_name(fields: Iterable[Field]) -> list[Field]:
-    """One name under several tables is one column, with one encoder."""
-    merged: dict[str, Field] = {}
-    for field in fields:
-        first = merged.get(field.name)
-        if first and (first.encoding.settings(), first.lapse) != (field.encoding.settings(), field.lapse):
-            raise refusal(field.place, NAME_IS_TAKEN)
-        merged[field.name] = replace(first, table=None, origins=first.origins + field.origins) if first else field
-    return list(merged.values())
+    def views(self, tables: Mapping[str, Table]) -> list[Wanted]:
+        """List the tables that it reads whole."""
+        return []
 
+    def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
+        """Give each row of its views the latest horizon at which one of these samples can reach it, or NEVER."""
+        return {}
 
-NAME_IS_TAKEN = (
-    "this name is used above. Only event tables can share a field, and with equal encodings. "
-    "To keep the two apart, rename one and give it a `column`."
-)
+    def select(self, name: str, site: Site) -> Selection | None:
+        """Choose each sample's events, if the input has any."""
+        return None
 
-
-def refuse_repeated_names(fields: Iterable[Field]) -> None:
-    seen = set[str]()
-    for field in fields:
-        if field.name in seen:
-            raise refusal(field.place, NAME_IS_TAKEN)
-        seen.add(field.name)
-
-
-def in_spaces(fields: Iterable[Field], shared: str | None, *, is_label: bool = False) -> list[Field]:
-    """Put each field in the shared id space, or else in one of its own. A label's own has no special ids."""
-
-    def space(field: Field) -> Space:
-        return Space.named(shared) if shared is not None else Space(field.place, ()) if is_label else Space(field.place)
-
-    return [replace(field, space=space(field), is_label=is_label) for field in fields]
-
-
-def used_as(use: str, fields: Iterable[Field]) -> list[Field]:
-    return [field for field in fields if field.use == use]
+    @abstractmethod
+    def build(self, name: str, site: Site) -> Built:
+        """Store the fields as the batch kernels read them."""

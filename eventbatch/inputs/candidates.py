@@ -9,10 +9,18 @@ from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError
 from eventbatch.histories.named_keys import NamedKeys
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
-from eventbatch.inputs.catalogue import ItemInput
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.catalogue import NAME_THE_ITEMS, ItemInput
+from eventbatch.inputs.fields import (
+    Encodings,
+    in_spaces,
+    refuse_repeated_names,
+    sample_fields,
+    table_fields,
+    used_as,
+)
 from eventbatch.inputs.whole_tables import key_field
-from eventbatch.layouts import Rows
+from eventbatch.layouts import AnyLayout, Padded, Rows
 from eventbatch.options import Count, Options, refusal
 from eventbatch.ranking.given import given_lists, of_candidates
 from eventbatch.ranking.lists import NO_ROWS, DrawnLists
@@ -51,9 +59,10 @@ class Candidates(ItemInput):
     kind: Literal["candidates"] = "candidates"
     given: str | None = None
     """The samples' column that lists each one's candidates, by key."""
-    sample: base.Encodings = pydantic.Field(default_factory=dict)
+    sample: Encodings = pydantic.Field(default_factory=dict)
     """Columns of the samples with a value for each given candidate."""
     negatives: Negatives | None = None
+    layout: AnyLayout = Padded()
 
     @pydantic.model_validator(mode="after")
     def _check_source(self) -> Self:
@@ -62,18 +71,16 @@ class Candidates(ItemInput):
         if self.negatives:
             self._refuse_given(["sample"], "applies only to `given` lists. Put the items' fields under `items`.")
         if not self.items and (self.negatives or self.extras):
-            raise refusal("items", "name the table of items, as in `items: {products: {price: zscore}}`.")
+            raise refusal("items", NAME_THE_ITEMS)
         if isinstance(self.layout, Rows):
             raise refusal("layout", NO_ROWS)
-        for name in (name for fields in self.items.values() for name in fields if name in self.sample):
-            raise refusal(f"sample.{name}", base.NAME_IS_TAKEN)
+        refuse_repeated_names(table_fields("items", self.items) + sample_fields("sample", self.sample))
         return self
 
     def fields(self, name: str) -> list[Field]:
         place = f"inputs.{name}"
-        fields = super().fields(name) + base.in_spaces(
-            base.sample_fields(f"{place}.sample", self.sample), self.id_space
-        )
+        fields = super().fields(name)
+        fields += in_spaces(sample_fields(f"{place}.sample", self.sample), self.id_space)
         if self.negatives is None:
             return [*fields, key_field(f"{place}.given", self.given or "", SAMPLES, use="given")]
         place, counted = f"{place}.negatives.interactions", self.negatives.by == "popularity"
@@ -82,26 +89,26 @@ class Candidates(ItemInput):
             for table, column in self.negatives.interactions.items()
         ]
 
-    def check(self, name: str, around: base.Surroundings) -> None:
+    def check(self, name: str, around: Surroundings) -> None:
         super().check(name, around)
         if self.negatives:
             around.check_tables(f"inputs.{name}.negatives.interactions", self.negatives.interactions, timed=True)
 
     def fit(self, name: str, site: Site, fit_rows: Array) -> None:
-        database = site.encoders.database
+        database = site.database
         for field in site.fields[name] if self.items and len(fit_rows) else ():
             if field.use in ("given", "interactions"):
                 NamedKeys.of(field, database).check_matches(self.view(database), database.backend)
 
     def listed(self, name: str, site: Site) -> NamedKeys:
-        (field,) = base.used_as("given", site.fields[name])
-        if not (named := NamedKeys.of(field, site.encoders.database)).is_list:
+        (field,) = used_as("given", site.fields[name])
+        if not (named := NamedKeys.of(field, site.database)).is_list:
             raise EventbatchError(f"{field.place}: {self.given!r} has one value a sample. Give each a list of keys.")
         return named
 
     def drawn(self, name: str, site: Site, targets: NamedKeys | None) -> DrawnLists:
         assert self.negatives
-        database, interactions = site.encoders.database, base.used_as("interactions", site.fields[name])
+        database, interactions = site.database, used_as("interactions", site.fields[name])
         items, history = self.view(database), interactions if self.negatives.exclude == "history" else []
         weights = popularity(interactions, items, site.encoders) if self.negatives.by == "popularity" else None
         pool, sizes = make_pool(items, weights, history, targets, self.negatives.count, database)
@@ -110,7 +117,7 @@ class Candidates(ItemInput):
     def build(self, name: str, site: Site) -> Built:
         if self.negatives:
             return Built({name: self.drawn(name, site, None)})
-        named, database = self.listed(name, site), site.encoders.database
-        own = of_candidates(("inputs", name), base.used_as("values", site.fields[name]), named, site, self.id_dtype)
+        named, database = self.listed(name, site), site.database
+        own = of_candidates(("inputs", name), used_as("values", site.fields[name]), named, site, self.id_dtype)
         items = (self.view(database), self._items(name, site)) if self.items else None
         return Built({name: given_lists(name, self.layout, named, own, items, database)})

@@ -7,10 +7,14 @@ import numpy as np
 import pydantic
 
 from eventbatch.backend.protocol import Array
-from eventbatch.backend.stores import StoredColumn
+from eventbatch.histories.outputs import sample_columns
 from eventbatch.histories.row_fields import RowPlacer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    in_spaces,
+    used_as,
+)
 from eventbatch.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, viewed_fields
 from eventbatch.options import refusal
 from eventbatch.ranking.items import Items, count_existing
@@ -19,6 +23,8 @@ from eventbatch.store.database import Database
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built
 from eventbatch.store.views import View, ViewName, Wanted
+
+NAME_THE_ITEMS = "name the table of items, as in `items: {products: {price: zscore}}`."
 
 
 class ItemInput(WholeTableInput):
@@ -39,24 +45,24 @@ class ItemInput(WholeTableInput):
         return database.views[table, "items"]
 
     def fields(self, name: str) -> list[Field]:
-        return base.in_spaces(viewed_fields(f"inputs.{name}.items", self.items, "items"), self.id_space)
+        return in_spaces(viewed_fields(f"inputs.{name}.items", self.items, "items"), self.id_space)
 
-    def check(self, name: str, around: base.Surroundings) -> None:
+    def check(self, name: str, around: Surroundings) -> None:
         self._check_viewed(f"inputs.{name}.items", self.items, name, around)
         for table in self.items:
             check_keyed(f"inputs.{name}.items.{table}", table, around)
 
     def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
-        database, backend = site.encoders.database, site.encoders.backend
+        database, backend = site.database, site.encoders.backend
         if not self.items:
             return {}
         view, latest = self.view(database), int(database.last_horizons[sample_rows].max())
         return {(view.table, "items"): view.seen_at(backend.xp.full(len(view.rows), latest, np.int64), backend)}
 
     def _items(self, name: str, site: Site) -> Items:
-        database, placer = site.encoders.database, RowPlacer(("inputs", name), site.encoders, self.id_dtype)
+        database, placer = site.database, RowPlacer(("inputs", name), site.encoders, self.id_dtype)
         view = self.view(database)
-        fields = placer.of_rows(base.used_as("items", site.fields[name]), view.rows, source_rows=bool(self.extras))
+        fields = placer.of_rows(used_as("items", site.fields[name]), view.rows, source_rows=bool(self.extras))
         return Items(view.keys, fields, view.visible_from, database.strictness)
 
 
@@ -67,12 +73,10 @@ class Catalogue(ItemInput):
 
     @pydantic.model_validator(mode="after")
     def _check_items(self) -> Self:
-        self._refuse_given(["layout"], "a batch holds none of a catalogue's rows. Remove it, or use `candidates`.")
         if not self.items:
-            raise refusal("items", "name the table of items, as in `items: {products: {price: zscore}}`.")
+            raise refusal("items", NAME_THE_ITEMS)
         return self
 
     def build(self, name: str, site: Site) -> Built:
-        existing = count_existing(self.view(site.encoders.database), site.encoders.database)
-        lengths = StoredColumn(("inputs", name, "lengths"), existing, np.dtype(np.int64))
-        return Built({name: self._items(name, site)}, [lengths])
+        existing = count_existing(self.view(site.database), site.database)
+        return Built({name: self._items(name, site)}) | sample_columns(("inputs", name), lengths=existing)

@@ -5,24 +5,34 @@ from typing import Literal, Self
 import pydantic
 
 from eventbatch.backend.tracks import Track
-from eventbatch.errors import choices
 from eventbatch.histories.history import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
-from eventbatch.inputs.events import SELECTION_KEYS, Input
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.choosing import CHOICE_KEYS
+from eventbatch.inputs.events import EventInput
+from eventbatch.inputs.fields import (
+    Encodings,
+    EncodingsByTable,
+    in_spaces,
+    merged_by_name,
+    read_by_row,
+    refuse_repeated_names,
+    sample_fields,
+    table_fields,
+)
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built
 
 
-class Columns(Input):
+class Columns(EventInput):
     """Each field that gives ids has an id space of its own, unless the input names one."""
 
     kind: Literal["columns"] = "columns"
-    entity: base.EncodingsByTable = pydantic.Field(default_factory=dict)
+    entity: EncodingsByTable = pydantic.Field(default_factory=dict)
     """Fields by keyed table."""
-    sample: base.Encodings = pydantic.Field(default_factory=dict)
+    sample: Encodings = pydantic.Field(default_factory=dict)
     """Fields of the samples table."""
     follows: str | None = None
     """Take exactly the events that this other input kept."""
@@ -32,10 +42,10 @@ class Columns(Input):
         if bool(self.events) == bool(self.entity or self.sample):
             raise ValueError("give either `events` (a value for each event), or `entity` or `sample` (one a sample).")
         if not self.events:
-            self._refuse_given((*SELECTION_KEYS, "layout", "extras", "follows"), "applies only to `events`. Remove it.")
+            self._refuse_given((*CHOICE_KEYS, "layout", "extras", "follows"), "applies only to `events`. Remove it.")
         if self.follows is not None:
-            self._refuse_given(SELECTION_KEYS, f"{self.follows!r} chooses the events. Set it there.")
-        base.refuse_repeated_names(base.table_fields("entity", self.entity) + base.sample_fields("sample", self.sample))
+            self._refuse_given(CHOICE_KEYS, f"{self.follows!r} chooses the events. Set it there.")
+        refuse_repeated_names(table_fields("entity", self.entity) + sample_fields("sample", self.sample))
         return self
 
     @property
@@ -44,18 +54,16 @@ class Columns(Input):
 
     def fields(self, name: str) -> list[Field]:
         place = f"inputs.{name}"
-        fields = base.merged_by_name(base.table_fields(f"{place}.events", self.events))
-        fields += base.table_fields(f"{place}.entity", self.entity) + base.sample_fields(f"{place}.sample", self.sample)
-        return base.in_spaces(fields, self.id_space)
+        fields = merged_by_name(table_fields(f"{place}.events", self.events))
+        fields += table_fields(f"{place}.entity", self.entity) + sample_fields(f"{place}.sample", self.sample)
+        return in_spaces(fields, self.id_space)
 
-    def check(self, name: str, around: base.Surroundings) -> None:
-        around.check_tables(f"inputs.{name}.entity", base.read_by_row(self.entity), timed=False)
+    def check(self, name: str, around: Surroundings) -> None:
+        around.check_tables(f"inputs.{name}.entity", read_by_row(self.entity), timed=False)
         if self.follows is not None:
-            leaders = {n: i for n, i in around.inputs.items() if i.events and not i.leader}
-            if self.follows not in leaders:
-                known = choices(self.follows, leaders)
-                raise refusal(f"inputs.{name}.follows", f"{self.follows!r} is no input that chooses events {known}")
-            for table in self.events.keys() - leaders[self.follows].events:
+            place, what = f"inputs.{name}.follows", "that chooses events"
+            leader = around.named_input(place, self.follows, EventInput, lambda i: i.events and not i.leader, what)
+            for table in self.events.keys() - leader.events:
                 raise refusal(f"inputs.{name}.events.{table}", f"{self.follows!r} has no events of this table.")
         super().check(name, around)
 
@@ -66,6 +74,6 @@ class Columns(Input):
             return placer.of_samples(site.fields[name])
         selection = site.selections[name]
         outputs, ragged = placer.of_events(site.fields[name], selection)
-        outputs += self._event_extras(address, ("table", *self.extras), site, selection.timeline)
+        outputs += placer.event_extras(("table", *self.extras), selection.timeline)
         events = Laid(Track(outputs=tuple(outputs)), address, outputs=frozenset(self.extras) & {"position_ids"})
         return self._history(name, site, [events, *ragged])

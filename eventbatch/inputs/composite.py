@@ -12,10 +12,13 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.fitting.state import State
 from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.selection import Site
-from eventbatch.histories.timeline import Strand
-from eventbatch.inputs import base
+from eventbatch.histories.timeline import Strand, Timeline, merge
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    table_fields,
+    used_as,
+)
 from eventbatch.inputs.streams import Stream
-from eventbatch.inputs.token_inputs import Strands
 from eventbatch.options import Count, refusal
 from eventbatch.special_ids import MISSING
 from eventbatch.store.fields import Field
@@ -56,68 +59,63 @@ class Composite(Stream):
     def _given(self) -> dict[str, _Rows] | None:
         return dict.fromkeys(self.events, self.vocabulary) if isinstance(self.vocabulary, tuple) else self.vocabulary
 
-    @property
-    def _drops_events(self) -> bool:
-        return bool(self.required)
-
     def _token_fields(self, place: str) -> list[Field]:
         encoding = Tuples(top_k=self.top_k, required=self.required, given=self._given)
         table = next(iter(self.events)) if len(self.events) == 1 else None
         tuples = Field("tuple", place, table, encoding, (), place, use="tokens")
-        return [*base.table_fields(f"{place}.events", self.events, use="members"), tuples]
+        return [*table_fields(f"{place}.events", self.events, use="members"), tuples]
 
-    def check(self, name: str, around: base.Surroundings) -> None:
+    def check(self, name: str, around: Surroundings) -> None:
         super().check(name, around)
-        for field in base.used_as("members", around.fields[name]):
+        for field in used_as("members", around.fields[name]):
             if field.lapse:
                 raise refusal(field.place, "depends on the sample, and a tuple may not. List it under `columns`.")
-        around.refuse_several(base.used_as("members", around.fields[name]), ONE_OF_EACH, by_event=False)
-
-    def _members(self, name: str, table: str | None, site: Site) -> Sequence[Field]:
-        members = [field for field in base.used_as("members", site.fields[name]) if field.table == table]
-        for member in members:
-            if site.encoders.versions(member, table) is not None:
-                raise EventbatchError(f"{member.place}: a tuple needs a fixed value. Read it as of the event.")
-        return members
+        around.refuse_several(used_as("members", around.fields[name]), ONE_OF_EACH, by_event=False)
 
     def _kinds(self, name: str, site: Site) -> TupleKinds:
-        return TupleKinds({table: self._members(name, table, site) for table in self.events}, site.encoders)
+        members = used_as("members", site.fields[name])
+        for member in filter(site.encoders.has_versions, members):
+            raise EventbatchError(f"{member.place}: a tuple needs a fixed value. Read it as of the event.")
+        return TupleKinds({table: [m for m in members if m.table == table] for table in self.events}, site.encoders)
 
-    def _lacking(self, name: str, table: str, site: Site) -> list[Array]:
-        members = self._members(name, table, site)
-        return [
-            self._kinds(name, site).member_ids(field) == MISSING for field in members if field.name in self.required
-        ]
+    def _lacking(self, kinds: TupleKinds, table: str) -> list[Array]:
+        """For each required field of the table, flag the rows without it."""
+        return [kinds.ids(member) == MISSING for member in kinds.members[table] if member.name in self.required]
 
     def fit(self, name: str, site: Site, fit_rows: Array) -> None:
-        (field,), kinds, state = base.used_as("tokens", site.fields[name]), self._kinds(name, site), site.encoders.state
+        (field,), kinds, state = used_as("tokens", site.fields[name]), self._kinds(name, site), site.encoders.state
         if field.key in state.encoders:
             return
         seen: dict[str | None, Sequence[Array]] = {}
         for table in self.events:
-            visible = site.encoders.database.visible_to(table, fit_rows)
-            for lacking in self._lacking(name, table, site):
+            visible = site.database.visible_to(table, fit_rows)
+            for lacking in self._lacking(kinds, table):
                 visible = visible & ~lacking
-            seen[table] = [kinds.member_ids(member)[visible] for member in self._members(name, table, site)]
+            rows = site.database.backend.xp.flatnonzero(visible)
+            seen[table] = [kinds.ids(member)[rows] for member in kinds.members[table]]
         state.encoders[field.key] = kinds.fit(field, seen)
 
     def pinned(self, name: str, fields: Sequence[Field], state: State) -> Self:
         if self.vocabulary is not None:
             return self
-        (field,) = base.used_as("tokens", fields)
+        (field,) = used_as("tokens", fields)
         vocabulary = cast(TupleEncoder, state.encoders[field.key]).examples()
         return self.model_copy(update={"vocabulary": vocabulary, "top_k": None})
 
-    def _strands(self, name: str, site: Site) -> Strands:
-        database, strands = site.encoders.database, []
+    def _fields_by_strand(self, name: str, site: Site) -> list[list[Field]]:
+        return [used_as("tokens", site.fields[name])] * len(self.events)
+
+    def _encoded(self, name: str, site: Site, field: Field, table: str | None) -> Encoded:
+        kinds = self._kinds(name, site)
+        return encoded_ids(kinds.find(field, table, list(map(kinds.ids, kinds.members[table]))))
+
+    def _timeline(self, name: str, site: Site) -> Timeline:
+        if not self.required:
+            return super()._timeline(name, site)
+        database, kinds, strands = site.database, self._kinds(name, site), []
         for table in self.events:
             strand = Strand.of(table, database)
-            for lacking in self._lacking(name, table, site):
+            for lacking in self._lacking(kinds, table):
                 strand = strand.without(lacking, database.backend, whole_events=False)
-            strands.append((strand, base.used_as("tokens", site.fields[name])))
-        return strands
-
-    def _encoded(self, name: str, field: Field, table: str | None, site: Site) -> Encoded:
-        kinds, encoder = self._kinds(name, site), cast(TupleEncoder, site.encoders.state.encoders[field.key])
-        ids = [kinds.member_ids(member) for member in self._members(name, table, site)]
-        return encoded_ids(encoder.find(kinds.parts(table, ids), site.encoders.backend))
+            strands.append(strand)
+        return merge(strands, database.entity_count, database.backend)

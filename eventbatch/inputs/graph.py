@@ -9,14 +9,18 @@ import pydantic
 from eventbatch.backend.graphs import MOST_HOPS, MOST_TABLES
 from eventbatch.backend.protocol import Array
 from eventbatch.errors import EventbatchError, choices
-from eventbatch.graphs.hops import Hop, Pick, Relation, Step
+from eventbatch.graphs.hops import Hop, Pick, Relation, Step, relations_of
 from eventbatch.graphs.neighbourhoods import Neighbourhoods
 from eventbatch.graphs.sight import latest_by_row, within_reach
 from eventbatch.graphs.storing import store_graph
 from eventbatch.histories.named_keys import NamedKeys
 from eventbatch.histories.row_fields import RowPlacer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    in_spaces,
+    used_as,
+)
 from eventbatch.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, key_field, viewed_fields
 from eventbatch.options import refusal
 from eventbatch.relations.tables import Table
@@ -53,42 +57,36 @@ class Graph(WholeTableInput):
 
     @pydantic.model_validator(mode="after")
     def _check_root(self) -> Self:
-        self._refuse_given(["layout"], "a graph's nodes are always packed. Remove it.")
         if self.root not in self.nodes:
             raise refusal("root", f"{self.root!r} is no table under `nodes` {choices(self.root, self.nodes)}")
         return self
 
     def steps(self, tables: Mapping[str, Table], place: str = "") -> list[list[Step]]:
         """List what each hop does."""
-        links = [(table, *each) for table in self.nodes for each in tables[table].links.items()]
-        relations = [Relation(*each) for each in links if each[2].table in self.nodes and not each[2].many]
+        every = [Relation(table, name, link) for table in self.nodes for name, link in tables[table].links.items()]
+        relations = {each.label: each for each in every if each.link.table in self.nodes and not each.link.many}
         hops, starts = [], {self.root}
         for number, hop in enumerate(self.hops):
-            hops.append(hop.steps(f"{place}.hops.{number}", {r.label: r for r in relations}, starts, self.pick))
+            hops.append(hop.steps(f"{place}.hops.{number}", relations, starts, self.pick))
             starts = {step.end for step in hops[-1]}
         return hops
 
-    def relations(self, tables: Mapping[str, Table]) -> list[Relation]:
-        """List the links that have edges."""
-        return list(dict.fromkeys(step.relation for steps in self.steps(tables) for step in steps))
-
     def views(self, tables: Mapping[str, Table]) -> list[Wanted]:
-        links = self.relations(tables)
+        links = relations_of(self.steps(tables))
         return [
             Wanted(table, "nodes", tuple(each.name for each in links if each.source == table), table == self.root)
             for table in self.nodes
         ]
 
     def fields(self, name: str) -> list[Field]:
-        return base.in_spaces(viewed_fields(f"inputs.{name}.nodes", self.nodes, "nodes"), self.id_space) + self._key(
-            name
-        )
+        nodes = viewed_fields(f"inputs.{name}.nodes", self.nodes, "nodes")
+        return in_spaces(nodes, self.id_space) + self._key(name)
 
     def _key(self, name: str) -> list[Field]:
         place, column = f"inputs.{name}.root_column", self.root_column
         return [] if column is None else [key_field(place, column, SAMPLES, use="root")]
 
-    def check(self, name: str, around: base.Surroundings) -> None:
+    def check(self, name: str, around: Surroundings) -> None:
         place = f"inputs.{name}"
         self._check_viewed(f"{place}.nodes", self.nodes, name, around)
         check_keyed(f"{place}.root", self.root, around)
@@ -107,41 +105,40 @@ class Graph(WholeTableInput):
     def _views(self, database: Database) -> dict[str, View]:
         return {table: database.views[table, "nodes"] for table in self.nodes}
 
-    def _roots(self, name: str, database: Database, *, checked: bool = False) -> Array:
-        """Find each sample's root, or -1 if there is none at its cut-off."""
-        view, backend = database.views[self.root, "nodes"], database.backend
+    def _root_keys(self, name: str, database: Database) -> NamedKeys:
         key = self._key(name)
         named = NamedKeys.of(key[0], database) if key else NamedKeys.entities(f"inputs.{name}.root", database)
         if named.is_list:
             raise EventbatchError(f"{named.place}: a sample has one root, and this column has lists.")
-        if checked:
-            named.check_matches(view, backend)
-        return view.visible(view.find(named.keys, backend), database.horizons, backend)
+        return named
+
+    def _roots(self, named: NamedKeys, horizons: Array, database: Database) -> Array:
+        """Find each sample's root, or -1 if there is none at its horizon."""
+        view = database.views[self.root, "nodes"]
+        return view.visible(view.find(named.keys, database.backend), horizons, database.backend)
 
     def sights(self, name: str, site: Site, sample_rows: Array) -> dict[ViewName, Array]:
-        database = site.encoders.database
-        views, roots = self._views(database), self._roots(name, database, checked=True)[sample_rows]
+        database, backend, hops = site.database, site.database.backend, self.steps(site.spec.tables)
+        views, named = self._views(database), self._root_keys(name, database)
+        named.check_matches(views[self.root], backend)
+        roots = self._roots(named, database.last_horizons, database)[sample_rows]
         if not bool((roots >= 0).any()):
             _log.warning(
                 "inputs.%s.root: no row of %r exists before its sample's cut-off, so every graph that is fitted on is "
                 "empty. For a current event, start from a table that it links to, with `root_column`.",
                 *(name, self.root),
             )
-        _warn_of_undated(name, self.steps(site.spec.tables), site.spec.tables)
-        first = latest_by_row(roots, database.last_horizons[sample_rows], len(views[self.root].rows), database.backend)
-        reached = within_reach({self.root: first}, self.steps(site.spec.tables), views, database.backend)
+        _warn_of_undated(name, hops, site.spec.tables)
+        first = latest_by_row(roots, database.last_horizons[sample_rows], len(views[self.root].rows), backend)
+        reached = within_reach({self.root: first}, hops, views, backend)
         return {(table, "nodes"): horizons for table, horizons in reached.items()}
 
     def build(self, name: str, site: Site) -> Built:
-        database, fields = site.encoders.database, base.used_as("nodes", site.fields[name])
-        views, address = self._views(database), ("inputs", name)
-        graph = store_graph(
-            address, views, self.steps(site.spec.tables), self.root, self._roots(name, database), database
-        )
-        stored = [
-            RowPlacer((*address, "nodes", table), site.encoders, self.id_dtype).of_rows(
-                [field for field in fields if field.table == table], view.rows, source_rows=bool(self.extras)
-            )
-            for table, view in views.items()
-        ]
+        database, views, address = site.database, self._views(site.database), ("inputs", name)
+        roots = self._roots(self._root_keys(name, database), database.horizons, database)
+        graph, stored = store_graph(address, views, self.steps(site.spec.tables), self.root, roots, database), []
+        for table, view in views.items():
+            placer = RowPlacer((*address, "nodes", table), site.encoders, self.id_dtype)
+            fields = [field for field in used_as("nodes", site.fields[name]) if field.table == table]
+            stored.append(placer.of_rows(fields, view.rows, source_rows=bool(self.extras)))
         return Built({name: Neighbourhoods(graph, tuple(stored))})

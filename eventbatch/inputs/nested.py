@@ -10,7 +10,9 @@ from eventbatch.backend.tracks import Markers, Output, Track
 from eventbatch.histories.history import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import used_as
+from eventbatch.inputs.fields import (
+    used_as,
+)
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.pooling import pool
 from eventbatch.store.parts import Built
@@ -33,7 +35,7 @@ class Nested(TokenInput):
         address, selection = ("inputs", name, "events"), site.selections[name]
         placer = Placer(address, site.encoders, self.id_dtype)
         outputs, ragged = placer.of_events(used_as("values", site.fields[name]), selection)
-        outputs += self._event_extras(address, self.extras, site, selection.timeline)
+        outputs += placer.event_extras(self.extras, selection.timeline)
         outputs.append(Output((*address, "owner"), Counted("sample"), _INDEX))
         events = Laid(Track(outputs=tuple(outputs)), address, outputs=frozenset({"position_ids"}))
         return self._history(name, site, [events, self._token_track(name, site), *ragged])

@@ -8,17 +8,17 @@ import pydantic
 
 from eventbatch.backend import tracks
 from eventbatch.backend.sources import Counted
-from eventbatch.errors import EventbatchError
 from eventbatch.histories.clipping import Caps
 from eventbatch.histories.history import Laid
-from eventbatch.histories.outputs import Placer
+from eventbatch.histories.outputs import UNALIGNED, Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import Surroundings, used_as
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    used_as,
+)
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.options import Options, refusal
 from eventbatch.store.parts import Built
-
-UNALIGNED = "so it cannot be aligned with tokens. Use an input that `follows` these."
 
 _Roles = Annotated[
     tuple[str, ...],
@@ -81,12 +81,8 @@ class Stream(TokenInput):
         space = site.encoders.space(selection.token_fields[0])
         tokens = self._tokens(name, site, self.markers.as_ids({role: space.role_id(role) for role in self._roles}))
         placer = Placer(address, site.encoders, self.id_dtype)
-        outputs, ragged = placer.of_events(used_as("values", site.fields[name]), selection)
-        if ragged:
-            raise EventbatchError(
-                f"inputs.{name}.columns.{ragged[0].track.outputs[0].address[-1]}: is a list, {UNALIGNED}"
-            )
-        outputs += self._token_extras(name, site) + self._event_extras(address, self.extras, site, selection.timeline)
+        outputs = placer.of_tokens(used_as("values", site.fields[name]), selection)
+        outputs += self._token_extras(name, site) + placer.event_extras(self.extras, selection.timeline)
         if "event_index" in self.extras:
             outputs.append(tracks.Output((*address, "event_index"), Counted("event"), np.dtype(np.int64), 0, -1))
         if "event_positions" in self.extras:

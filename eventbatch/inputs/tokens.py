@@ -1,6 +1,5 @@
 """`tokens`: one stream of ids for each sample, of its events, or of its entity's values and dated facts."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, Self
 
@@ -13,11 +12,20 @@ from eventbatch.backend.protocol import Array
 from eventbatch.encodings.time_fields import Gap
 from eventbatch.errors import EventbatchError
 from eventbatch.fitting.conversion import column_of, groups_of
+from eventbatch.histories.missing import complete_events
 from eventbatch.histories.selection import Site
 from eventbatch.histories.timeline import Strand, Timeline, merge
-from eventbatch.inputs import base
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    Encodings,
+    EncodingsByTable,
+    read_by_row,
+    refuse_repeated_names,
+    sample_fields,
+    table_fields,
+    used_as,
+)
 from eventbatch.inputs.streams import Stream
-from eventbatch.inputs.token_inputs import Strands
 from eventbatch.options import refusal
 from eventbatch.randomness import mix64
 from eventbatch.relations.ties import hash_values
@@ -34,9 +42,8 @@ def _repeats(field: Field, database: Database) -> Array:
     if (groups := groups_of(field.origins[0], database)) is not None:
         values = mix64(values) ^ hash_values(groups, backend)
     values, order = values.view(np.int64), backend.xp.arange(len(rows)) if rows.order is None else rows.order
-    order = order[
-        backend.argsort(*(key[order] for key in (rows.entities, values, rows.known, rows.times) if key is not None))
-    ]
+    keys = [key[order] for key in (rows.entities, values, rows.known, rows.times) if key is not None]
+    order = order[backend.argsort(*keys)]
     repeats = backend.xp.empty(len(rows), np.bool_)
     repeats[order] = ~run_starts(rows.entities[order], values[order], backend=backend)
     return repeats
@@ -46,9 +53,9 @@ class Tokens(Stream):
     """All fields share one id space, with a block for each (table, field). Each value of an entity is an event."""
 
     kind: Literal["tokens"] = "tokens"
-    entity: base.EncodingsByTable = pydantic.Field(default_factory=dict)
+    entity: EncodingsByTable = pydantic.Field(default_factory=dict)
     """Fields by table: a keyed one, or one with a `time`, whose rows are dated facts."""
-    sample: base.Encodings = pydantic.Field(default_factory=dict)
+    sample: Encodings = pydantic.Field(default_factory=dict)
     first_only: bool = False
     """Of an entity's facts with one value, keep the first."""
 
@@ -67,23 +74,24 @@ class Tokens(Stream):
         return True
 
     @property
-    def timeline_tables(self) -> list[str]:
-        return [*self.events, *base.read_by_row(self.entity)]
+    def _timeline_tables(self) -> list[str]:
+        return [*self.events, *read_by_row(self.entity)]
 
     @property
     def _is_per_sample(self) -> bool:
+        """Whether two samples of one entity can differ in more than their cut-off's facts."""
         return bool(self.sample) or any(each.aggregate for fields in self.entity.values() for each in fields.values())
 
     def _token_fields(self, place: str) -> list[Field]:
-        entity = base.table_fields(f"{place}.entity", self.entity, use="tokens")
-        return super()._token_fields(place) + entity + base.sample_fields(f"{place}.sample", self.sample, use="tokens")
+        entity = table_fields(f"{place}.entity", self.entity, use="tokens")
+        return super()._token_fields(place) + entity + sample_fields(f"{place}.sample", self.sample, use="tokens")
 
-    def check(self, name: str, around: base.Surroundings) -> None:
+    def check(self, name: str, around: Surroundings) -> None:
         around.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
         super().check(name, around)
         # An aggregate is a field of the sample, and is known by its name alone.
-        base.refuse_repeated_names(f for f in base.used_as("tokens", around.fields[name]) if f.table is None)
-        has_facts = any(around.tables[table].has_events for table in self.timeline_tables)
+        refuse_repeated_names(f for f in used_as("tokens", around.fields[name]) if f.table is None)
+        has_facts = any(around.tables[table].has_events for table in self._timeline_tables)
         if self.first_only and not has_facts:
             raise refusal(f"inputs.{name}.first_only", "its tables have no dated facts to repeat. Remove it.")
         if self._is_per_sample and has_facts:
@@ -95,24 +103,27 @@ class Tokens(Stream):
             if field.lapse and field.use == "tokens" and self.first_only:
                 raise refusal(field.place, "an age has no first value. List it under `columns`.")
 
-    def _strands(self, name: str, site: Site) -> Strands:
+    def _fields_by_strand(self, name: str, site: Site) -> list[list[Field]]:
         if self.events:
-            return super()._strands(name, site)
-        database, strands = site.encoders.database, []
-        for field in base.used_as("tokens", site.fields[name]):
-            # Each value is an event of its own, even where its table groups rows.
-            strand = replace(Strand.of(field.table, database, per_sample=self._is_per_sample), leaders=None)
-            if self.first_only and not self._is_per_sample and database.tables[field.table].times is not None:
-                strand = strand.without(_repeats(field, database), database.backend)
-            strands.append((strand, [field]))
-        return strands
+            return super()._fields_by_strand(name, site)
+        return [[field] for field in used_as("tokens", site.fields[name])]
 
-    def _merged(self, strands: Sequence[Strand], site: Site) -> tuple[Timeline, Array | None]:
+    def _timeline(self, name: str, site: Site) -> Timeline:
         if self.events:
-            return super()._merged(strands, site)
-        database = site.encoders.database
+            return super()._timeline(name, site)
+        strands = [self._strand(field, site) for field in used_as("tokens", site.fields[name])]
+        owner_count = len(site.database.samples) if self._is_per_sample else site.database.entity_count
+        return merge(strands, owner_count, site.database.backend, by_strand=self.order == "fields")
+
+    def _strand(self, field: Field, site: Site) -> Strand:
+        """Each value is an event of its own, even where its table groups rows."""
+        database = site.database
+        strand = replace(Strand.of(field.table, database, per_sample=self._is_per_sample), leaders=None)
+        if self.first_only and database.tables[field.table].times is not None:
+            strand = strand.without(_repeats(field, database), database.backend)
+        return complete_events(strand, [field], site.encoders) if self.missing == "skip_event" else strand
+
+    def _owners(self, site: Site) -> Array:
         if self._is_per_sample:
-            return merge(strands, len(database.samples), database.backend), database.backend.xp.arange(
-                len(database.samples)
-            )
-        return merge(strands, database.entity_count, database.backend, by_strand=self.order == "fields"), None
+            return site.database.backend.xp.arange(len(site.database.samples))
+        return super()._owners(site)

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import ClassVar, Self
-
-import pydantic
 
 from eventbatch.encodings.keys import Keys
 from eventbatch.encodings.time_fields import Gap
 from eventbatch.errors import choices
-from eventbatch.inputs import base
-from eventbatch.inputs.events import SELECTION_KEYS, Input
+from eventbatch.inputs.base import Input, Surroundings
+from eventbatch.inputs.fields import (
+    Encodings,
+    table_fields,
+)
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.views import ViewKind
 
-FieldsByTable = dict[str, base.Encodings]
+FieldsByTable = dict[str, Encodings]
 """A table may have no fields."""
 
 
 def viewed_fields(place: str, tables: FieldsByTable, view: ViewKind) -> list[Field]:
-    fields = base.table_fields(place, tables, use=view)
+    fields = table_fields(place, tables, use=view)
     return [replace(field, origins=(replace(field.origins[0], view=view),)) for field in fields]
 
 
@@ -28,20 +28,13 @@ def key_field(place: str, column: str, table: str | None, *, use: str, counted: 
     return Field.of(place, column, Keys(counted=counted), table, use=use)
 
 
-def check_keyed(place: str, table: str, around: base.Surroundings) -> None:
+def check_keyed(place: str, table: str, around: Surroundings) -> None:
     if len(around.tables[table].key or ()) != 1:
         raise refusal(place, f"{table!r} needs a `key` of one column here. Give it one.")
 
 
 class WholeTableInput(Input):
-    possible_extras: ClassVar[tuple[str, ...]] = ("source_rows",)
-
-    @pydantic.model_validator(mode="after")
-    def _refuse_history_keys(self) -> Self:
-        self._refuse_given(("events", *SELECTION_KEYS), f"applies to a history, and not to `{self.kind}`. Remove it.")
-        return self
-
-    def _check_viewed(self, place: str, tables: Iterable[str], name: str, around: base.Surroundings) -> None:
+    def _check_viewed(self, place: str, tables: Iterable[str], name: str, around: Surroundings) -> None:
         for table in tables:
             if table not in around.tables:
                 raise refusal(f"{place}.{table}", f"there is no such table {choices(table, around.tables)}")

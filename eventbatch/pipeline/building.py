@@ -16,6 +16,7 @@ from eventbatch.fitting.spaces import lay_out_spaces
 from eventbatch.fitting.state import State
 from eventbatch.histories.lapses import fitted_on
 from eventbatch.histories.selection import Site
+from eventbatch.inputs.events import event_inputs
 from eventbatch.loading.contents import SAMPLE_INDEX
 from eventbatch.pipeline.summing import settle_summed_types
 from eventbatch.pipeline.views import fit_ages, sights_of
@@ -53,9 +54,9 @@ def fit_and_build(
     for name, component in spec._components.items():
         component.fit(name, site, fit_rows)
     pool().end_stage()
-    for name, part in spec.inputs.items():
-        if part.stride:
-            database, samples = _tiled(database, samples, part.count_tiles(name, site))
+    for name, tiler in event_inputs(spec.inputs).items():
+        if tiler.stride:
+            database, samples = _tiled(database, samples, tiler.count_tiles(name, site))
             site = Site(spec, Encoders(database, state), fields, timelines=site.timelines)
             fit_rows = rows_to_fit(samples)
     for name, part in tracked(sorted(spec.inputs.items(), key=lambda entry: entry[1].leader is not None), "Locating"):

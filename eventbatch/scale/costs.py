@@ -10,6 +10,7 @@ from eventbatch import durations
 from eventbatch.devices import open_backend
 from eventbatch.encodings import Text
 from eventbatch.errors import at
+from eventbatch.inputs.events import event_inputs
 from eventbatch.read.clock import Clock
 from eventbatch.read.moments import moment_on_clock
 from eventbatch.scale.key_hashes import HASHES
@@ -34,9 +35,9 @@ def _origins(spec: Spec, table: str | None) -> list[Origin]:
 def _a_sample(spec: Spec) -> int:
     """Ages and gaps are fitted on every kept event of every sample."""
     cost, fields = _A_SAMPLE * len(spec._components) + _A_FIELD * len(_origins(spec, SAMPLES)), spec._fields()
-    for name, part in spec.inputs.items():
+    for name, part in event_inputs(spec.inputs).items():
         if any(field.lapse and field.encoding.learns for field in fields[name]):
-            cost += _A_KEPT_EVENT * (spec.inputs[part.leader or name].max_events or _USUAL_HISTORY)
+            cost += _A_KEPT_EVENT * (part.chooser(spec.inputs).max_events or _USUAL_HISTORY)
     return cost
 
 

@@ -15,6 +15,7 @@ from eventbatch.backend.picks import ALWAYS
 from eventbatch.devices import open_backend
 from eventbatch.encodings.tuples import Tuples
 from eventbatch.fitting.fitter import by_key
+from eventbatch.inputs.events import event_inputs
 from eventbatch.inputs.nested import Nested
 from eventbatch.pipeline.opening import open_tables
 from eventbatch.read.frames import NO_ROWS
@@ -31,7 +32,7 @@ from eventbatch.store.fields import Field
 
 
 def _event_tables(spec: Spec) -> set[str]:
-    return {table for part in spec.inputs.values() for table in part.events}
+    return {table for part in spec.inputs.values() for table in part.event_tables}
 
 
 def counts_events(uses: list[Field], spec: Spec) -> bool:
@@ -44,7 +45,7 @@ def counts_events(uses: list[Field], spec: Spec) -> bool:
 def obstacles(spec: Spec) -> Iterator[str]:
     """Yield the places in a spec on account of which a sample may need any of its entity's rows."""
     events, fields = _event_tables(spec), spec._every_field()
-    for name, part in spec.inputs.items():
+    for name, part in event_inputs(spec.inputs).items():
         if part.events and not part.leader and not (part.max_events and part.keep == "last" and not part.stride):
             yield f"inputs.{name}"
         if getattr(part, "missing", "emit") != "emit" or getattr(part, "required", ()):
@@ -90,7 +91,7 @@ def thin(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | None
 
 def _thinned(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | None:
     spec, host, keys = stage.spec, open_backend("cpu"), list[Any]()
-    most = max(part.max_events or 0 for part in spec.inputs.values())
+    most = max(part.max_events or 0 for part in event_inputs(spec.inputs).values())
     held, left_out = {name: list[Block]() for name in _event_tables(spec)}, dict[str, dict[str, int]]()
     for piece in slices(giant, spec, budget):
         name = next(name for name in held if piece.tables[name].spans)

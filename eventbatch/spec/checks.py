@@ -9,6 +9,7 @@ from eventbatch.encodings import Age, Buckets, Calendar, Named, Raw, Threshold, 
 from eventbatch.errors import choices
 from eventbatch.fitting.fitter import by_key
 from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.events import event_inputs
 from eventbatch.options import refusal, walk
 from eventbatch.read.moments import Date, Tick
 from eventbatch.relations.schema import place_of
@@ -92,7 +93,7 @@ def _check_shared_inputs(spec: Spec) -> None:
             raise refusal(
                 f"targets.{name}.input", f"{taken[target.input]!r} changes this input already. Give each its own input."
             )
-    striding = [name for name, part in spec.inputs.items() if part.stride]
+    striding = [name for name, part in event_inputs(spec.inputs).items() if part.stride]
     if len(striding) > 1:
         raise refusal(
             f"inputs.{striding[1]}.stride",

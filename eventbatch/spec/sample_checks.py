@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from eventbatch.errors import choices
+from eventbatch.inputs.events import event_inputs
 from eventbatch.options import refusal
 from eventbatch.relations.samples import Samples
 from eventbatch.relations.schema import Hop, Route
@@ -91,7 +92,7 @@ def _check_schedule(spec: Spec, samples: Samples, fields: list[Field]) -> None:
         raise refusal(
             "samples.at", "use plain numbers with `time_unit: ticks`, and dates such as 2024-06-01 otherwise."
         )
-    for name, part in spec.inputs.items():
+    for name, part in event_inputs(spec.inputs).items():
         if part.stride and samples.random:
             raise refusal(f"inputs.{name}.stride", "random cut-offs would give each epoch other tiles. Remove one.")
     read = _own_columns(fields, of_labels=True) | _own_columns(fields, of_labels=False)

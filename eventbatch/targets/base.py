@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
+from operator import attrgetter
+from typing import ClassVar, TypeVar
 
-from eventbatch.errors import choices
 from eventbatch.histories.history import History
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Component, Surroundings
-from eventbatch.inputs.events import Input
-from eventbatch.options import refusal
+from eventbatch.inputs.events import EventInput
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
+
+_Kind = TypeVar("_Kind", bound=EventInput)
 
 
 class Target(Component):
@@ -33,13 +34,8 @@ class InputTarget(Target):
     has_input_ids: ClassVar[bool] = True
     """Whether its ids are in its input's spaces."""
 
-    def _input(self, name: str, around: Surroundings, kind: type, what: str) -> Input:
-        usable = {n: part for n, part in around.inputs.items() if isinstance(part, kind) and part.has_history}
-        if self.input not in usable:
-            raise refusal(
-                f"targets.{name}.input", f"{self.input!r} is no input of {what} {choices(self.input, usable)}"
-            )
-        return usable[self.input]
+    def _input(self, name: str, around: Surroundings, kind: type[_Kind], what: str) -> _Kind:
+        return around.named_input(f"targets.{name}.input", self.input, kind, attrgetter("has_history"), f"of {what}")
 
     def _history(self, parts: Mapping[str, Part]) -> History:
         history = parts[self.input]

@@ -28,8 +28,6 @@ class SampleTarget(Target):
     """The time from the cut-off to the window's start."""
     known_at: str | None = None
     """The samples' column that says when each label became known."""
-    id_space: str | None = None
-    """Give the classes their ids in this shared space."""
 
     @pydantic.field_validator("window", "gap", mode="before")
     @classmethod
@@ -59,10 +57,9 @@ class SampleTarget(Target):
         origin = replace(field.origins[0], aggregate=aggregate, known_at=self.known_at)
         return replace(field, origins=(origin,))
 
-    def _placed(self, placer: Placer, fields: Sequence[Field]) -> Built:
+    def _has_label(self, placer: Placer, fields: Sequence[Field]) -> Built:
         """An empty list would not say whether nothing happened, or the label cannot be known."""
-        built = placer.of_samples(fields)
-        return built if self.table is None and self.known_at is None else built | placer.flag_lists(fields)
+        return Built() if self.table is None and self.known_at is None else placer.flag_lists(fields)
 
     def check(self, name: str, around: Surroundings) -> None:
         if self.table is not None and not around.has_cutoffs:

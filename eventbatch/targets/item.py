@@ -9,12 +9,10 @@ import pydantic
 
 from eventbatch.backend.protocol import Array
 from eventbatch.backend.sources import Stored
-from eventbatch.backend.stores import StoredColumn
 from eventbatch.backend.tracks import Output
 from eventbatch.encodings.base import Encoded
-from eventbatch.errors import choices
 from eventbatch.histories.named_keys import NamedKeys
-from eventbatch.histories.row_fields import RowPlacer
+from eventbatch.histories.outputs import Placer, sample_columns
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.candidates import Candidates
@@ -55,39 +53,41 @@ class Item(SampleTarget):
         return [self._sourced(field, self._aggregate(self.column))]
 
     def check(self, name: str, around: Surroundings) -> None:
-        usable = [each for each, part in around.inputs.items() if isinstance(part, ItemInput)]
-        if self.input not in usable:
-            known = choices(self.input, usable)
-            raise refusal(f"targets.{name}.input", f"{self.input!r} is no input of candidates or a catalogue {known}")
+        place, what = f"targets.{name}.input", "of candidates or a catalogue"
+        around.named_input(place, self.input, ItemInput, lambda _: True, what)
         super().check(name, around)
 
     def fit(self, name: str, site: Site, fit_rows: Array) -> None:
-        part, database = cast(ItemInput, site.spec.inputs[self.input]), site.encoders.database
+        part, database = cast(ItemInput, site.spec.inputs[self.input]), site.database
         if part.items and len(fit_rows):
             NamedKeys.of(site.fields[name][0], database).check_matches(part.view(database), database.backend)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        database, (field,), part = (
-            site.encoders.database,
-            site.fields[name],
-            cast(ItemInput, site.spec.inputs[self.input]),
-        )
-        xp, named, address = database.backend.xp, NamedKeys.of(field, database), ("targets", name)
-
-        def columns(**arrays: Array) -> list[StoredColumn]:
-            return [StoredColumn((*address, key), array, array.dtype) for key, array in arrays.items()]
-
+        part, named = site.spec.inputs[self.input], NamedKeys.of(site.fields[name][0], site.database)
+        placer = Placer(("targets", name), site.encoders, by_name=False)
         if not isinstance(part, Candidates):
-            found = find_existing(named, part.view(database), database)
-            places = Encoded(xp.where(found < 0, IGNORE, found), found >= 0, named.edges if named.is_list else None)
-            return RowPlacer(address, site.encoders, by_name=False).of_places(field, places)
-        if part.negatives:
-            drawn = replace(part.drawn(self.input, site, named), target=name)
-            edges = drawn.pool.target_edges
-            return Built({self.input: drawn}, columns(present=edges[1:] > edges[:-1]))
-        items = part.view(database) if part.items else None
-        hits, firsts = find_hits(part.listed(self.input, site), named, items, database)
-        given = cast(GivenLists, parts[self.input]).with_outputs(
-            [Output((*address, "hits"), Stored(hits), np.dtype(bool))]
-        )
-        return Built({self.input: given}, columns(values=xp.where(firsts < 0, IGNORE, firsts), present=firsts >= 0))
+            built = self._in_catalogue(name, site, named, placer)
+        elif part.negatives:
+            built = self._among_drawn(name, site, named, part)
+        else:
+            built = self._among_given(name, site, named, part, cast(GivenLists, parts[self.input]))
+        return built | self._has_label(placer, site.fields[name])
+
+    def _in_catalogue(self, name: str, site: Site, named: NamedKeys, placer: Placer) -> Built:
+        database, xp = site.database, site.database.backend.xp
+        found = find_existing(named, cast(ItemInput, site.spec.inputs[self.input]).view(database), database)
+        places = Encoded(xp.where(found < 0, IGNORE, found), found >= 0, named.edges if named.is_list else None)
+        return placer.of_encoded(site.fields[name][0], places, xp.arange(len(database.samples)))
+
+    def _among_drawn(self, name: str, site: Site, named: NamedKeys, part: Candidates) -> Built:
+        """The kernel that shuffles a list makes `values` and `hits`."""
+        drawn = replace(part.drawn(self.input, site, named), target=name)
+        edges = drawn.pool.target_edges
+        return Built({self.input: drawn}) | sample_columns(("targets", name), present=edges[1:] > edges[:-1])
+
+    def _among_given(self, name: str, site: Site, named: NamedKeys, part: Candidates, lists: GivenLists) -> Built:
+        address, items = ("targets", name), part.view(site.database) if part.items else None
+        hits, firsts = find_hits(part.listed(self.input, site), named, items, site.database)
+        with_hits = lists.with_outputs([Output((*address, "hits"), Stored(hits), np.dtype(bool))])
+        values = site.database.backend.xp.where(firsts < 0, IGNORE, firsts)
+        return Built({self.input: with_hits}) | sample_columns(address, values=values, present=firsts >= 0)

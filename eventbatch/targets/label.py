@@ -11,7 +11,10 @@ from eventbatch.encodings import AnyEncoding, Raw
 from eventbatch.encodings.aggregates import COMPARISONS, Aggregate, Filler, Number
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import Surroundings, in_spaces
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    in_spaces,
+)
 from eventbatch.options import refusal
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
@@ -23,6 +26,8 @@ class Label(SampleTarget):
     """Classes count from 0. A missing or unseen class is -100, which torch's losses ignore, and not `present`."""
 
     kind: Literal["label"] = "label"
+    id_space: str | None = None
+    """Give the classes their ids in this shared space."""
     column: str | None = None
     """Of the samples, or of the `table`."""
     encoding: AnyEncoding = Raw()
@@ -67,4 +72,5 @@ class Label(SampleTarget):
             raise refusal(f"targets.{name}.encoding", "a label encodes its column or its aggregate. Remove the `time`.")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        return self._placed(Placer(("targets", name), site.encoders, by_name=False), site.fields[name])
+        placer = Placer(("targets", name), site.encoders, by_name=False)
+        return placer.of_samples(site.fields[name]) | self._has_label(placer, site.fields[name])

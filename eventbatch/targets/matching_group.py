@@ -2,18 +2,25 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal, Self, cast
+from typing import Literal, Self
 
 import numpy as np
 import pydantic
 
 from eventbatch.backend.protocol import Array
-from eventbatch.backend.stores import StoredColumn
-from eventbatch.encodings.tuples import TupleEncoder, Tuples
+from eventbatch.encodings.tuples import Tuples
 from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
-from eventbatch.histories.outputs import rows_of_samples
+from eventbatch.histories.outputs import rows_of_samples, sample_columns
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    Encodings,
+    EncodingsByTable,
+    read_by_row,
+    sample_fields,
+    table_fields,
+    used_as,
+)
 from eventbatch.options import refusal
 from eventbatch.special_ids import FIRST_ID
 from eventbatch.store.fields import Field, Space
@@ -25,8 +32,8 @@ class MatchingGroup(Target):
     """Groups count from 0, the largest first. A tuple that fitting did not see is -1, and not `present`."""
 
     kind: Literal["matching_group"] = "matching_group"
-    entity: base.EncodingsByTable = pydantic.Field(default_factory=dict)
-    sample: base.Encodings = pydantic.Field(default_factory=dict)
+    entity: EncodingsByTable = pydantic.Field(default_factory=dict)
+    sample: Encodings = pydantic.Field(default_factory=dict)
 
     @pydantic.model_validator(mode="after")
     def _check_fields(self) -> Self:
@@ -36,34 +43,33 @@ class MatchingGroup(Target):
 
     def fields(self, name: str) -> list[Field]:
         place = f"targets.{name}"
-        members = base.table_fields(f"{place}.entity", self.entity, use="members")
-        members += base.sample_fields(f"{place}.sample", self.sample, use="members")
+        members = table_fields(f"{place}.entity", self.entity, use="members")
+        members += sample_fields(f"{place}.sample", self.sample, use="members")
         labels = [replace(member, is_label=True) for member in members]
         return [*labels, Field("group", place, None, Tuples(), (), place, Space(place, ()), is_label=True)]
 
-    def check(self, name: str, around: base.Surroundings) -> None:
-        around.check_tables(f"targets.{name}.entity", base.read_by_row(self.entity), timed=False)
+    def check(self, name: str, around: Surroundings) -> None:
+        around.check_tables(f"targets.{name}.entity", read_by_row(self.entity), timed=False)
         for field in around.fields[name]:
             if not field.encoding.gives_ids:
                 raise refusal(field.place, f"`{field.encoding.kind}` gives numbers. Use `buckets` or `vocabulary`.")
         around.refuse_several(around.fields[name], ONE_OF_EACH, by_event=False)
 
     def _member_ids(self, name: str, site: Site) -> tuple[TupleKinds, Sequence[Array]]:
-        members = base.used_as("members", site.fields[name])
+        members = used_as("members", site.fields[name])
         kinds = TupleKinds({None: members}, site.encoders)
-        return kinds, [kinds.member_ids(member)[rows_of_samples(member, site.encoders)] for member in members]
+        return kinds, [kinds.ids(member)[rows_of_samples(member, site.encoders)] for member in members]
 
     def fit(self, name: str, site: Site, fit_rows: Array) -> None:
         field, state = site.fields[name][-1], site.encoders.state
         if field.key not in state.encoders:
             kinds, ids = self._member_ids(name, site)
             by_sample = any(member.table is None for member in site.fields[name][:-1])
-            rows = fit_rows if by_sample else site.encoders.database.latest_of_each_entity(fit_rows)
+            rows = fit_rows if by_sample else site.database.latest_of_each_entity(fit_rows)
             state.encoders[field.key] = kinds.fit(field, {None: [each[rows] for each in ids]})
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        backend, (kinds, ids) = site.encoders.backend, self._member_ids(name, site)
-        encoder = cast(TupleEncoder, site.encoders.state.encoders[site.fields[name][-1].key])
-        groups = backend.xp.maximum(encoder.find(kinds.parts(None, ids), backend).astype(np.int64) - FIRST_ID, -1)
-        arrays = {"values": groups, "present": groups >= 0}
-        return Built(columns=[StoredColumn(("targets", name, key), each, each.dtype) for key, each in arrays.items()])
+        kinds, ids = self._member_ids(name, site)
+        found = kinds.find(site.fields[name][-1], None, ids).astype(np.int64)
+        groups = site.database.backend.xp.maximum(found - FIRST_ID, -1)
+        return sample_columns(("targets", name), values=groups, present=groups >= 0)

@@ -1,17 +1,19 @@
 """`next_event`: each event's labels are the values of the event after it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
+from eventbatch.backend.tracks import Output
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.histories.selection import Site
 from eventbatch.inputs import Columns
 from eventbatch.inputs.base import Surroundings
 from eventbatch.options import refusal
 from eventbatch.special_ids import IGNORE
+from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
 from eventbatch.targets.base import InputTarget
 
@@ -25,7 +27,7 @@ class NextEvent(InputTarget):
 
     def check(self, name: str, around: Surroundings) -> None:
         part = self._input(name, around, Columns, "kind `columns` with events")
-        if around.inputs.get(part.leader or "", part).order == "descending":
+        if part.chooser(around.inputs).order == "descending":
             raise refusal(
                 f"targets.{name}.input", "is descending, so each next event is an earlier one. Make it ascend."
             )
@@ -33,23 +35,24 @@ class NextEvent(InputTarget):
         for field in self.only:
             if field not in known:
                 raise refusal(f"targets.{name}.only", f"{self.input!r} has no field {field!r} {choices(field, known)}")
-        predicted = [field for field in around.fields[self.input] if field.name in (self.only or known)]
+        predicted = self._predicted(around.fields[self.input])
         around.refuse_several(predicted, f"which targets.{name} cannot predict. Name the others under its `only`.")
 
+    def _predicted(self, fields: Sequence[Field]) -> list[Field]:
+        return [field for field in fields if not self.only or field.name in self.only]
+
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        history, address = self._history(parts), ("inputs", self.input)
-        shown = {
-            output.address[2:]: output for output in history.laid[0].track.outputs if output.address[:2] == address
-        }
-        gives_ids: dict[tuple[str, ...], bool] = {} if self.only else {("table",): True}
-        for field in site.fields[self.input]:
-            if field.name in self.only or not self.only:
-                if ("values", field.name) not in shown:
-                    raise EventbatchError(f"targets.{name}: {field.name!r} is a list. Name the others under `only`.")
-                gives_ids |= {("values", field.name): field.encoding.gives_ids, ("present", field.name): False}
-        outputs = [replace(shown[key], address=("targets", name, *key), is_next=True) for key in gives_ids]
-        outputs = [
-            replace(output, dtype=np.dtype(np.int64), fill=IGNORE) if is_id else output
-            for output, is_id in zip(outputs, gives_ids.values(), strict=True)
-        ]
+        history = self._history(parts)
+        shown = {output.address: output for output in history.laid[0].track.outputs}
+
+        def of_next(*key: str, is_id: bool) -> Output:
+            output = replace(shown["inputs", self.input, *key], address=("targets", name, *key), is_next=True)
+            return replace(output, dtype=np.dtype(np.int64), fill=IGNORE) if is_id else output
+
+        outputs = [] if self.only else [of_next("table", is_id=True)]
+        for field in self._predicted(site.fields[self.input]):
+            if ("inputs", self.input, "values", field.name) not in shown:
+                raise EventbatchError(f"targets.{name}: {field.name!r} is a list. Name the others under `only`.")
+            outputs.append(of_next("values", field.name, is_id=field.encoding.gives_ids))
+            outputs.append(of_next("present", field.name, is_id=False))
         return Built({self.input: history.with_outputs(outputs)})

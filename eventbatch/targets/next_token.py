@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 
 from eventbatch.backend.tracks import Track
-from eventbatch.errors import choices
 from eventbatch.histories.history import Laid
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.base import Input, Surroundings
 from eventbatch.inputs.streams import Stream
 from eventbatch.layouts import Rows
 from eventbatch.options import refusal
@@ -33,15 +32,13 @@ class NextToken(TokenTarget):
         part, place = self._input(name, around, Stream, "tokens in one stream"), f"targets.{name}.prefix"
         if self.prefix is None:
             return
-        usable = [n for n, each in around.inputs.items() if not each.events and n != self.input]
-        if self.prefix not in usable:
-            raise refusal(place, f"{self.prefix!r} is no input of an entity {choices(self.prefix, usable)}")
+        around.named_input(place, self.prefix, Input, lambda i: not i.event_tables and i is not part, "of an entity")
         if isinstance(part.layout, Rows):
             raise refusal(place, "the layout `rows` has no room for one. Use `padded` or `packed`.")
 
     def _warn_of_summaries(self, name: str, site: Site) -> None:
         """A prefix is as of the cut-off, which is after every token that it helps to predict."""
-        tables = site.spec.inputs[self.input].events
+        tables = site.spec.inputs[self.input].event_tables
         for origin in (origin for field in site.fields[self.prefix or ""] for origin in field.origins):
             if (origin.aggregate or origin).table in tables:
                 _log.warning("targets.%s.prefix: %s is made of the very events that are predicted", name, origin.place)
@@ -51,13 +48,11 @@ class NextToken(TokenTarget):
         tokens = history.tokens
         assert tokens
         if self.prefix is None:
-            return Built(
-                {self.input: history.with_tokens(replace(tokens, labels=(*address, "labels"), drops_last=True))}
-            )
+            shifted = replace(tokens, labels=(*address, "labels"), drops_last=True)
+            return Built({self.input: history.with_tokens(shifted)})
         self._warn_of_summaries(name, site)
         labels = replace(tokens, address=(*address, "labels"), dtype=np.dtype(np.int64), fill=IGNORE)
-        laid = Laid(
-            Track(history.laid[0].track.pieces, tokens=labels), address, "longer", frozenset({"lengths", "offsets"})
-        )
+        track = Track(history.laid[0].track.pieces, tokens=labels)
+        laid = Laid(track, address, "longer", frozenset({"lengths", "offsets"}))
         history = history.with_tokens(replace(tokens, drops_last=True))
         return Built({self.input: history.with_laid([laid], site.encoders.backend)})

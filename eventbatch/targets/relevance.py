@@ -5,11 +5,14 @@ from typing import Annotated, ClassVar, Literal, cast
 
 import pydantic
 
-from eventbatch.errors import choices
 from eventbatch.histories.selection import Site
-from eventbatch.inputs import base
+from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.candidates import Candidates
-from eventbatch.options import refusal
+from eventbatch.inputs.fields import (
+    Encodings,
+    in_spaces,
+    sample_fields,
+)
 from eventbatch.ranking.given import of_candidates
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
@@ -18,19 +21,17 @@ from eventbatch.targets.base import InputTarget
 
 class Relevance(InputTarget):
     kind: Literal["relevance"] = "relevance"
-    sample: Annotated[base.Encodings, pydantic.Field(min_length=1)]
+    sample: Annotated[Encodings, pydantic.Field(min_length=1)]
     id_space: str | None = None
 
     has_input_ids: ClassVar[bool] = False
 
     def fields(self, name: str) -> list[Field]:
-        return base.in_spaces(base.sample_fields(f"targets.{name}.sample", self.sample), self.id_space, is_label=True)
+        return in_spaces(sample_fields(f"targets.{name}.sample", self.sample), self.id_space, is_label=True)
 
-    def check(self, name: str, around: base.Surroundings) -> None:
-        usable = [each for each, part in around.inputs.items() if isinstance(part, Candidates) and not part.negatives]
-        if self.input not in usable:
-            known = choices(self.input, usable)
-            raise refusal(f"targets.{name}.input", f"{self.input!r} is no input of `given` candidates {known}")
+    def check(self, name: str, around: Surroundings) -> None:
+        place, what = f"targets.{name}.input", "of `given` candidates"
+        around.named_input(place, self.input, Candidates, lambda part: part.given is not None, what)
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         listed = cast(Candidates, site.spec.inputs[self.input]).listed(self.input, site)

@@ -7,7 +7,12 @@ import pydantic
 
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.base import Encodings, Surroundings, in_spaces, sample_fields
+from eventbatch.inputs.base import Surroundings
+from eventbatch.inputs.fields import (
+    Encodings,
+    in_spaces,
+    sample_fields,
+)
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
@@ -17,6 +22,8 @@ from eventbatch.targets.future import SampleTarget
 class Structured(SampleTarget):
     kind: Literal["structured"] = "structured"
     aggregate: Literal["first", "last"] | None = None
+    id_space: str | None = None
+    """Give the classes their ids in this shared space."""
     sample: Encodings = pydantic.Field(default_factory=dict)
     row: Encodings = pydantic.Field(default_factory=dict)
     """Fields of the `table`'s first or last row in the window."""
@@ -43,4 +50,5 @@ class Structured(SampleTarget):
                 raise refusal(f"{field.place}.time", "a row's fields are its columns. Use a label of `time_to_next`.")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        return self._placed(Placer(("targets", name), site.encoders), site.fields[name])
+        placer = Placer(("targets", name), site.encoders)
+        return placer.of_samples(site.fields[name]) | self._has_label(placer, site.fields[name])

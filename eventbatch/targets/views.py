@@ -11,7 +11,7 @@ from eventbatch.histories.clipping import View
 from eventbatch.histories.history import History, Laid
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.events import Input
+from eventbatch.inputs.events import EventInput
 from eventbatch.options import refusal
 from eventbatch.store.parts import Built, Part
 from eventbatch.targets.base import InputTarget
@@ -49,10 +49,10 @@ class Views(InputTarget):
         return self
 
     def check(self, name: str, around: Surroundings) -> None:
-        self._input(name, around, Input, "events")
+        self._input(name, around, EventInput, "events")
 
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
-        whole, keys, views = self._history(parts), site.encoders.database.sample_keys, dict[str, Part]()
+        whole, keys, views = self._history(parts), site.database.sample_keys, dict[str, Part]()
         for number, key in enumerate(("first", "second"), start=1):
             draws = *whole.draws, View(number, self.min_share, self.max_share, whole.picks.is_descending)
             laid = tuple(_moved(each, ("targets", name, key)) for each in whole.laid)

@@ -110,7 +110,7 @@ def tables_of(spec: Spec, fields: list[Field], slots: Slots) -> list[str | None]
         return [slots.path[2]]
     part = spec.inputs[spec._owner_of(slots.path[0])]
     part = spec.inputs[part.leader] if part.leader else part
-    named = part.events or getattr(part, "items", None) or [field.table for field in fields if field.use == "tokens"]
+    named = part.event_tables or getattr(part, "items", None) or [f.table for f in fields if f.use == "tokens"]
     return list(dict.fromkeys(named))
 
 

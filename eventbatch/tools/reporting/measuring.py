@@ -9,6 +9,8 @@ import pyarrow as pa
 from eventbatch.backend.trees import kept_arrays
 from eventbatch.dataset import Dataset
 from eventbatch.devices import open_backend
+from eventbatch.inputs.base import Input
+from eventbatch.inputs.events import event_inputs
 from eventbatch.layouts import Padded, Rows
 from eventbatch.layouts.base import Layout
 from eventbatch.loading.options import Batching
@@ -55,8 +57,8 @@ class Measures:
 
 def _uncapped(data: Dataset, names: list[str]) -> dict[str, np.ndarray]:
     """An input with a stride loses nothing to `max_events`, and decides how many samples there are."""
-    inputs = dict(data.spec.inputs)
-    for name, part in data.spec.inputs.items():
+    inputs: dict[str, Input] = dict(data.spec.inputs)
+    for name, part in event_inputs(data.spec.inputs).items():
         known = type(part).model_fields
         if not part.stride:
             inputs[name] = part.model_copy(
