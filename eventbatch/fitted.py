@@ -65,6 +65,7 @@ class Fitted(HasIds):
         return IdLookup(self.spec, self._state)
 
     def summary(self) -> dict[str, Any]:
+        """Return the clock, each encoder's kind, type and size, and each id space's size, as plain data."""
         return {
             "clock": self.clock,
             "encoders": {name: view.summary() for name, view in self.encoders.items()},

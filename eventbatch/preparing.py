@@ -83,8 +83,8 @@ def prepare(
 
     configuration: dict[str, Any] = {
         "spec": pack_spec(spec),
-        "fitted": cache and fitted and saving.content_hash(fitted._pack()),
-        "inference": bool(inference) and pack_spec(used),
+        "fitted": saving.content_hash(fitted._pack()) if cache and fitted else None,
+        "inference": pack_spec(used) if inference else False,
         "release": __version__,
     }
     if job := Job.of(used, readers, memory_limit, cache, client, device):

@@ -23,9 +23,9 @@ def summed_columns(spec: Spec, database: Database) -> Iterator[tuple[str, str, C
 
 
 def _number_type(column: Column) -> pa.DataType:
-    kind = (
-        types.infer(column.dictionary, category=False) if isinstance(column, Codes) and column.untyped else column.type
-    )
+    kind = column.type
+    if isinstance(column, Codes) and column.untyped:
+        kind = types.infer(column.dictionary, category=False)
     return kind if is_plain(kind) else pa.float64()
 
 

@@ -28,7 +28,8 @@ def refuse_duplicate_keys(table: WholeTable) -> None:
     """A table with no time has one row for each entity."""
     keys, counts = kept_entities(table).value_counts(table.backend)
     if (counts > 1).any():
-        repeated, key = keys.filter(counts > 1).sort(), "entity" if getattr(table.options, "entity", None) else "key"
+        repeated = keys.filter(counts > 1).sort()
+        key = "entity" if getattr(table.options, "entity", None) else "key"
         raise EventbatchError(
             f"{table.place}.{key}: {len(repeated):,} key(s) have several rows, such as {repeated[0].as_py()!r}. "
             "Keep one row for each key, or declare a table of events, with `entity` and `time`."
@@ -66,8 +67,10 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
     """Count the rows with no key, the others with no time, those that a filter drops, and what links did not find."""
     counts = {}
     if table.reader.is_joined or (table.name is not None and table.times is not None):
-        has_key = table.backend.xp.full(len(table), True, np.bool_)
-        has_key = table.entity[0].is_present(table.backend) if table.reader.is_joined else has_key
+        if table.reader.is_joined:
+            has_key = table.entity[0].is_present(table.backend)
+        else:
+            has_key = table.backend.xp.full(len(table), True, np.bool_)
         counts = {"no_key": int((~has_key).sum()), "no_time": int((~table.has_time & has_key).sum())}
         if any(counts.values()):
             _log.warning("%s: left out %d row(s) with no key and %d with no time", table.place, *counts.values())

@@ -74,7 +74,8 @@ class Pinned:
         kept = {*single, *(use.key for use in uses), *(key for space in spaces.values() for key in space.ranges)}
         encoders = {key: encoder for key, encoder in state.encoders.items() if key in kept}
         shapes = {use.place: state.shapes[use.place] for use in uses if use.place in state.shapes}
-        places = {origin.place for use in spec._every_field() if use.key in kept for origin in use.origins}
+        singly = [use for use in spec._every_field() if use.key in single]
+        places = {origin.place for use in (*uses, *singly) for origin in use.origins}
         summed = {place: kind for place, kind in state.summed.items() if place in places}
         return cls(spec, clock, State(encoders, shapes, spaces, summed), whole, single, all_inputs)
 

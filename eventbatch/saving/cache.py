@@ -161,8 +161,8 @@ class Cache(Options):
         value = recipe.download() if self.download else None
         if value is None:
             if not self.build:
-                places = [str(self.folder)] * bool(self.load and self.folder)
-                places += ["the remote"] * bool(self.download and self.remote)
+                places = [str(self.folder)] if self.load and self.folder else []
+                places += ["the remote"] if self.download and self.remote else []
                 raise EventbatchError(
                     f"found no sound {recipe.entry_name} (looked in: {', '.join(places) or 'no folder or remote'}), "
                     "and `build` is off. Turn it on, or name a cache that has the entry."

@@ -56,7 +56,7 @@ def _holders(origin: Origin, label: str, spec: Spec) -> Iterator[tuple[str | Non
         is_one_file = table.path is not None and table.path == samples.path and table.entity_column == samples.entity
         if table.time is None and (name == samples.table or is_one_file):
             yield from ((name, *each) for each in hidden.items())
-        elif name == samples.table and samples.shift + spec.include_cutoff > 0:
+        elif name == samples.table and spec._sees_own_time:
             yield name, label, _IS_A_LABEL
         elif name == samples.table and origin.known_at not in (None, table.time, table.recorded):
             advice = f"Declare this table a second time with `recorded: {origin.known_at}`, and read it there."

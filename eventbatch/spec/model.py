@@ -79,7 +79,7 @@ class Spec(Options):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write YAML, or JSON if the name ends in `.json`. Paths are written relative to the file."""
-        target = Path(path)
+        target = _at_home(path)
         folder = target.parent.resolve()
         with at(str(target)):
             files.write(target, self._with_paths(lambda path: Path(os.path.relpath(path.resolve(), folder))).to_dict())
@@ -100,6 +100,11 @@ class Spec(Options):
     def _counts_ticks(self) -> bool:
         """Whether the clock is no date."""
         return any(rows and rows.time_unit == "ticks" for rows in (self.samples, *self.tables.values()))
+
+    @property
+    def _sees_own_time(self) -> bool:
+        """Whether a sample's history reaches the time of the row that the sample is made of."""
+        return self.samples is not None and self.samples.shift + self.include_cutoff > 0
 
     @property
     def _relational_schema(self) -> Schema:

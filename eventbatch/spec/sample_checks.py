@@ -58,7 +58,7 @@ def _shares_the_time(route: Route, spec: Spec, samples: Samples) -> Hop | None:
 
 
 def _check_rows_of_the_cutoff(spec: Spec, samples: Samples, fields: list[Field]) -> None:
-    if samples.time is None or samples.shift + spec.include_cutoff > 0:
+    if samples.time is None or spec._sees_own_time:
         return
     for column, place in (_own_columns(fields, of_labels=True) | _own_columns(fields, of_labels=False)).items():
         if hop := _shares_the_time(spec._relational_schema.route(SAMPLES, column), spec, samples):
@@ -70,9 +70,8 @@ def _check_rows_of_the_cutoff(spec: Spec, samples: Samples, fields: list[Field])
 
 
 def _check_events(spec: Spec, samples: Samples, fields: list[Field]) -> None:
-    sees_own_row = samples.shift + spec.include_cutoff > 0
     if samples.are_current_events:
-        if sees_own_row:
+        if spec._sees_own_time:
             raise refusal(
                 "samples.offset" if samples.offset else "include_cutoff",
                 "would put the current event in its own history. Remove this key, or use `samples.every: event`.",
@@ -81,7 +80,7 @@ def _check_events(spec: Spec, samples: Samples, fields: list[Field]) -> None:
     for place in _own_columns(fields, of_labels=False).values():
         raise refusal(place, "with `every: event`, a row gives only a cut-off. To read the row, remove `every`.")
     sources = [origin.aggregate or origin for field in fields if not field.is_label for origin in field.origins]
-    shown = {source.column for source in sources if source.table == samples.table and sees_own_row}
+    shown = {source.column for source in sources if source.table == samples.table and spec._sees_own_time}
     for column, place in _own_columns(fields, of_labels=True).items():
         if column in shown:
             raise refusal(place, f"an input shows {column!r} of this very row, so the label would leak. Remove it.")

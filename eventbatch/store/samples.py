@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Column
+from eventbatch.backend.groups import run_starts
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.pooling import pool
@@ -46,10 +47,13 @@ class SampleIndex:
         return np.arange(len(self)) if self.kept is None else self.kept
 
     def split_of(self, row: int) -> str | None:
-        splits = (self.splits or {}).items()
-        return next((name for name, rows in splits if row in rows[rows.searchsorted(row) :][:1]), None)
+        for name, rows in (self.splits or {}).items():
+            if (place := rows.searchsorted(row)) < len(rows) and rows[place] == row:
+                return name
+        return None
 
     def numbered(self, rows: np.ndarray) -> np.ndarray:
+        """Return the samples' `sample_index`: their rows in the whole table, of which a shard has a part."""
         return self.in_table(rows) if self.numbers is None else self.numbers[rows]
 
     def in_table(self, rows: np.ndarray) -> np.ndarray:
@@ -118,9 +122,7 @@ def sample_keys(entity_keys: pa.Array, entities: Array, cutoffs: Array | None, c
     xp = backend.xp
     cutoffs = xp.zeros(len(entities), np.int64) if cutoffs is None else cutoffs
     order = backend.argsort(entities, cutoffs)
-    who, when = entities[order], cutoffs[order]
-    is_first = xp.full(len(order), True, np.bool_)
-    is_first[1:] = (who[1:] != who[:-1]) | (when[1:] != when[:-1])
+    is_first = run_starts(entities[order], cutoffs[order], backend=backend)
     ordinals = xp.empty(len(order), np.int64)
     ordinals[order] = xp.arange(len(order)) - xp.flatnonzero(is_first)[xp.cumsum(is_first.astype(np.int64)) - 1]
     return mix64(hash_moments(entity_keys, entities, cutoffs, clock, backend) ^ ordinals.view(np.uint64))
