@@ -225,6 +225,17 @@ def test_spaces_inside_quotes_are_kept(tmp_path):
     assert read(tmp_path) == {"a": [" x ", " , "], "b": ["y", 'a " , b']}
 
 
+def test_a_few_quoted_spaces_do_not_slow_the_other_lines_down(tmp_path, monkeypatch):
+    monkeypatch.delattr("eventbatch.read.csv_rows.RowParser._carefully")
+    (tmp_path / "e.csv").write_bytes(b'n,note\r\n1,seen.  \r\n2,"a, b.  "\r\n3,  \r\n4, "c"\r\n5,"d, e"\r\n')
+    assert read(tmp_path)["note"] == ["seen.", "a, b.  ", None, "c", "d, e"]
+
+
+def test_a_quote_after_a_space_may_hold_a_line_that_looks_like_a_row(tmp_path):
+    (tmp_path / "e.csv").write_text('n,note\n1, "a\n2,b"\n')
+    assert read(tmp_path) == {"n": ["1"], "note": ["a\n2,b"]}
+
+
 def test_a_category_named_total_is_no_row_of_totals(tmp_path):
     (tmp_path / "e.csv").write_text("test,value\ntotal,5\nldl,3\ntotal,6\n")
     assert read(tmp_path)["value"] == ["5", "3", "6"]

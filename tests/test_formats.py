@@ -126,6 +126,11 @@ def test_null_spellings_apply_to_numbers_and_text_of_any_source(device, tmp_path
     assert opened(table, null_spellings=[-999]).read_on_host(["age"])["age"].to_pylist() == [None, 30]
 
 
+def test_one_row_is_not_mistaken_for_a_dict_of_columns():
+    with refused("'user' holds one value.*in a list"):
+        read({"user": "ann", "town": "Ayr"})
+
+
 def test_a_decimal_comma_does_not_apply_to_stored_decimals_or_declared_text(tmp_path):
     assert read({"x": [Decimal("1.234")]}, decimal_mark=",", types={"x": "float"}) == {"x": [1.234]}
     (tmp_path / "e.csv").write_text("code;x\n1.234;1.234\n")

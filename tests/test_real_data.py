@@ -3,8 +3,8 @@
 import pytest
 
 import eventbatch as eb
-from eventbatch.read.parquet import ParquetPart
 from tests.helpers import by_sample, plain, refused, whole
+from tests.reading import read
 
 
 @pytest.mark.parametrize(("inclusive", "labs", "tokens"), [(False, 321_288, 280_372), (True, 321_314, 280_377)])
@@ -30,4 +30,4 @@ def test_hospital_records_give_identical_batches_on_each_backend(real_data, gpu)
 
 def test_a_spark_time_that_fits_no_clock_is_refused(real_data):
     with refused("INT96 times that fit no 64-bit clock"):
-        ParquetPart(real_data / "parquet-testing" / "int96_from_spark.parquet").read(["a"])
+        read(real_data / "parquet-testing" / "int96_from_spark.parquet")

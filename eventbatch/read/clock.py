@@ -18,9 +18,9 @@ def _needs_nanoseconds(times: Times) -> bool:
 
 
 def choose_clock(columns: Iterable[Times], *, counts_ticks: bool) -> Clock:
-    return (
-        "ticks" if counts_ticks else "ns" if pool().largest("needs ns", any(map(_needs_nanoseconds, columns))) else "us"
-    )
+    if counts_ticks:
+        return "ticks"
+    return "ns" if pool().largest("needs ns", any(map(_needs_nanoseconds, columns))) else "us"
 
 
 def check_zones(columns: Mapping[str, Times]) -> None:

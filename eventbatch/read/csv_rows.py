@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from eventbatch.errors import EventbatchError
+from eventbatch.errors import EventbatchError, counted
+from eventbatch.read.arrow import BYTES
 from eventbatch.read.csv_header import Header
 from eventbatch.read.lines import LONGEST_ROW
 
@@ -36,6 +37,10 @@ def _is_padded(text: pa.ChunkedArray) -> bool:
 def _trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     text = pc.ascii_trim(text, " ")
     return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _has_blank_row(columns: list[pa.ChunkedArray]) -> bool:
+    return all(column.null_count for column in columns) and pc.any(reduce(pc.and_, map(pc.is_null, columns))).as_py()
 
 
 def _has_space_by_quote(block: bytes) -> bool:
@@ -82,13 +87,29 @@ class RowParser:
             return None
         if len(table) != block.count(b"\n") or self._header_text in block:
             return None
-        padded = [_is_padded(column) for column in table.columns]
-        if any(padded) and _has_space_by_quote(block):
-            return None
+        padded = list(map(_is_padded, table.columns))
         columns = [_trimmed(column) if pad else column for column, pad in zip(table.columns, padded, strict=True)]
-        if all(c.null_count for c in columns) and pc.any(reduce(pc.and_, map(pc.is_null, columns))).as_py():
+        if _has_blank_row(columns):
             return None
-        return pa.table(columns, self._names)
+        table = pa.table(columns, self._names)
+        return self._with_quoted_spaces(table, block) if any(padded) and _has_space_by_quote(block) else table
+
+    def _with_quoted_spaces(self, trimmed: pa.Table, block: bytes) -> pa.Table | None:
+        """Arrow does not say which cells had quotes. So read again the lines, mostly few, with a space beside one."""
+        if self._separator == " " or block.count(b"\r") != block.count(b"\r\n"):
+            return None
+        lines = pc.split_pattern(pa.array([block], BYTES), "\n").flatten()[:-1]
+        is_unsure = pc.match_substring_regex(lines, ' "|" ')
+        text = self._without_padding(b"\n".join([*lines.filter(is_unsure).to_pylist(), b""]))
+        try:
+            rows = list(csv.reader(io.StringIO(text.decode(), newline=""), delimiter=self._separator, strict=True))
+        except (csv.Error, UnicodeError):
+            return None
+        if list(map(len, rows)) != [len(self._cells)] * is_unsure.true_count:
+            return None
+        exact = (pa.array([row[position] or None for row in rows], pa.string()) for position in self._positions)
+        pairs = zip(trimmed.columns, exact, strict=True)
+        return pa.table([pc.replace_with_mask(old, is_unsure, new) for old, new in pairs], self._names)
 
     def _without_padding(self, block: bytes) -> bytes:
         edge = re.escape(self._separator.encode()) + rb"\r\n"
@@ -123,7 +144,7 @@ class RowParser:
             if not "".join(cells).strip():
                 return False
             raise EventbatchError(
-                f"line {line} has {len(cells)} value{'s' * (len(cells) > 1)}, and the header {len(self._cells)}: "
+                f"line {line} has {counted(len(cells), 'value')}, and the header {len(self._cells)}: "
                 f"{self._separator.join(cells)!r:.80}. If the file is cut short, export it again. Otherwise quote the "
                 "values that hold the separator, or give `separator`, `header_row` or `footer_rows`."
             )

@@ -1,6 +1,7 @@
 """Open a file by its format, which its first bytes or else its name show."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from eventbatch.errors import EventbatchError
 from eventbatch.read.csv import CsvPart
@@ -11,19 +12,26 @@ from eventbatch.read.options import FileOptions
 from eventbatch.read.parquet import ParquetPart
 from eventbatch.read.parts import Part
 
-_FORMATS: dict[str, tuple[Callable[[File, FileOptions], Part], tuple[bytes, ...], tuple[str, ...]]] = {
-    "parquet": (ParquetPart, (b"PAR1\x15", b"PAR1\x16"), (".parquet", ".pq")),
-    "arrow": (IpcPart, (b"ARROW1\0\0", b"\xff\xff\xff\xff"), (".arrow", ".arrows", ".feather", ".ipc")),
-    "csv": (CsvPart, (), (".csv", ".tsv", ".tab", ".psv")),
-    "jsonl": (JsonLinesPart, (), (".jsonl", ".ndjson", ".json")),
+
+class _Format(NamedTuple):
+    open: Callable[[File, FileOptions], Part]
+    starts: tuple[bytes, ...]
+    suffixes: tuple[str, ...]
+
+
+_FORMATS = {
+    "parquet": _Format(ParquetPart, (b"PAR1\x15", b"PAR1\x16"), (".parquet", ".pq")),
+    "arrow": _Format(IpcPart, (b"ARROW1\0\0", b"\xff\xff\xff\xff"), (".arrow", ".arrows", ".feather", ".ipc")),
+    "csv": _Format(CsvPart, (), (".csv", ".tsv", ".tab", ".psv")),
+    "jsonl": _Format(JsonLinesPart, (), (".jsonl", ".ndjson", ".json")),
 }
 
 
 def _format_of(file: File, *, is_alone: bool) -> str:
     with file.content() as content:
         start, suffix = content.stream.read(8), content.suffix
-    found = [name for name, (_, starts, _) in _FORMATS.items() if start.startswith(starts)]
-    found += [name for name, (_, _, suffixes) in _FORMATS.items() if suffix in suffixes]
+    found = [name for name, each in _FORMATS.items() if start.startswith(each.starts)]
+    found += [name for name, each in _FORMATS.items() if suffix in each.suffixes]
     # In a folder, such a file is more likely to be a note.
     found += ["csv"] if is_alone and suffix == ".txt" else []
     if not found:
@@ -34,5 +42,5 @@ def _format_of(file: File, *, is_alone: bool) -> str:
     return found[0]
 
 
-def open_file(file: File, options: FileOptions, *, is_alone: bool = True) -> Part:
-    return _FORMATS[options.format or _format_of(file, is_alone=is_alone)][0](file, options)
+def open_file(file: File, options: FileOptions, *, is_alone: bool) -> Part:
+    return _FORMATS[options.format or _format_of(file, is_alone=is_alone)].open(file, options)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -97,7 +98,10 @@ def _from_polars(series: Any) -> Any:
     return series.to_arrow()
 
 
-def _from_mapping(values: Any) -> Any:
+def _from_mapping(name: object, values: Any) -> Any:
+    # Arrow would make a row of each letter of a text.
+    if values is None or isinstance(values, str | bytes | Number | date):
+        raise EventbatchError(f"{name!r} holds one value, and a dict holds columns. Put each value in a list.")
     if isinstance(values, list | tuple):
         return _from_objects(values)
     if getattr(values, "ndim", 1) != 2:
@@ -122,11 +126,11 @@ def _to_arrow(frame: Any, classes: set[tuple[str, str]]) -> pa.Table:
         # DuckDB renamed this method.
         return (getattr(frame, "to_arrow_table", None) or frame.fetch_arrow_table)()
     if isinstance(frame, Mapping):
-        return pa.table({key: _from_mapping(values) for key, values in frame.items()})
+        return pa.table({key: _from_mapping(key, values) for key, values in frame.items()})
     if not (hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")):
         raise EventbatchError(
-            "expected an Arrow, pandas, Polars or cuDF frame, a Hugging Face dataset, a DuckDB result "
-            f"or an Arrow stream, got {type(frame).__name__}."
+            "expected an Arrow, pandas, Polars or cuDF frame, a dict of columns, a Hugging Face dataset, a DuckDB "
+            f"result or an Arrow stream, got {type(frame).__name__}."
         )
     return frame if isinstance(frame, pa.Table) else pa.table(frame)
 

@@ -14,9 +14,7 @@ from eventbatch.read.arrow import TEXT
 from eventbatch.read.clock import Clock, on_clock
 from eventbatch.read.options import Rows
 from eventbatch.read.time_text import parse_iso
-from eventbatch.read.times import Times, read_times
-
-_MOST_TICKS = 2**62
+from eventbatch.read.times import MOST_TICKS, Times, read_times
 
 
 class Tick(int):
@@ -29,7 +27,7 @@ class Date(str):
 
 def checked_moment(value: object) -> Tick | Date:
     value = value.isoformat() if isinstance(value, date) else value
-    if isinstance(value, int) and not isinstance(value, bool) and abs(value) <= _MOST_TICKS:
+    if isinstance(value, int) and not isinstance(value, bool) and abs(value) <= MOST_TICKS:
         return Tick(value)
     try:
         if isinstance(value, str) and value[:1].isdigit() and not parse_iso(pa.array([value], TEXT)).nanos.any():

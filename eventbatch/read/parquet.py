@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -26,8 +25,8 @@ def _is_under(path: str, name: str) -> bool:
 
 
 class ParquetPart(Part):
-    def __init__(self, file: File | Path, options: FileOptions | None = None) -> None:
-        self._file = File(str(file), file.name) if isinstance(file, Path) else file
+    def __init__(self, file: File, options: FileOptions) -> None:
+        self._file = file
         with self._open() as opened:
             self._schema, self._metadata = opened.schema_arrow, opened.metadata
             self._physical = {column.path: column.physical_type for column in opened.schema}

@@ -69,7 +69,18 @@ class Source:
         """The columns of all files. Those of a JSON Lines file are the keys of its first lines."""
         return list(dict.fromkeys(name for part in self._parts for name in part.names if name))
 
+    @property
+    def named(self) -> list[str]:
+        """The columns that the spec names."""
+        return list(self._checked)
+
+    @property
+    def wanted(self) -> list[str]:
+        """Those of them that `read` gives."""
+        return list(self._wanted)
+
     def check(self, name: str, place: str) -> None:
+        """Refuse a column that no file has."""
         with at(place):
             lacking = [part for part in self._parts if part.find(name) is None]
         if len(lacking) == len(self._parts) and not self._has_any_column:
@@ -78,15 +89,6 @@ class Source:
                 f"{place}: {first.label} has no column {name!r} {choices(name, self.names)}{first.hint(name)}"
             )
         self._checked[name] = None
-
-    @property
-    def named(self) -> list[str]:
-        """The columns that the spec names."""
-        return list(self._checked)
-
-    @property
-    def wanted(self) -> list[str]:
-        return list(self._wanted)
 
     def split(self) -> Iterator["Source"]:
         """Yield a source for each file, or the one frame, that reads the same columns."""
@@ -121,7 +123,7 @@ class Source:
             yield
         except EventbatchError as error:
             label = self.holder(name, error.value if isinstance(error, RefusedValue) else None)
-            error.args = (f"{place}: {label and f'{label}: '}column {name!r}: {error}",)
+            error.args = (": ".join(filter(None, [place, label, f"column {name!r}", str(error)])),)
             raise
 
     def holder(self, name: str, value: object) -> str:
@@ -141,7 +143,7 @@ class Source:
         needed = 0
         for part in (self._parts[number] for number in largest):
             with at(self.place), reading(part.label):
-                needed += part.extent(list(self._wanted))[1]
+                needed += part.extent(self.wanted)[1]
         return needed * sum(sizes) // max(sum(sizes[number] for number in largest), 1)
 
     def _check_memory(self) -> None:
@@ -156,12 +158,13 @@ class Source:
         """Read a few rows of the first file, so that a wrong type shows before any long work."""
         part, options = self._parts[0], self._options
         with at(self.place), reading(part.label):
-            table = part.head(list(self._wanted))
+            table = part.head(self.wanted)
         columns = {name: self._to_device(part, name, table, backend) for name in self._wanted}
-        if isinstance(options, Rows) and not options.time_format and (len(table) >= HEAD_ROWS or len(self._parts) > 1):
-            times = columns.get(options.time or "")
+        has_more = len(table) >= HEAD_ROWS or len(self._parts) > 1
+        if has_more and isinstance(options, Rows) and options.time and not options.time_format:
+            times = columns.get(options.time)
             if isinstance(times, Codes) and times.type == TEXT:
-                columns[options.time or ""] = replace(times, dictionary=without_open_dates(times.dictionary))
+                columns[options.time] = replace(times, dictionary=without_open_dates(times.dictionary))
         return columns
 
     def read(self, backend: Backend) -> dict[str, Column | Lists]:
@@ -207,7 +210,7 @@ class Source:
 
     def _read_part(self, part: NamedPart, backend: Backend) -> dict[str, Sequence[Column | Lists]]:
         with at(self.place), reading(part.label):
-            direct = part.read_on_device(list(self._wanted), backend)
+            direct = part.read_on_device(self.wanted, backend)
             rest = [name for name in self._wanted if name not in direct]
             tables = part.read(rest) if rest else []
         columns: dict[str, Sequence[Column | Lists]] = {}

@@ -17,10 +17,11 @@ from eventbatch.read.refusals import RefusedValue
 from eventbatch.read.time_text import parse_counts, parse_format, parse_iso
 from eventbatch.read.zones import to_utc
 
+MOST_TICKS = 2**62
+
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _YEARS_1_TO_9999 = (-62_135_596_800 * 10**9, 253_402_300_800 * 10**9 - 1)
 _OUTSIDE = "is outside the years 1 to 9999. Correct the value or its unit."
-_MOST_TICKS = 2**62
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def _in_zone(times: Times, zoned: Array, options: Rows, backend: Backend) -> Tim
 
 def _from_ticks(column: Column, backend: Backend) -> Times:
     numbers = column.as_numbers(backend)
-    _check_range(numbers, -_MOST_TICKS, _MOST_TICKS, backend, "ticks is beyond ±2^62. Use a coarser clock.")
+    _check_range(numbers, -MOST_TICKS, MOST_TICKS, backend, "ticks is beyond ±2^62. Use a coarser clock.")
     ticks = numbers.values.astype(np.int64, copy=False)
     if numbers.values.dtype.kind == "f" and bool((ticks.astype(np.float64) != backend.widen(numbers.values)).any()):
         raise EventbatchError("ticks must be whole numbers. Scale the column, or use another `time_unit`.")

@@ -21,6 +21,7 @@ DECLARABLE = {"text": TEXT, "integer": pa.int64(), "float": pa.float64(), "boole
 ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 _NULL_SPELLINGS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"], TEXT)
+_TRIED_FIRST = 16
 _INTEGER = r"^[-+]?\d+$"
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
 PLAIN_FLOAT = r"^-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]?\d+)?$"
@@ -43,6 +44,9 @@ def all_match(text: pa.Array, pattern: str) -> bool:
 
 def attempt(convert: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Array | None:
     try:
+        # Arrow words a message for every value that it refuses, so a hopeless column is best found by its start.
+        if len(values) > 100 * _TRIED_FIRST:
+            convert(values[:_TRIED_FIRST])
         return convert(values)
     except ARROW_REFUSALS:
         return None
