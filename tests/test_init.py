@@ -86,6 +86,42 @@ def test_numbered_files_are_one_table_and_dates_are_delayed(tmp_path):
     assert spec["tables"] == {"views": table}
 
 
+def test_a_subfolder_of_unlike_files_is_several_tables_and_one_that_gained_a_column_is_one(tmp_path):
+    def events(columns):
+        return rows(
+            f"user_id,ts,{columns}", lambda n: f"{n % 5},2024-01-02 10:{n:02}" + f",v{n % 3}" * len(columns[::2])
+        )
+
+    (tmp_path / "all").mkdir()
+    write(tmp_path / "all/app", clicks_csv=events("a"), swipes_csv=events("b"), notes_csv="text\n")
+    write(tmp_path / "all/pay", jan_csv=events("c"), feb_csv=events("c,d"))
+    write(tmp_path / "all/web", clicks_csv=events("e"), visits_csv=events("f"))
+    spec, text = drafted(tmp_path / "all")
+    assert {name: table["path"] for name, table in spec["tables"].items()} == {
+        "clicks": "all/app/clicks.csv",
+        "swipes": "all/app/swipes.csv",
+        "pay": "all/pay",
+        "web_clicks": "all/web/clicks.csv",
+        "visits": "all/web/visits.csv",
+    }
+    assert "# Left out app/notes.csv: it has no rows." in text
+
+
+def test_the_samples_that_a_comment_offers_are_those_of_the_table_that_others_link_to(tmp_path):
+    labs = rows("user_id,visit_id,ts,test", lambda n: f"{n // 4 % 5},{n // 4},2024-01-02 10:{n:02},{'ab'[n % 2]}")
+    visits = rows("visit_id,user_id,ts", lambda n: f"{n},{n % 5},2024-01-02 10:{4 * n:02}", 10)
+    _, text = drafted(write(tmp_path / "clinic", labs_csv=labs, visits_csv=visits))
+    (tmp_path / "edited.yaml").write_text(text.replace("# samples: {table: visits", "samples: {table: visits"))
+    assert len(eb.prepare(tmp_path / "edited.yaml", device="cpu")) == 10
+
+
+def test_how_long_a_stay_took_and_where_it_ended_are_left_out(tmp_path):
+    stays = rows(
+        "patient_id,intime,first_unit,last_unit,los", lambda n: f"{n % 5},2024-01-02 10:{n:02},u{n % 2},u{n % 3},{n}.5"
+    )
+    assert fields(drafted(write(tmp_path / "icu", stays_csv=stays))[0], "stays") == {"first_unit": "vocabulary"}
+
+
 def test_an_ambiguous_date_is_not_guessed(tmp_path):
     write(tmp_path / "logs", views_csv="user_id,date,page\n1,03/04/2024,a\n1,05/04/2024,b\n")
     with refused("(?s)found no events.*views.csv: date: '03/04/2024' may have its day or its month first"):

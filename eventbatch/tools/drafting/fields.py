@@ -33,13 +33,12 @@ def _is_prose(column: Profile) -> bool:
     return bool(pc.mean(pc.count_substring(column.distinct, " ")).as_py() >= 2)
 
 
-def encoding_of(column: Profile, *, as_tokens: bool) -> Encoding:
+def _encoding_of(column: Profile, *, as_tokens: bool) -> Encoding:
     if column.items:
         is_vector = column.size and column.items.kind == "float" and not as_tokens
-        return {"kind": "raw"} if is_vector else encoding_of(column.items, as_tokens=as_tokens)
-    is_code = (
-        column.looks_like_key or words.CODE(column.name) or len(column.distinct) <= min(_FEW_VALUES, column.count / 2)
-    )
+        return {"kind": "raw"} if is_vector else _encoding_of(column.items, as_tokens=as_tokens)
+    has_few = len(column.distinct) <= min(_FEW_VALUES, column.count / 2)
+    is_code = column.looks_like_key or words.CODE(column.name) or has_few
     if column.kind == "float" or (column.kind == "integer" and not is_code):
         return {"kind": "buckets", "bins": 32} if as_tokens else {"kind": "zscore"}
     if _is_prose(column):
@@ -105,16 +104,20 @@ def _redundant(column: Profile, kept: list[Profile]) -> str:
     return ""
 
 
+def _objection(column: Profile, role: Role, kept: list[Profile]) -> str:
+    if column.problem or not column.count:
+        return column.problem or "has no values"
+    return _later_known(column, role) or _stray_text(column) or _row_id(column, role) or _redundant(column, kept)
+
+
 def choose_fields(role: Role, *, as_tokens: bool) -> Iterator[Choice]:
     """Yield a choice for each of the table's columns, and for those of the tables that it looks up."""
     structure, kept = {value for key, (value, _) in role.options.items() if key != "key"}, list[Profile]()
     for column in role.table.columns:
         if column is role.entity or column.name in structure or (role.kind == "lookup" and column is role.key):
             continue
-        encoding = encoding_of(column, as_tokens=as_tokens)
-        objection = column.problem or ("" if column.count else "has no values")
-        objection = objection or _later_known(column, role) or _stray_text(column)
-        objection = objection or _row_id(column, role) or _redundant(column, kept)
+        encoding = _encoding_of(column, as_tokens=as_tokens)
+        objection = _objection(column, role, kept)
         measures = (each for each in kept if each.coverage == 1 and each.can_be_key and words.MEASURED(each.name))
         if encoding["kind"] == "buckets" and words.MEASURE(column.name) and (by := next(measures, None)):
             encoding["by"] = by.name

@@ -1,6 +1,5 @@
-"""Find a folder's tables, and profile the first rows of each."""
+"""Name a folder's tables, and profile the first rows of each."""
 
-import glob
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,22 +8,21 @@ from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import is_untyped, to_device
 from eventbatch.read.combining import combine
-from eventbatch.read.options import FileOptions
-from eventbatch.read.source import Source
 from eventbatch.tools.drafting.columns import Profile, profile_of, unusable
+from eventbatch.tools.drafting.folders import ANY_NUMBER, open_source, table_paths
 from eventbatch.tools.drafting.words import words_of
 
 MOST_ROWS = 200_000
 
 _BYTES_AT_ONCE = 2**24
-_NOT_DATA = re.compile(r"(?i)^[._]|^(readme|licen[cs]e|changelog|sha\d+sums)|\.(md|ya?ml|html?|pdf|py|ipynb|sha\d+)$")
-_SHARD_NUMBER = re.compile(r"\d+(?:[-_]\d+)*")
 
 
 @dataclass(eq=False)
 class Surveyed:
     name: str
     path: Path
+    label: str
+    """Its path below the folder."""
     columns: list[Profile]
     rows: int
     """How many were read."""
@@ -33,16 +31,12 @@ class Surveyed:
         return next((column for column in self.columns if column.is_named(name)), None)
 
 
-def _open(path: Path) -> Source:
-    return Source("", FileOptions(path=path), None)
-
-
 def _reason(error: EventbatchError) -> str:
     return re.sub(r"^((\.path)?: )+", "", str(error))
 
 
-def _surveyed(name: str, path: Path) -> Surveyed:
-    source, backend = _open(path), open_backend("cpu")
+def _surveyed(name: str, path: Path, label: str) -> Surveyed:
+    source, backend = open_source(path), open_backend("cpu")
     problems: dict[str, str] = {}
     for column in source.names:
         try:
@@ -66,49 +60,32 @@ def _surveyed(name: str, path: Path) -> Surveyed:
             problems[column] = str(error)
         return unusable(column, problems[column])
 
-    return Surveyed(name, path, list(map(profiled, source.names)), rows)
+    return Surveyed(name, path, label, list(map(profiled, source.names)), rows)
 
 
-def _are_one_table(paths: list[Path]) -> bool:
-    try:
-        return len(paths) > 1 and len({frozenset(_open(path).names) for path in paths}) == 1
-    except EventbatchError:
-        return False
-
-
-def _places(folder: Path) -> list[Path]:
-    """A subfolder is a table, and so are files with the same columns whose names differ only in their numbers."""
-    entries = sorted(entry for entry in folder.iterdir() if not _NOT_DATA.search(entry.name))
-    if entries and all(entry.is_dir() and "=" in entry.name for entry in entries):
-        return [folder]
-    groups: dict[str, list[Path]] = {}
-    for entry in entries:
-        stem, dot, suffixes = entry.name.partition(".")
-        groups.setdefault(_SHARD_NUMBER.sub("[0-9]*", glob.escape(stem)) + dot + suffixes, []).append(entry)
-    places = []
-    for pattern, paths in groups.items():
-        is_exact = sorted(folder.glob(pattern)) == paths
-        places += [folder / pattern] if is_exact and _are_one_table(paths) else paths
-    return places
+def _name_of(file_name: str) -> str:
+    return "_".join(words_of(file_name.partition(".")[0].replace(ANY_NUMBER, ""))) or "table"
 
 
 def survey(folder: Path) -> tuple[list[Surveyed], dict[str, str]]:
     """Return the tables, and why each other file is left out."""
     try:
-        places = [folder] if folder.is_file() else _places(folder)
+        places = [folder] if folder.is_file() else table_paths(folder)
     except OSError as error:
         raise EventbatchError(f"cannot list {folder} ({error.strerror}). Name a folder of tables.") from error
     tables: dict[str, Surveyed] = {}
     skipped = {}
     for path in places:
-        stem = path.absolute().name.partition(".")[0].replace("[0-9]*", "")
-        name = "_".join(words_of(stem)) or "table"
+        label = path.name if path == folder else path.relative_to(folder).as_posix()
+        name = _name_of(path.absolute().name)
+        if name in tables and "/" in label:
+            name = f"{_name_of(path.parent.name)}_{name}"
         while name in tables:
             name += "_"
         try:
-            tables[name] = _surveyed(name, path)
+            tables[name] = _surveyed(name, path, label)
         except EventbatchError as error:
-            skipped[path.name] = _reason(error).removeprefix(f"{path.name}: ")
+            skipped[label] = _reason(error).removeprefix(f"{path.name}: ")
     if not tables:
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped.items())
         raise EventbatchError(f"{folder} has no table to read. Name a folder of CSV, Parquet or like files.{reasons}")

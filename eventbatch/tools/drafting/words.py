@@ -44,7 +44,7 @@ SPLIT = Words("split fold")
 LATER = Words(
     "closed? closing resol(ved|ution) end(ed|time|date)? stop(ped|time|date)? finish* complet(ed|ion) disch* *outtime "
     "outcome expire* death* dod died deceased final cancel* refund* returned chargeback churn* fraud* defaulted "
-    "paid settled shipped delivered updated modified deleted duration latest lifetime"
+    "paid settled shipped delivered updated modified deleted duration los last latest lifetime"
 )
 """Of what happens to a row after its own time."""
 STATE = Words("status")

@@ -10,7 +10,7 @@ import yaml
 from eventbatch.errors import EventbatchError
 from eventbatch.tools.drafting import words
 from eventbatch.tools.drafting.columns import Profile
-from eventbatch.tools.drafting.fields import Choice, choose_fields, encoding_of
+from eventbatch.tools.drafting.fields import Choice, choose_fields
 from eventbatch.tools.drafting.roles import Role
 from eventbatch.tools.drafting.survey import MOST_ROWS
 from eventbatch.tools.text import visible
@@ -44,10 +44,10 @@ def _table(role: Role, depth: int, beside: Path) -> Iterator[str]:
 
 
 def _why_unused(role: Role) -> str:
-    if role.entity is None and not role.clock:
-        return "it has no column of the entity, and no link leads to it"
-    problem = next((f"{c.name}: {c.problem}" for c in role.table.columns if "time_format" in c.problem), "")
-    return "it has no column of the entity" if role.clock else problem or "it has several rows an entity, and no time"
+    if role.entity is None:
+        return f"it has no column of the entity{'' if role.clock else ', and no link leads to it'}."
+    unread_times = (f"{c.name}: {c.problem}" for c in role.table.columns if "time_format" in c.problem)
+    return next(unread_times, "it has several rows an entity, and no time.")
 
 
 def _fields(table: str, choices: Sequence[Choice]) -> Iterator[str]:
@@ -89,11 +89,15 @@ def _split_of(role: Role) -> Profile | None:
     return next((c for c in role.table.columns if c.can_be_key and c.coverage == 1 and words.SPLIT(c.name)), None)
 
 
-def _samples(role: Role | None, entity: str, beside: Path) -> Iterator[str]:
-    if role is None:
-        yield "# With no `samples`, each entity is one sample with its whole history. For cut-offs and labels, add:"
-        yield _line(0, "samples", {"path": "labels.csv", "entity": entity, "time": "cutoff"}, is_off=True)
-        return
+def _samples_to_add(entity: str, events: Sequence[Role]) -> Iterator[str]:
+    """Of the tables of events, one that others link to, such as visits, is the likeliest to give cut-offs."""
+    yield "# With no `samples`, each entity is one sample with its whole history. For cut-offs and labels, add one:"
+    yield _line(0, "samples", {"path": "labels.csv", "entity": entity, "time": "cutoff"}, is_off=True)
+    if role := max(events, key=lambda role: sum(role in other.links.values() for other in events), default=None):
+        yield _line(0, "samples", {"table": role.table.name, "every": "event"}, "a cut-off at each row", is_off=True)
+
+
+def _samples(role: Role, beside: Path) -> Iterator[str]:
     yield from (_line(0, "samples"), *_table(role, 1, beside))
     if split := _split_of(role):
         names = [str(value) for value in split.distinct.to_pylist()]
@@ -107,17 +111,14 @@ def _labels(role: Role) -> Iterator[str]:
         is_plain = column.count and column.kind not in ("time", "unusable") and not column.looks_like_key
         if is_plain and column not in (role.entity, role.clock, _split_of(role)):
             name = f"{column.name}_label" if column.name in ("history", "profile", "mlm") else column.name
-            is_text = (
-                encoding_of(column, as_tokens=False)["kind"] != "zscore" and (column.items or column).kind == "text"
-            )
-            encoding = "vocabulary" if is_text else "raw"
+            encoding = "vocabulary" if (column.items or column).kind == "text" else "raw"
             yield _line(1, name, {"kind": "label", "column": column.name, "encoding": encoding})
 
 
 def as_yaml(roles: Sequence[Role], skipped: Mapping[str, str], beside: Path) -> str:
     events, profiles = ([role for role in roles if role.kind == kind] for kind in ("events", "profile"))
     samples = next((role for role in roles if role.kind == "samples"), None)
-    skipped = {**skipped, **{role.table.path.name: _why_unused(role) for role in roles if role.kind == "unused"}}
+    skipped = {**skipped, **{role.table.label: _why_unused(role) for role in roles if role.kind == "unused"}}
     inputs = [*(_history(events) if events else ()), *_profiles(profiles)]
     if all(line.lstrip().startswith("#") for line in inputs):
         reasons = "".join(f"\n  {name}: {reason}" for name, reason in skipped.items())
@@ -127,7 +128,7 @@ def as_yaml(roles: Sequence[Role], skipped: Mapping[str, str], beside: Path) -> 
         lines += [_line(1, role.table.name), *_table(role, 2, beside)]
     lines += [f"  # Left out {visible(name)}: {visible(reason)}" for name, reason in skipped.items()]
     entity = next(role.entity.name for role in roles if role.entity)
-    lines += ["", *_samples(samples, entity, beside), "", "inputs:", *inputs]
+    lines += ["", *(_samples(samples, beside) if samples else _samples_to_add(entity, events)), "", "inputs:", *inputs]
     targets = [_line(1, "mlm", {"kind": "masked", "input": "history", "token_rate": 0.15})] if events else []
     targets += _labels(samples) if samples else []
     return "\n".join([*lines, *(["", "targets:", *targets] if targets else []), ""])
