@@ -64,6 +64,13 @@ def test_tokens_masks_and_labels_stand_beside_their_source_row(spec, device):
     assert shown["tensors"][0] == {"name": "inputs.history.ids", "shape": [1, 2], "dtype": "int64"}
 
 
+def test_a_bucket_within_its_group_is_not_shown_as_if_it_were_a_value(spec):
+    spec.write_text(SPEC.replace("boundaries: [5]", "bins: 2, by: shop, min_group_rows: 1"))
+    shown = str(eb.prepare(spec, device="cpu").preview(1))
+    assert "amount=bucket 0 of its shop" in shown
+    assert "0 → yes" in shown
+
+
 def test_samples_and_slots_can_be_chosen(spec):
     data = eb.prepare(spec, device="cpu")
     (bob,) = data.preview(split="valid", slots=1).to_dict()["samples"]

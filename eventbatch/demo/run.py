@@ -39,15 +39,13 @@ def _value(token: Token) -> str:
 def _sample_table(data: Dataset) -> Table:
     batch = next(iter(data.loader("train", batch_size=1)))
     ids, labels = batch.inputs["history"]["ids"][0], batch.targets["mlm"]["labels"][0]
-    table = Table(
-        "id", "table", "field", "value", title=f"The last tokens of customer {batch.metadata['entity_id'][0]}"
-    )
+    title = f"The last tokens of customer {batch.metadata['entity_id'][0]}"
+    table = Table("id", "table", "field", "value", title=title)
     tokens = zip(ids.tolist(), data.decode("history", ids), data.decode("mlm", labels), strict=True)
     for number, seen, label in list(tokens)[-_TOKENS_SHOWN:]:
         if seen.role == "mask":
-            table.add_row(
-                str(number), label.table, label.field, f"masked; the label is {_value(label)}", style="yellow"
-            )
+            hidden = f"masked; the label is {_value(label)}"
+            table.add_row(str(number), label.table, label.field, hidden, style="yellow")
         else:
             table.add_row(str(number), seen.table, seen.field, _value(seen))
     return table

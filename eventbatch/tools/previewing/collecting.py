@@ -43,7 +43,7 @@ class Choice(Options):
             if self.split is not None or not self.positions:
                 raise EventbatchError("give either a split, or the position of at least one sample.")
             for position in self.positions:
-                data[position]
+                data[position]  # Refuses one that is not there.
             return [operator.index(position) % len(data) for position in self.positions]
         if self.split is None:
             return list(range(min(self.count, len(data))))
@@ -139,9 +139,10 @@ def preview_dataset(
         try:
             with collected_warnings():
                 traced = prepare(with_extras(spec, *_TRACING), tables=tables, samples=samples, device="cpu", **same)
-                readers = (
-                    open_inputs(spec, tables, samples)[1] if data.inference else open_tables(spec, tables, samples)
-                )
+                if data.inference:
+                    _, readers = open_inputs(spec, tables, samples)
+                else:
+                    readers = open_tables(spec, tables, samples)
             with traced:
                 if len(traced) == len(data) and all(_agrees(data[each], traced[each]) for each in positions):
                     return _collect(traced, spec, choice, readers, [])

@@ -31,10 +31,14 @@ def as_json(value: object) -> Any:
     return value if is_plain else str(value)
 
 
-def _token(number: int, token: Token) -> dict[str, Any]:
+def _token(number: int, token: Token, fields: list[Field]) -> dict[str, Any]:
+    """A bucket that was fitted `by` group has no one range, so its value is only its number."""
     if token.role:
         return {"id": number, "role": token.role}
-    return {"id": number, "table": token.table, "field": token.field, "value": as_json(token.value)}
+    cell = {"id": number, "table": token.table, "field": token.field, "value": as_json(token.value)}
+    own = (o for each in fields if each.name == token.field for o in each.origins if token.table in (None, o.table))
+    by = next((origin.by for origin in own if origin.by), None)
+    return cell | {"by": by} if by and isinstance(token.value, int) else cell
 
 
 @dataclass
@@ -72,9 +76,9 @@ class SheetMaker:
             columns |= {f"{target}.{key}": cells for key, cells in self._columns(target, node, slots, shown)}
         if not columns:
             return None
-        rows = [
-            {"slot": slot, "cells": {key: cells[n] for key, cells in columns.items()}} for n, slot in enumerate(shown)
-        ]
+        rows: list[dict[str, Any]] = []
+        for place, slot in enumerate(shown):
+            rows.append({"slot": slot, "cells": {key: cells[place] for key, cells in columns.items()}})
         for row, source in zip(rows, self._sources(slots, beside)[shown.start :], strict=False):
             if source[0] is not None and source[1] >= 0:
                 row["source"] = {"table": source[0], "row": source[1]}
@@ -97,7 +101,8 @@ class SheetMaker:
             yield "values" if values.name is None else f"values.{values.name}", cells
 
     def _decoded(self, name: str, ids: np.ndarray, key: str | None) -> list[Any]:
-        return list(map(_token, ids.tolist(), self._data.decode(name, ids, key)))
+        fields, tokens = self._fields[self._spec._owner_of(name)], self._data.decode(name, ids, key)
+        return [_token(number, token, fields) for number, token in zip(ids.tolist(), tokens, strict=True)]
 
     def _cells(self, name: str, source: Field | None, values: Values, shown: range) -> list[Any]:
         edges = None if values.edges is None else values.edges[shown.start :]

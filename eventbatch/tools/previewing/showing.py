@@ -31,24 +31,29 @@ def _value(value: Any) -> str:
     return "null" if value is None else f"{value:.6g}" if isinstance(value, float) else visible(value, _LONGEST)
 
 
+def _meaning(token: Mapping[str, Any]) -> str:
+    value = token["value"]
+    if "by" in token:
+        return f"bucket {value} of its {visible(token['by'])}"
+    is_range = isinstance(value, list) and len(value) == 2
+    return f"[{_value(value[0])}, {_value(value[1])})" if is_range else _value(value)
+
+
 def _cell(cell: Any, *, named: bool = False) -> str:
     if not (isinstance(cell, Mapping) and "id" in cell):
         return _value(cell)
     if "role" in cell:
         return "" if cell["role"] == "ignore" else f"{cell['id']} <{visible(cell['role'])}>"
-    value, name = cell["value"], f"{visible(cell['field'])}=" if named and not isinstance(cell["value"], dict) else ""
-    is_range = isinstance(value, list) and len(value) == 2
-    return f"{cell['id']} {name}{f'[{_value(value[0])}, {_value(value[1])})' if is_range else _value(value)}"
+    if isinstance(cell["value"], dict):
+        return f"{cell['id']} {_value(cell['value'])}"
+    return f"{cell['id']} {visible(cell['field'])}={_meaning(cell)}" if named else f"{cell['id']} → {_meaning(cell)}"
 
 
 def _source(source: Mapping[str, Any] | None) -> str:
     if source is None:
         return ""
     # A source's numbers are shown whole.
-    values = ", ".join(
-        f"{visible(k)}={_value(v if isinstance(v, list) or v is None else str(v))}"
-        for k, v in source.get("values", {}).items()
-    )
+    values = _value({k: str(v) if isinstance(v, float) else v for k, v in source.get("values", {}).items()})
     return f"{visible(source['table'] or 'samples')} row {source['row']}{values and ': '}{values}"
 
 
@@ -74,12 +79,17 @@ class _Grid:
         yield from (shown, Text()) if self.rows else (Text(),)
 
 
+def _has_any_field(key: str) -> bool:
+    """Say whether a column's tokens may be of different fields, so that each must name its own."""
+    return key.split(".")[-1] in ("ids", "labels")
+
+
 def _grids(sheet: Mapping[str, Any]) -> Iterator[_Grid]:
     """The slots of one source row share a row of the grid."""
     rows, name = sheet["rows"], visible(sheet["name"])
     keys = list(rows[0]["cells"]) if rows else []
     if sheet["slots"] == 1 and "source" not in rows[0]:
-        cells = [[visible(key), _cell(cell, named=key in ("ids", "labels"))] for key, cell in rows[0]["cells"].items()]
+        cells = [[visible(key), _cell(cell, named=_has_any_field(key))] for key, cell in rows[0]["cells"].items()]
         yield _Grid(name, ["key", "value"], cells)
         return
     title = f"{name}: {f'the last {len(rows)} of ' * (len(rows) < sheet['slots'])}{sheet['slots']:,} slots"
@@ -88,9 +98,7 @@ def _grids(sheet: Mapping[str, Any]) -> Iterator[_Grid]:
     for first in range(0, max(len(keys), 1), _MOST_COLUMNS):
         shown, lines = keys[first : first + _MOST_COLUMNS], []
         for source, run in runs:
-            columns = [
-                [_cell(row["cells"][k], named=k.split(".")[-1] in ("ids", "labels")) for row in run] for k in shown
-            ]
+            columns = [[_cell(row["cells"][key], named=_has_any_field(key)) for row in run] for key in shown]
             slots = "\n".join(str(row["slot"]) for row in run)
             lines.append([*[_source(source)] * has_sources, slots, *("\n".join(column) for column in columns)])
         yield _Grid(title, [*["source"] * has_sources, "slot", *map(visible, shown)], lines)

@@ -59,11 +59,10 @@ def _uncapped(data: Dataset, names: list[str]) -> dict[str, np.ndarray]:
     """An input with a stride loses nothing to `max_events`, and decides how many samples there are."""
     inputs: dict[str, Input] = dict(data.spec.inputs)
     for name, part in event_inputs(data.spec.inputs).items():
-        known = type(part).model_fields
         if not part.stride:
-            inputs[name] = part.model_copy(
-                update={k: known[k].get_default(call_default_factory=True) for k in _CAPS if k in known}
-            )
+            caps = {key: field for key, field in type(part).model_fields.items() if key in _CAPS}
+            defaults = {key: field.get_default(call_default_factory=True) for key, field in caps.items()}
+            inputs[name] = part.model_copy(update=defaults)
     capped = [name for name in names if inputs[own := inputs[name].leader or name] != data.spec.inputs[own]]
     if not capped:
         return {}
@@ -74,9 +73,9 @@ def _uncapped(data: Dataset, names: list[str]) -> dict[str, np.ndarray]:
 def _padding(lengths: np.ndarray, own: Layout, batch_size: int) -> Iterator[Padding]:
     """Plan one shuffled epoch under each choice. The budget is what the same number of real slots takes."""
     rows, backend = order_of(random_words(np.uint64(0), len(lengths))), open_backend("cpu")
-    layouts = {"padded": own if isinstance(own, Padded) else Padded()} | (
-        {"rows": own} if isinstance(own, Rows) else {}
-    )
+    layouts: dict[str, Layout] = {"padded": own if isinstance(own, Padded) else Padded()}
+    if isinstance(own, Rows):
+        layouts["rows"] = own
     for name, layout in layouts.items():
         if layout.longest and lengths.max() > layout.longest:
             continue
@@ -93,9 +92,8 @@ def _padding(lengths: np.ndarray, own: Layout, batch_size: int) -> Iterator[Padd
 
 def _read_tables(spec: Spec, clock: Clock) -> tuple[dict[str, int], dict[str, np.ndarray]]:
     """Return each table's number of rows, and the times of the rows that are kept."""
-    relations = Relations(
-        open_tables(spec, {}, None), open_backend("cpu"), clock, spec._counts_ticks, spec.include_cutoff
-    )
+    readers = open_tables(spec, {}, None)
+    relations = Relations(readers, open_backend("cpu"), clock, spec._counts_ticks, spec.include_cutoff)
     rows = {name or "samples": len(table) for name, table in relations.tables.items()}
     return rows, {name: t.times[t.kept] for name, t in relations.tables.items() if name and t.times is not None}
 
@@ -112,14 +110,17 @@ def _memory(data: Dataset) -> dict[str, int]:
     return sizes
 
 
+def _splits(data: Dataset) -> dict[str | None, np.ndarray]:
+    if not data.splits:
+        return {None: np.arange(len(data))}
+    names = data.column("split").to_numpy()
+    return {name: np.flatnonzero(names == name) for name, count in data.splits.items() if count}
+
+
 def measure(spec: Spec, *, device: str, batch_size: int) -> Measures:
-    Batching(batch_size=batch_size)
+    Batching(batch_size=batch_size)  # Refuses a bad size before the long work.
     with collected_warnings() as warnings, prepare(spec, device=device) as data:
-        names, cutoffs, sequences = data.column("split").to_numpy(), data.column("cutoff"), data._contents.sequences
-        splits: dict[str | None, np.ndarray] = {
-            name: np.flatnonzero(names == name) for name, n in data.splits.items() if n
-        }
-        splits = splits or {None: np.arange(len(data))}
+        splits, cutoffs, sequences = _splits(data), data.column("cutoff"), data._contents.sequences
         lengths, fitted_on = {name: data.lengths(name) for name in sequences}, splits[spec.fit_split]
         padding = {
             name: list(_padding(lengths[name][fitted_on], part.layout, batch_size)) for name, part in sequences.items()

@@ -36,9 +36,8 @@ def _lengths(measures: Measures) -> Iterator[Element]:
         rows = []
         for split, own in by_split.items():
             quantiles = (f"{each:,}" for each in np.quantile(own, [0.5, 0.9, 0.99, 1], method="inverted_cdf"))
-            rows.append(
-                [_name(split), f"{len(own):,}", percent(float(np.mean(own == 0))), f"{own.mean():,.1f}", *quantiles]
-            )
+            empty = percent(float(np.mean(own == 0)))
+            rows.append([_name(split), f"{len(own):,}", empty, f"{own.mean():,.1f}", *quantiles])
         yield table(["split", "samples", "empty", "mean", "median", "90%", "99%", "longest"], rows)
 
 
@@ -70,9 +69,8 @@ def _moment(clock: Clock, span: int, count: int) -> str:
     if clock == "ticks":
         return f"{count:,}"
     days = span / (86_400 * (10**9 if clock == "ns" else 10**6))
-    return str(
-        np.datetime64(count, clock).astype("M8[D]" if days > 60 else "M8[s]" if days > 0.001 else f"M8[{clock}]")
-    )
+    unit = "D" if days > 60 else "s" if days > 0.001 else clock
+    return str(np.datetime64(count, clock).astype(f"M8[{unit}]"))
 
 
 def _over_time(measures: Measures) -> Iterator[Element]:
@@ -90,10 +88,8 @@ def _over_time(measures: Measures) -> Iterator[Element]:
 
 
 def _rate_cells(tally: Tally) -> list[Element | str]:
-    shares = (
-        None if count is None or not tally.values else count / tally.values for count in (tally.missing, tally.unknown)
-    )
-    return ["" if share is None else meter(share) for share in shares]
+    counts = tally.missing, tally.unknown
+    return ["" if count is None or not tally.values else meter(count / tally.values) for count in counts]
 
 
 def _rates(measures: Measures) -> Iterator[Element]:
@@ -119,9 +115,8 @@ def _left_out(measures: Measures) -> Iterator[Element]:
         for key, count in counts.items():
             link = key.removeprefix("unmatched.")
             reason = _REASONS.get(key, key) if link == key else f"the link {link} finds nothing"
-            rows.append(
-                [visible(name), f"{total:,}", visible(reason), meter(min(count / max(total, 1), 1), f"{count:,}")]
-            )
+            share = min(count / max(total, 1), 1)
+            rows.append([visible(name), f"{total:,}", visible(reason), meter(share, f"{count:,}")])
     yield table(["table", "rows", "reason", "count"], rows)
 
 
@@ -144,9 +139,8 @@ def as_page(title: str, measures: Measures) -> str:
         sections |= {"History lengths": _lengths, "Truncation": _truncation, "Padding": _padding}
     sections |= {"Events over time": _over_time, "Missing and unknown values": _rates}
     sections |= {"Rows left out": _left_out, "Device memory": _memory}
-    sizes = ", ".join(
-        f"{len(rows):,} in {_name(split)}" for split, rows in measures.splits.items() if split is not None
-    )
+    named = {split: len(rows) for split, rows in measures.splits.items() if split is not None}
+    sizes = ", ".join(f"{count:,} in {visible(split)}" for split, count in named.items())
     body = tag(
         "body",
         tag("h1", visible(title)),
