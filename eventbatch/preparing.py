@@ -118,7 +118,7 @@ def _run(
     """
     will_fit = not isinstance(fitted, Fitted)
     check_types(used, readers, state, backend)
-    joined = join_tables(used, readers, fitted.clock if fitted else None, backend, will_fit=will_fit)
+    joined = join_tables(used, readers, state, fitted.clock if fitted else None, backend, will_fit=will_fit)
     samples, built = fit_and_build(used, joined.database, joined.samples, state, may_fit=will_fit)
     warn_of_unknown(built.unknown, set())
     warn_of_late_cutoffs(used, joined)

@@ -155,3 +155,17 @@ def test_a_summed_column_keeps_its_type(aggregate, tmp_path, caplog):
     for fitted in (state, state.inputs_only()):
         with refused(r"buys.all: column 'x': the value 0.1 does not convert exactly to float\b"):
             eb.prepare(spec, tables={"buys": buys | {"x": [0.1, 0.5]}}, fitted=fitted, device="cpu")
+
+
+def test_a_filter_compares_in_the_precision_of_training(device):
+    """Widened, float32's 0.1 is above 0.1. In training it was not."""
+    spec = {
+        "tables": {"buys": TICKS | {"where": [["x", ">", 0.1]]}},
+        "inputs": {"own": {"kind": "columns", "events": {"buys": {"time": "raw"}}}},
+    }
+    buys = pa.table({"key": [1, 1], "time": [1, 2], "x": pa.array([0.1, 0.5], pa.float32())})
+    state = eb.prepare(spec, tables={"buys": buys}, device=device).fitted
+    batch = state.encode(tables={"buys": buys.to_pylist()}, device=device)
+    assert batch.inputs["own"]["values"]["time"].tolist() == [[2]]
+    with refused(r"tables.buys.where: column 'x': the value 0.1 does not convert exactly to float\b"):
+        state.encode(tables={"buys": [{"key": 1, "time": 1, "x": 0.1}]}, device=device)

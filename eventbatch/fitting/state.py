@@ -24,9 +24,11 @@ class State:
     """By `Space.key`."""
     summed: dict[str, pa.DataType] = field(default_factory=dict)
     """By `Origin.place`: the type of the column that an aggregate adds up."""
+    compared: dict[str, pa.DataType] = field(default_factory=dict)
+    """By place and column: the type of a float narrower than float64 that a `where` compares."""
 
     def copy(self) -> "State":
-        return State(dict(self.encoders), dict(self.shapes), dict(self.spaces), dict(self.summed))
+        return State(**{name: dict(part) for name, part in vars(self).items()})
 
     def content(self) -> object:
         """Return it all as JSON-like data."""
@@ -36,5 +38,5 @@ class State:
 
     def columns(self) -> dict[str, Shape | str]:
         """Return what it says of columns beyond their encoders, by place in the spec."""
-        summed = {f"{place}.column": str(kind) for place, kind in self.summed.items()}
-        return dict(sorted({**self.shapes, **summed}.items()))
+        types = {f"{place}.type": str(kind) for place, kind in (self.summed | self.compared).items()}
+        return dict(sorted({**self.shapes, **types}.items()))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
+from eventbatch.fitting.state import State
 from eventbatch.pipeline.opening import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
 from eventbatch.pipeline.views import make_views
@@ -33,11 +34,11 @@ class Joined:
 
 
 def join_tables(
-    spec: Spec, readers: Readers, fitted_clock: Clock | None, backend: Backend, *, will_fit: bool = False
+    spec: Spec, readers: Readers, state: State, fitted_clock: Clock | None, backend: Backend, *, will_fit: bool = False
 ) -> Joined:
     """With no `fitted_clock`, this data is about to be fitted on. With `will_fit`, so it is beside a pinned state."""
     will_fit = will_fit or not fitted_clock
-    relations = Relations(readers, backend, fitted_clock, spec._counts_ticks, spec.include_cutoff)
+    relations = Relations(readers, backend, fitted_clock, spec._counts_ticks, spec.include_cutoff, state.compared)
     # Small tables come first, so that their faults show before the events are read.
     samples = read_samples(spec, relations, will_fit=will_fit)
     tables = {name: relations[name] for name in spec.tables if name in readers and readers[name].is_joined}

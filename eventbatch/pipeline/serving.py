@@ -85,8 +85,9 @@ class Server:
         return only_batch(contents, metadata, backend, unknown_rates=contents.unknown_rates)
 
     def _build(self, spec: Spec, readers: Readers, backend: Backend) -> Contents:
-        joined = join_tables(spec, readers, self._clock, backend)
-        samples, built = fit_and_build(spec, joined.database, joined.samples, self._state.copy(), may_fit=False)
+        state = self._state.copy()
+        joined = join_tables(spec, readers, state, self._clock, backend)
+        samples, built = fit_and_build(spec, joined.database, joined.samples, state, may_fit=False)
         self._warn_of_types(spec, joined.database)
         return Contents(samples, backend, map_kept(built, backend.keep), self._made_by)
 

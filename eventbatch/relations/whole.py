@@ -2,10 +2,11 @@
 
 import weakref
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from eventbatch import durations
 from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists
@@ -32,6 +33,8 @@ class Relations:
     fitted_clock: Clock | None = None
     counts_ticks: bool = False
     include_cutoff: bool = False
+    compared: dict[str, pa.DataType] = field(default_factory=dict)
+    """The fitted state's, which screening adds to."""
 
     def __post_init__(self) -> None:
         self.tables = {name: WholeTable(reader, self) for name, reader in self.readers.items()}

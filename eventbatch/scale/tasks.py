@@ -119,7 +119,7 @@ def _work(
         rows[SAMPLES] = pool.sample_rows
     try:
         readers = open_tables(spec, frames, read.pop(SAMPLES, (None,))[0])
-        joined = join_tables(spec, readers, stage.clock, backend, will_fit=stage.may_fit)
+        joined = join_tables(spec, readers, state, stage.clock, backend, will_fit=stage.may_fit)
         database, samples = _numbered(joined.database, rows), joined.samples
         tree["left_out"], binding = joined.left_out, pool.own
         # What only a warning asks is worth no second round. The shards get the answers.
