@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import eventbatch as eb
+from tests import sharding
 from tests.helpers import TICKS, by_sample, plain, prepare_column, refused, whole
 from tests.random_cases import random_case, settled
 from tests.shop import BUYS, HISTORIES, PEOPLE, SAMPLES, shop, spec_with
@@ -169,3 +170,11 @@ def test_a_filter_compares_in_the_precision_of_training(device):
     assert batch.inputs["own"]["values"]["time"].tolist() == [[2]]
     with refused(r"tables.buys.where: column 'x': the value 0.1 does not convert exactly to float\b"):
         state.encode(tables={"buys": [{"key": 1, "time": 1, "x": 0.1}]}, device=device)
+
+
+def test_shards_keep_the_same_types_of_summed_and_compared_columns(tmp_path):
+    spec = sharding.spec_of(tables={"events": TICKS | {"where": [["narrow", ">", 0.1]]}})
+    spec["inputs"]["own"] = {"kind": "columns", "entity": {"events": {"narrow": {"kind": "raw", "aggregate": "sum"}}}}
+    events = sharding.events(narrow=np.resize(np.float32([0.1, 0.7]), 400))
+    state = sharding.compared(spec, tmp_path, tables={"events": events}, samples=sharding.samples()).fitted._state
+    assert [*state.summed.values(), *state.compared.values()] == [pa.float32()] * 2
