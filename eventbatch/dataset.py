@@ -117,6 +117,7 @@ class Dataset(HasIds):
         layouts: Mapping[str, Any] | None = None,
         resident_shards: int = 4,
         lanes: int = 1,
+        in_order: bool = True,
         rank: int | None = None,
         world_size: int | None = None,
         prefetch: int = 0,
@@ -143,6 +144,7 @@ class Dataset(HasIds):
             layouts: Layouts by input, in place of the spec's.
             resident_shards: For a store in shards, how many a lane keeps on the device and shuffles together.
             lanes: For a store in shards, among how many lanes they are dealt: best the number of ranks.
+            in_order: A store in shards cannot keep the table's order. False accepts that, with no shuffle or bucketing.
             rank: By default torch.distributed's.
             world_size: By default torch.distributed's.
             prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.
@@ -166,7 +168,8 @@ class Dataset(HasIds):
         )
         placing = Placing(rank=rank, world_size=world_size, prefetch=prefetch)
         delivery = None if device is None else open_delivery(self._contents.backend, device)
-        planner = self._planner(batching, Sharding(resident_shards=resident_shards, lanes=lanes), weights)
+        sharding = Sharding(resident_shards=resident_shards, lanes=lanes, in_order=in_order)
+        planner = self._planner(batching, sharding, weights)
         return Loader(self._contents, planner, placing, delivery, finalizer, dumper)
 
     def _planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> Planner | ShardPlanner:

@@ -13,7 +13,7 @@ def each_sample(data, **options):
     """Return all that each sample's batch holds, by its split, number and tile."""
     found = {}
     for split in data.splits or [None]:
-        for batch in data.loader(split, batch_size=1, seed=3, epoch=2, **options):
+        for batch in data.loader(split, batch_size=1, seed=3, epoch=2, in_order=False, **options):
             place = split, batch.metadata["sample_index"].item(), *batch.metadata.get("tile", [])
             assert place not in found
             found[place] = repr([plain(batch), *(batch.metadata[key] for key in _METADATA)])

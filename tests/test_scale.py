@@ -125,7 +125,7 @@ def test_nested_tokens_are_as_wide_as_the_longest_event_of_any_shard(tmp_path):
     spec = spec_of({"tags": "vocabulary"}, history={"kind": "nested"}, targets={})
     table = events(200, tags=[[1]] * 199 + [[1, 2, 3]])
     data = compared(spec, tmp_path, limit="30KB", tables={"events": table}, samples=samples(24, key=range(24)))
-    assert {batch.inputs["history"]["ids"].shape[2] for batch in data.loader(batch_size=24)} == {3}
+    assert {batch.inputs["history"]["ids"].shape[2] for batch in data.loader(batch_size=24, shuffle=True)} == {3}
 
 
 def linked_spec():
@@ -223,7 +223,9 @@ def test_new_files_extend_a_store_and_the_old_ones_are_not_parsed(tmp_path, monk
     assert grown.unknown_rates == whole.unknown_rates == {"inputs.own.events.events.word": 0.25}
     rebuilt = limited(cache=tmp_path / "other", fitted=fitted)
     assert grown.fingerprint == rebuilt.fingerprint
-    assert grown.loader(batch_size=99).state_dict() == rebuilt.loader(batch_size=99).state_dict()
+    assert (
+        grown.loader(batch_size=9, bucket=True).state_dict() == rebuilt.loader(batch_size=9, bucket=True).state_dict()
+    )
 
 
 def test_a_changed_file_and_a_damaged_run_are_parsed_again(tmp_path):

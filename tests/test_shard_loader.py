@@ -50,6 +50,17 @@ def test_each_sample_comes_once_in_an_order_that_the_options_decide(opened, devi
     assert first == rows_of(opened().loader(shuffle=True, resident_shards=2, **options))
 
 
+def test_the_order_of_the_table_is_given_up_only_when_asked(opened):
+    data, config = opened(), {"kind": "device", "batch_size": 4, "lanes": 2}
+    with refused(r"is in \d+ shards, .* not in the order of their table. Give `in_order=False`"):
+        data.loader(batch_size=4)
+    with refused("Give `in_order=False`"):
+        eb.loaders.create(config, [data])
+    batches = rows_of(data.loader(batch_size=4, lanes=2, in_order=False))
+    assert sorted(row for rows in batches for row in rows) == list(range(COUNT))
+    assert rows_of(eb.loaders.create(config | {"in_order": False}, [data])) == batches
+
+
 def test_shards_are_shuffled_and_the_resident_ones_mixed(opened):
     data = opened()
     assert shard_count(data) >= 6
@@ -96,7 +107,9 @@ def test_resuming_at_any_step_gives_the_remaining_batches(opened):
 
 def test_weights_hold_across_shards(opened):
     def drawn(**options):
-        return Counter(row for rows in rows_of(opened().loader(batch_size=500, **options)) for row in rows)
+        return Counter(
+            row for rows in rows_of(opened().loader(batch_size=500, in_order=False, **options)) for row in rows
+        )
 
     assert set(drawn(weights="weight", max_samples=2000)) == set(range(1, COUNT, 2))
     assert drawn(weights=np.arange(COUNT) == 17) == {17: COUNT}
@@ -132,7 +145,7 @@ def test_running_out_of_device_memory_names_the_sizes_and_the_option(opened, mon
     def full(*_, **__):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    loader = opened("emulated").loader(batch_size=3)
+    loader = opened("emulated").loader(batch_size=3, shuffle=True)
     monkeypatch.setattr(torch_cuda.Tensor, "to", full)
     with refused(r"no room for a shard of \d.*Lower `resident_shards` \(now 4\)"):
         next(iter(loader))
@@ -140,7 +153,7 @@ def test_running_out_of_device_memory_names_the_sizes_and_the_option(opened, mon
 
 def test_a_closed_dataset_gives_no_more_batches(opened):
     with opened() as data:
-        next(batches := iter(data.loader(batch_size=3)))
+        next(batches := iter(data.loader(batch_size=3, shuffle=True)))
     with refused("closed"):
         next(batches)
 

@@ -8,12 +8,12 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.loaders.base import ConfiguredLoader, LoaderOptions, Processing
 from eventbatch.loaders.combining import combine, combined_length
 from eventbatch.loading.loader import Loader
-from eventbatch.loading.options import Batching, Placing
+from eventbatch.loading.options import Batching, Placing, Sharding
 from eventbatch.loading.position import Position, Positioned
 from eventbatch.options import Natural, Options, plain_errors
 
 
-class DeviceOptions(LoaderOptions, Batching, Placing):
+class DeviceOptions(LoaderOptions, Batching, Sharding, Placing):
     """The arguments of `Dataset.loader`, for each dataset alike."""
 
     weights: str | tuple[float, ...] | None = None
@@ -43,7 +43,9 @@ class DeviceLoader(ConfiguredLoader, Positioned):
         self._open()
 
     def _open(self) -> None:
-        arguments = {key: value for key, value in self.options if key not in ("kind", "combine", "mix_weights")}
+        # Only those that were given, since a trace has no options for shards.
+        given = self.options.model_fields_set - {"kind", "combine", "mix_weights"}
+        arguments = {key: getattr(self.options, key) for key in given}
         self._loaders: list[Loader] = [dataset.loader(**arguments) for dataset in self.datasets]
         self._holds_loaded_states = False
 

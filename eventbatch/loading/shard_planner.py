@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eventbatch.errors import EventbatchError
 from eventbatch.loading import sampling
 from eventbatch.loading.assembler import Assembler
 from eventbatch.loading.contents import Contents
@@ -42,14 +43,13 @@ class ShardPlanner:
     def __init__(self, shards: Shards, options: Batching, sharding: Sharding, weights: object | None) -> None:
         self.options, self._sharding, self._residency = options, sharding, Residency(shards, sharding)
         rows = [shard.samples.rows(options.split) for shard in shards.members]
+        if sharding.in_order and not (options.shuffle or options.bucket):
+            raise EventbatchError(
+                f"the dataset is in {len(rows)} shards, so its samples come shard by shard and not in the order of "
+                "their table. Give `in_order=False`, and match results by `batch.metadata['sample_index']`."
+            )
         self._weights = sampling.weights_of(weights, options.balance, list(zip(shards.members, rows, strict=True)))
-        sizes = np.array(list(map(len, rows)))
-        if self._weights:
-            largest = max(each.max(initial=0) for each in self._weights) or 1
-            masses = np.array([(each / largest).sum() for each in self._weights])
-            quotas = _apportioned(options.max_samples or int(sizes.sum()), masses)
-        else:
-            quotas = _apportioned(min(options.max_samples or int(sizes.sum()), int(sizes.sum())), sizes)
+        quotas = _quotas(np.array(list(map(len, rows))), self._weights, options.max_samples)
         # With nothing to draw, the first shard still checks the options.
         self._planners = {
             number: _OfShard(
@@ -71,7 +71,7 @@ class ShardPlanner:
         for weights in self._weights or ():
             digest.update(weights.data)
         whole = {"max_samples": self.options.max_samples, "weights": self._weights and digest.hexdigest()}
-        return self._first.settings | whole | self._sharding.model_dump()
+        return self._first.settings | whole | self._sharding.model_dump(exclude={"in_order"})
 
     def count(self, epoch: int) -> int:
         return len(self._order(epoch).shards)
@@ -99,6 +99,16 @@ class ShardPlanner:
 
         made: dict[int, Step] = {}
         return Share((wanted >= total).tolist(), self._residency.steps(visits, plans, bind, made), made.pop)
+
+
+def _quotas(sizes: np.ndarray, weights: list[np.ndarray] | None, most: int | None) -> np.ndarray:
+    """Return how many samples each shard gives in an epoch."""
+    total = int(sizes.sum())
+    if not weights:
+        return _apportioned(min(most or total, total), sizes)
+    # Scaled, so that no sum overflows.
+    largest = max(each.max(initial=0) for each in weights) or 1
+    return _apportioned(most or total, np.array([(each / largest).sum() for each in weights]))
 
 
 def _apportioned(total: int, masses: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def _heading(position: int, batch: Batch) -> dict[str, Any]:
 
 
 def _tensors(data: Dataset, split: str | None, count: int, added: Mapping[str, set[str]]) -> list[dict[str, Any]]:
-    batch, tensors = next(iter(data.loader(split, batch_size=count, rank=0, world_size=1))), []
+    batch, tensors = next(iter(data.loader(split, batch_size=count, in_order=False, world_size=1, rank=0))), []
     for address, leaf in leaves_of(batch)[0].items():
         # A field may have an extra's name.
         is_extra = address[-2] not in ("values", "present", "value_offsets")
