@@ -11,7 +11,7 @@ import pytest
 import eventbatch as eb
 from eventbatch.encodings import vocabulary
 from eventbatch.saving.cache import CacheWarning
-from eventbatch.scale import spilling, tasks
+from eventbatch.scale import shelf, spilling, tasks
 from tests.helpers import TICKS, refused
 from tests.random_cases import random_case
 from tests.sharding import assert_same, compared, each_sample, events, samples, shard_count, spec_of
@@ -257,6 +257,29 @@ def test_a_giant_whose_rows_are_all_needed_has_a_shard_of_its_own(tmp_path, capl
     compared(spec_of(), tmp_path, tables={"events": events(key=keys)}, samples=samples(key=[5, *range(29)]))
     assert "One entity needs about" in caplog.text
     assert "under inputs.history" in caplog.text
+
+
+def test_a_giant_keeps_the_old_rows_that_an_input_lists_as_facts(tmp_path):
+    spec = spec_of({"word": "vocabulary"}, history={"max_events": 3})
+    spec["inputs"]["facts"] = {"kind": "tokens", "entity": {"events": {"word": "vocabulary"}}, "first_only": True}
+    keys = np.where(np.arange(400) % 9, 5, np.arange(400) % 24)
+    compared(spec, tmp_path, tables={"events": events(key=keys)}, samples=samples(key=[5, *range(29)]))
+
+
+def test_another_release_or_format_uses_no_entry_of_this_one(tmp_path, monkeypatch):
+    given = {"tables": {"events": events(60)}, "samples": samples(5)}
+
+    def entries_made():
+        before = set(tmp_path.glob("*-*"))
+        eb.prepare(spec_of(), device="cpu", cache=tmp_path, memory_limit="40KB", **given)
+        return sorted(entry.name.partition("-")[0] for entry in set(tmp_path.glob("*-*")) - before)
+
+    kinds = entries_made()
+    assert set(kinds) == {"spill", "run", "state", "shard", "shards"}
+    assert entries_made() == []
+    for name, later in [("FORMAT", 2), ("__version__", "99.0")]:
+        monkeypatch.setattr(shelf, name, later)
+        assert entries_made() == kinds
 
 
 def test_more_distinct_values_than_fit_at_once(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from eventbatch.loading.lanes import order_batches
 from eventbatch.loading.options import Sharding
 from tests.helpers import TICKS, plain, refused, rows_of
 from tests.sharding import events, samples, shard_count, spec_of
+from tests.stored.make_format_1 import FOLDER
 
 COUNT = 60
 
@@ -117,6 +118,15 @@ def test_weights_hold_across_shards(opened):
     assert balanced.total() == 2000
     assert 900 < sum(balanced[row] for row in range(6)) < 1100
     assert list(drawn(max_samples=25, shuffle=True).values()) == [1] * 25
+
+
+def test_the_saved_shards_of_format_1_still_open(device):
+    data = eb.Dataset.load(FOLDER / "shards_1", device=device)
+    found = {}
+    for batch in data.loader(batch_size=1, in_order=False):
+        words = [token.value for token in data.decode("history", batch.inputs["history"]["ids"][0])]
+        found[batch.metadata["sample_index"].item()] = batch.metadata["entity_id"][0], "".join(words)
+    assert (found, shard_count(data)) == ({0: (3, "d"), 1: (2, "cd"), 2: (1, "bc"), 3: (0, "ab")}, 2)
 
 
 def test_shards_stay_in_their_files(opened):

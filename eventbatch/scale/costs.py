@@ -28,8 +28,7 @@ _USUAL_HISTORY = 512
 
 
 def _origins(spec: Spec, table: str | None) -> list[Origin]:
-    every = spec._origins()
-    return [origin for origin in every if table in (origin.table, (origin.aggregate or origin).table)]
+    return [origin for origin in spec._origins() if table in (origin.table, (origin.aggregate or origin).table)]
 
 
 def _a_sample(spec: Spec) -> int:

@@ -20,6 +20,7 @@ from eventbatch.read.declared import Declared
 from eventbatch.read.keys import read_keys
 from eventbatch.read.number_text import plain_numbers
 from eventbatch.read.options import FileOptions
+from eventbatch.scale.runs import spelled_out
 
 _THOUSANDS = pa.array(["1,234"], TEXT)
 
@@ -75,21 +76,20 @@ def _deciding_rows(table: pa.Table, name: str, options: FileOptions) -> list[int
     return [first, *(owners_of(column.edges, host)[places].tolist() if isinstance(column, Lists) else places)]
 
 
+def _copy_of(table: pa.Table, rows: list[int]) -> pa.Table:
+    """Taking rows would leave a dictionary whole, and a slice holds on to all of its table."""
+    columns = []
+    for column, plain in zip(table.columns, spelled_out(table.schema).types, strict=True):
+        cells = [chunk.cast(plain) for row in rows for chunk in column.slice(row, 1).chunks]
+        values = pa.concat_arrays(cells or [pa.nulls(0, plain)])
+        columns.append(values.dictionary_encode() if pa.types.is_dictionary(column.type) else values)
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
 def with_examples(examples: list[pa.Table], table: pa.Table, options: FileOptions) -> list[pa.Table]:
     """Add the rows of `table` that decide. `examples` has one table for each schema."""
     same = next((n for n, each in enumerate(examples) if each.schema.equals(table.schema, check_metadata=True)), None)
     table = table if same is None else pa.concat_tables([examples[same], table])
     rows = {row for name in table.column_names for row in _deciding_rows(table, name, options) if row >= 0}
-    slices = [table.slice(row, 1) for row in sorted(rows)] or [table.slice(0, 0)]
-    # Taking rows leaves a dictionary whole, and a slice holds on to all of its table.
-    schema = pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in table.schema])
-    columns = [
-        pa.concat_arrays([c.cast(f.type) for s in slices for c in s[f.name].chunks] or [pa.nulls(0, f.type)])
-        for f in schema
-    ]
-    columns = [
-        c.dictionary_encode() if pa.types.is_dictionary(f.type) else c
-        for c, f in zip(columns, table.schema, strict=True)
-    ]
-    chosen = pa.Table.from_arrays(columns, schema=table.schema)
+    chosen = _copy_of(table, sorted(rows))
     return [*examples, chosen] if same is None else [*examples[:same], chosen, *examples[same + 1 :]]

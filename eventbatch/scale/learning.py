@@ -20,51 +20,59 @@ from eventbatch.scale.partitions import Partition
 from eventbatch.scale.pools import combined
 from eventbatch.scale.running import Runner
 from eventbatch.scale.shelf import entry_name
-from eventbatch.scale.tasks import Stage
+from eventbatch.scale.tasks import Stage, load_state
 from eventbatch.spec import Spec
 
 
 def learn(stage: Stage, state: State, partitions: Sequence[Partition], runner: Runner, room: Room) -> Stage:
     """Return the stage with the whole state and the facts of the whole. Even with nothing to fit, that takes a pass."""
-    shelf, fields = room.shelf, stage.spec._every_field()
     stage = replace(stage, state=entry_name("state", stage.identity))
-    shelf.put(stage.state, {"state": pack(state)})
-    is_done = False
-    while not is_done:
-        if (saved := shelf.find(name := entry_name("state", stage.state))) is None:
-            ran = runner.agreed(stage, partitions)
-            found = [shelf.get(ran.entry(partition)) for partition in partitions]
-            state = _with(unpack(shelf.get(stage.state)["state"]), found, partitions, stage.spec, room)
-            is_done = not found[0]["tallies"] or all(field.key in state.encoders for field in fields)
-            if is_done:
-                lay_out_spaces(fields, state)
-            facts = combined([ran.facts, *(each[key] for each in found for key in ("facts", "noted"))])
-            shelf.put(name, saved := {"state": pack(state), "facts": facts, "is_done": is_done})
-            for partition in partitions:
-                shelf.remove(ran.entry(partition))
-        stage, is_done = replace(stage, state=name, facts=saved["facts"]), saved["is_done"]
-    return stage
+    room.shelf.put(stage.state, {"state": pack(state)})
+    while True:
+        name = entry_name("state", stage.state)
+        saved = room.shelf.find(name) or _pass(name, stage, partitions, runner, room)
+        stage = replace(stage, state=name, facts=saved["facts"])
+        if saved["is_done"]:
+            return stage
 
 
-def _with(
-    state: State, found: Sequence[dict[str, Any]], partitions: Sequence[Partition], spec: Spec, room: Room
-) -> State:
-    groups = by_key(spec._every_field())
+def _pass(name: str, stage: Stage, partitions: Sequence[Partition], runner: Runner, room: Room) -> dict[str, Any]:
+    """Tally every partition, and leave the state that follows as the entry `name`."""
+    shelf, fields = room.shelf, stage.spec._every_field()
+    stage = runner.agreed(stage, partitions)
+    found = [shelf.get(stage.entry(partition)) for partition in partitions]
+    known, added = load_state(shelf, stage.state), _added(found, partitions, stage.spec, room)
+    state = State(*(vars(known)[part] | own for part, own in vars(added).items()))
+    is_done = not found[0]["tallies"] or all(field.key in state.encoders for field in fields)
+    if is_done:
+        lay_out_spaces(fields, state)
+    facts = combined([stage.facts, *(each[key] for each in found for key in ("facts", "noted"))])
+    saved = {"state": pack(state), "facts": facts, "is_done": is_done}
+    shelf.put(name, saved)
+    for partition in partitions:
+        shelf.remove(stage.entry(partition))
+    return saved
+
+
+def _added(found: Sequence[dict[str, Any]], partitions: Sequence[Partition], spec: Spec, room: Room) -> State:
+    """Merge the tallies. On whatever else a pass adds to the state, the partitions must agree."""
     added: State = unpack(found[0]["added"])
+    uses, tallied = by_key(spec._every_field()), found[0]["tallies"]
     for other in found[1:]:
         for part, own in vars(unpack(other["added"])).items():
             for key, value in vars(added)[part].items():
-                if key not in found[0]["tallies"] and content_hash(pack(value)) != content_hash(pack(own.get(key))):
+                if key not in tallied and content_hash(pack(value)) != content_hash(pack(own.get(key))):
                     raise _disagreement(key)
-    for key in found[0]["tallies"]:
-        first, is_of_events = groups[key][0], counts_events(groups[key], spec)
+    for key in tallied:
+        first, is_of_events = uses[key][0], counts_events(uses[key], spec)
+        # A giant is there twice: as its slices, which have all of its events, and thinned.
         counted = [not own.is_thinned if is_of_events else own.slice is None for own in partitions]
         each = [other["tallies"][key] for other in compress(found, counted)]
         if any(tally["type"] != each[0]["type"] for tally in each):
             raise _disagreement(first.place)
         with at(first.place):
             added.encoders[key] = _fitted(first.encoding, added.encoders[key], each, room)
-    return State(*(vars(state)[part] | own for part, own in vars(added).items()))
+    return added
 
 
 def _fitted(encoding: Any, blank: Encoder, each: Sequence[Tally], room: Room) -> Encoder:

@@ -14,6 +14,7 @@ _BY_ENTITY |= {"matching_group", "views", "structured", "aligned"}
 """The kinds whose tensors depend on nothing but their entity's rows, what those link to, and the fitted state."""
 
 _OF_WHAT_IS_READ = 6
+"""The peak of preparing in one piece, as a multiple of the tables' size."""
 
 
 def table_of_samples(spec: Spec) -> str | None:
@@ -31,6 +32,7 @@ def partition_columns(readers: Readers) -> dict[str | None, str | None]:
     columns = {name: _own_entity(readers, name) for name in readers}
     hops = [r.schema.hop(name, link) for name, r in readers.items() for link in r.options.links]
     ends = [(hop, readers[hop.table].schema.ends(hop)) for hop in hops if hop.link.table in readers[hop.table].needs]
+    # A table that is needed whole makes those that it links to so, and a chain of links has at most this many.
     for _ in readers:
         for hop, (own, other) in ends:
             if (columns[hop.table], columns[hop.link.table]) not in list(zip(own, other, strict=True)):
@@ -57,12 +59,12 @@ def fits_whole(spec: Spec, readers: Readers, limit: Limit) -> bool:
     return True
 
 
-def budget_beside(whole: Mapping[str, float], limit: Limit) -> float:
+def budget_beside(whole: Mapping[str | None, float], limit: Limit) -> float:
     """Return what a partition's own rows may cost, beside the tables that it has whole."""
     if (needed := sum(whole.values())) > limit.partition * 3 / 4:
         raise EventbatchError(
-            f"{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it or give it its "
-            f"entity. Every partition needs such tables whole, which takes about {in_units(int(needed))}. Raise "
+            f"tables.{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it or give "
+            f"it its entity. Every partition needs such tables whole, which takes about {in_units(int(needed))}. Raise "
             f"`memory_limit` to {in_units(int(needed * 2))}, or copy the linked columns into the table that uses them."
         )
     return limit.partition - needed

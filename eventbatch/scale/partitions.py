@@ -1,7 +1,7 @@
 """Cut the hashes of entities into partitions that fit the limit, and read one back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from eventbatch.read.pieces import Pieces
 from eventbatch.scale.key_hashes import HASHES
-from eventbatch.scale.runs import Block, Span
+from eventbatch.scale.runs import Block, Span, spelled_out
 from eventbatch.scale.shelf import Shelf
 
 _READ_AT_ONCE = 32
@@ -27,17 +27,22 @@ class Spilled:
     """The memory that preparing each run's rows takes."""
     is_whole: bool
 
+    def __len__(self) -> int:
+        return sum(run["rows"] for run in self.runs)
+
     def share(self, low: int, high: int) -> "TableShare":
-        low, high, spans, first_row = *((0, HASHES) if self.is_whole else (low, high)), [], 0
+        if self.is_whole:
+            low, high = 0, HASHES
+        spans, first_row = [], 0
         for run, cost in zip(self.runs, self.costs, strict=True):
             first, last = int(run["highs"].searchsorted(low)), int(run["lows"].searchsorted(high))
             edges = run["edges"][[*range(first, last, _READ_AT_ONCE), last]].tolist()
-            rate = cost / -int(run["edges"][0])
-            spans += [
-                Span(run["name"], start, stop, first_row, rate * (stop - start)) for start, stop in pairwise(edges)
-            ]
+            # Edges count back from the run's end.
+            a_byte = cost / -int(run["edges"][0])
+            for start, stop in pairwise(edges):
+                spans.append(Span(run["name"], start, stop, first_row, a_byte * (stop - start)))
             first_row += run["rows"]
-        return TableShare(spans, self.examples, low, high, self.is_whole)
+        return TableShare(spans, self.examples, low, high)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,6 @@ class TableShare:
     examples: list[pa.Table]
     low: int
     high: int
-    is_whole: bool
     only: np.ndarray | None = None
     """The rising numbers of the rows to read, where those are not all."""
 
@@ -75,16 +79,11 @@ class TableShare:
             table, rows = pa.concat_tables(block.table for block in same), np.concatenate([b.rows for b in same])
             if in_order:
                 order = np.argsort(rows)
-                table, rows = _spelled_out(table).take(order), rows[order]
+                # Arrow cannot take rows across dictionaries that hold nulls.
+                table, rows = table.cast(spelled_out(table.schema)).take(order), rows[order]
             tables.append(table)
             numbers.append(rows)
         return Pieces((*self.examples, *tables), sum(map(len, self.examples))), np.concatenate(numbers)
-
-
-def _spelled_out(table: pa.Table) -> pa.Table:
-    """Arrow cannot take rows across dictionaries that hold nulls."""
-    schema = pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in table.schema])
-    return table.cast(schema)
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,10 @@ class Partition:
     @property
     def identity(self) -> object:
         return self.low, self.high, self.slice
+
+    def keeping(self, rows: Mapping[str | None, np.ndarray]) -> "Partition":
+        """Read only these `rows` of their tables."""
+        return replace(self, tables={name: replace(own, only=rows.get(name)) for name, own in self.tables.items()})
 
     def read(self, shelf: Shelf, sampled: str | None) -> dict[str | None, tuple[Pieces, np.ndarray]]:
         """`sampled` is the table whose rows the samples are, which keep its order."""

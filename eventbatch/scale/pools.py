@@ -1,6 +1,7 @@
 """The pool that a partition runs with: it answers with what is known of the whole, and notes what it was asked."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,7 +45,15 @@ class PartitionPool(Pool):
     is_tallying: bool
     sample_rows: np.ndarray | None = None
     own: Facts = field(default_factory=dict)
+    noted: Facts = field(default_factory=dict)
     tallies: dict[str, Tally] = field(default_factory=dict)
+
+    @contextmanager
+    def only_noting(self) -> Iterator[None]:
+        """What only a warning asks is worth no second round. The shards get the answers."""
+        binding = self.own
+        yield
+        self.noted, self.own = self.own, binding
 
     def largest(self, name: str, own: Any) -> Any:
         self.own = combined([self.own, {name: own}])

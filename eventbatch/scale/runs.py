@@ -23,6 +23,8 @@ LEAST_HASHES = 256
 """How many of a run's lowest distinct hashes are kept. How close they lie says how many entities there are."""
 
 _HEADER = struct.Struct("<QQI")
+_SIZES = 16
+"""The bytes of a header that its checksum covers."""
 _BLOCK_BYTES = 2**19
 _LEAST_BLOCKS = 2
 _CODEC = pa.Codec("zstd", 1)
@@ -63,7 +65,7 @@ class Span:
             header, body = content[place : place + _HEADER.size], place + _HEADER.size
             size, stored, checksum = _HEADER.unpack(header) if len(header) == _HEADER.size else (0, 0, None)
             place = body + stored
-            if zlib.crc32(content[body:place], zlib.crc32(header[:16])) != checksum:
+            if zlib.crc32(content[body:place], zlib.crc32(header[:_SIZES])) != checksum:
                 raise DamageError(f"the cache's entry {self.name} is damaged. Remove it, and prepare again.")
             table = pa.ipc.open_stream(_CODEC.decompress(content[body:place], size)).read_all()
             hashes, rows = (table.column(number).to_numpy() for number in (0, 1))
@@ -81,6 +83,11 @@ def storable(table: pa.Table) -> pa.Table:
     schema = pa.schema([field.with_type(kind(field.type)) for field in table.schema])
     columns = [c if c.type == f.type else c.cast(f.type) for c, f in zip(table.columns, schema, strict=True)]
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def spelled_out(schema: pa.Schema) -> pa.Schema:
+    """Give each dictionary the type of its values."""
+    return pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in schema])
 
 
 def _sorted(column: pa.ChunkedArray, order: np.ndarray) -> pa.Array | Codes:
@@ -106,25 +113,33 @@ def _distinct_text(column: pa.Array | Codes) -> int:
     return int(pc.count_distinct(column).as_py()) if column.type in (TEXT, BYTES) else 0
 
 
+def _block(batch: pa.RecordBatch) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    stream = sink.getvalue()
+    body: bytes = _CODEC.compress(stream, asbytes=True)
+    sizes = _HEADER.pack(len(stream), len(body), 0)[:_SIZES]
+    return _HEADER.pack(len(stream), len(body), zlib.crc32(body, zlib.crc32(sizes))) + body
+
+
 def write_run(shelf: Shelf, name: str, table: pa.Table, hashes: np.ndarray) -> dict[str, Any]:
     """Return each block's lowest and highest hash, and the blocks' edges. An entity's rows keep their order."""
     order = open_backend("cpu").argsort(hashes)
     hashes, columns = hashes[order], [_sorted(column, order) for column in table.columns]
     schema = table.schema.insert(0, pa.field("row", pa.uint32())).insert(0, pa.field("hash", pa.int64()))
-    firsts = np.arange(0, len(table), -(-len(table) // max(table.nbytes // _BLOCK_BYTES, _LEAST_BLOCKS)))
+    count = max(table.nbytes // _BLOCK_BYTES, _LEAST_BLOCKS)
+    firsts = np.arange(0, len(table), -(-len(table) // count))
     lasts, content, edges = np.append(firsts[1:], len(table)), bytearray(), [0]
     for rows in map(slice, firsts.tolist(), lasts.tolist()):
         own = [pa.array(hashes[rows]), pa.array(order[rows].astype(np.uint32))]
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, schema) as writer:
-            writer.write_batch(pa.record_batch([*own, *(_cut(column, rows) for column in columns)], schema=schema))
-        body = _CODEC.compress(stream := sink.getvalue())
-        sizes = _HEADER.pack(len(stream), len(body), 0)[:16]
-        content += _HEADER.pack(len(stream), len(body), zlib.crc32(body, zlib.crc32(sizes)))
-        content += memoryview(body)
+        content += _block(pa.record_batch([*own, *(_cut(column, rows) for column in columns)], schema=schema))
         edges.append(len(content))
     shelf.put(name, np.frombuffer(content, np.uint8), {"rows": len(table)})
-    least = hashes[np.flatnonzero(np.diff(hashes, prepend=-1))[:LEAST_HASHES]]
-    distinct = sum(map(_distinct_text, columns))
-    about = {"distinct": distinct, "least": least}
-    return about | {"lows": hashes[firsts], "highs": hashes[lasts - 1], "edges": np.array(edges) - len(content)}
+    return {
+        "distinct": sum(map(_distinct_text, columns)),
+        "least": hashes[np.flatnonzero(np.diff(hashes, prepend=-1))[:LEAST_HASHES]],
+        "lows": hashes[firsts],
+        "highs": hashes[lasts - 1],
+        "edges": np.array(edges) - len(content),
+    }

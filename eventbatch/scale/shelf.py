@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from eventbatch import __version__
 from eventbatch.errors import EventbatchError
 from eventbatch.saving import Cache, Saved, content_hash, drafts, folders
 from eventbatch.saving.cache import CacheWarning
@@ -18,8 +19,8 @@ _ARRAY_FILE = "arrays-0.safetensors"
 
 
 def entry_name(kind: str, *configuration: object) -> str:
-    """`configuration` must decide the entry entirely, so that whoever finds one may use it."""
-    return f"{kind}-{content_hash([FORMAT, kind, list(configuration)])[:32]}"
+    """`configuration` must decide the entry entirely, so that whoever has this release may use it."""
+    return f"{kind}-{content_hash([FORMAT, __version__, kind, list(configuration)])[:32]}"
 
 
 def _kind(name: str) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch import __version__
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.caching import hash_source
@@ -44,7 +43,7 @@ class Spill:
     @property
     def name(self) -> str:
         options = self.options.with_path(None).model_dump(mode="json", include=set(FileOptions.model_fields))
-        return entry_name("spill", __version__, self.content, options, self.columns, self.key, self.limit.run)
+        return entry_name("spill", self.content, options, self.columns, self.key, self.limit.run)
 
 
 def spill(shelf: Shelf, job: Spill) -> None:

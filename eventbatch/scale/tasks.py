@@ -4,10 +4,7 @@ A task may run on any machine, and more than once. It leaves one entry, whose na
 """
 
 import gc
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,7 +26,9 @@ from eventbatch.pooling import pooling
 from eventbatch.progress import shown_on
 from eventbatch.read.clock import Clock
 from eventbatch.read.frames import NO_ROWS
+from eventbatch.read.pieces import Pieces
 from eventbatch.saving import Lazy
+from eventbatch.scale.messages import Warnings, holding_messages
 from eventbatch.scale.needs import table_of_samples
 from eventbatch.scale.numbering import numbers_by_entity
 from eventbatch.scale.partitions import Partition
@@ -37,29 +36,12 @@ from eventbatch.scale.pools import Facts, PartitionPool, StageEnded
 from eventbatch.scale.shelf import Shelf, entry_name
 from eventbatch.spec import Spec
 from eventbatch.store.database import SAMPLES, Database
+from eventbatch.store.samples import SampleIndex
+
+LeftOut = dict[str, dict[str, int]]
+"""Numbers of rows, by table and reason."""
 
 _WORTH_COLLECTING = 2**24
-
-_held: ContextVar[list[logging.LogRecord] | None] = ContextVar("held", default=None)
-
-
-def _hold(record: logging.LogRecord) -> bool:
-    """A partition's messages wait for the driver, which says each kind once."""
-    if (held := _held.get()) is not None:
-        held.append(record)
-    return held is None
-
-
-logging.getLogger("eventbatch").addFilter(_hold)
-
-
-@contextmanager
-def holding_messages() -> Iterator[list[logging.LogRecord]]:
-    token = _held.set(messages := list[logging.LogRecord]())
-    try:
-        yield messages
-    finally:
-        _held.reset(token)
 
 
 @dataclass(frozen=True)
@@ -79,9 +61,8 @@ class Stage:
     facts: Facts = field(default_factory=dict)
 
     def entry(self, partition: Partition) -> str:
-        return entry_name(
-            "shard" if self.builds else "tally", self.identity, self.state, self.facts, partition.identity
-        )
+        kind = "shard" if self.builds else "tally"
+        return entry_name(kind, self.identity, self.state, self.facts, partition.identity)
 
 
 @dataclass(frozen=True)
@@ -93,12 +74,12 @@ class Report:
 
 
 def run_task(stage: Stage, partition: Partition) -> Report:
-    if (done := stage.shelf.find(name := stage.entry(partition))) is not None:
+    if (done := stage.shelf.find(stage.entry(partition))) is not None:
         return Report(done["facts"])
     backend = open_backend(stage.device)
-    pool = PartitionPool(partition.low, partition.high, stage.facts, not stage.builds)
-    with holding_messages() as messages, backend.workspace(), pooling(pool), shown_on(None):
-        refusal = _work(stage, partition, pool, backend, name, messages)
+    pool = PartitionPool(partition.low, partition.high, stage.facts, is_tallying=not stage.builds)
+    with holding_messages() as warnings, backend.workspace(), pooling(pool), shown_on(None):
+        refusal = _work(stage, partition, pool, backend, warnings)
     pool.tallies.clear()
     if partition.cost > _WORTH_COLLECTING:
         gc.collect()
@@ -106,39 +87,51 @@ def run_task(stage: Stage, partition: Partition) -> Report:
     return Report(pool.own, refusal)
 
 
-def _work(
-    stage: Stage, partition: Partition, pool: PartitionPool, backend: Backend, name: str, said: list[logging.LogRecord]
-) -> str | None:
-    """Every working array dies with this call."""
-    spec, known = stage.spec, unpack(stage.shelf.get(stage.state)["state"])
-    state, read, tree = known.copy(), partition.read(stage.shelf, table_of_samples(spec)), dict[str, Any]()
-    rows = {table: numbers for table, (_, numbers) in read.items()}
-    frames = {table: read.pop(table, (NO_ROWS,))[0] for table in spec.tables}
-    pool.sample_rows = rows.get(table_of_samples(spec))
-    if pool.sample_rows is not None and not numbers_by_entity(spec):
-        rows[SAMPLES] = pool.sample_rows
+def _work(stage: Stage, partition: Partition, pool: PartitionPool, backend: Backend, warnings: Warnings) -> str | None:
+    """Leave the partition's entry, or return why not. Every working array dies with this call."""
+    known = load_state(stage.shelf, stage.state)
+    state, read = known.copy(), partition.read(stage.shelf, table_of_samples(stage.spec))
     try:
-        readers = open_tables(spec, frames, read.pop(SAMPLES, (None,))[0])
-        joined = join_tables(spec, readers, state, stage.clock, backend, will_fit=stage.may_fit)
-        database, samples = _numbered(joined.database, rows), joined.samples
-        tree["left_out"], binding = joined.left_out, pool.own
-        # What only a warning asks is worth no second round. The shards get the answers.
-        warn_of_late_cutoffs(spec, joined)
-        tree["noted"], pool.own = pool.own, binding
-        del frames, readers, joined, rows
+        database, samples, left_out = _join(stage, read, state, pool, backend)
+        tree: dict[str, Any] = {"left_out": left_out}
         with suppress(StageEnded):
-            samples, built = fit_and_build(spec, database, samples, state, may_fit=stage.may_fit)
+            samples, built = fit_and_build(stage.spec, database, samples, state, may_fit=stage.may_fit)
             (numbers,) = (column.data for column in built.columns if column.address == SAMPLE_INDEX)
             samples = replace(samples, numbers=backend.download(numbers))
             tree["stored"] = pack([samples, map_kept(built, lambda array: Lazy(array, backend.download))])
     except EventbatchError as error:
         return str(error)
-    added = State(*({k: v for k, v in vars(state)[part].items() if k not in vars(known)[part]} for part in vars(state)))
-    # A message's first argument is its place in the spec.
-    warnings = [[str((r.msg, *[*(r.args or ())][:1])), r.getMessage()] for r in said if r.levelno >= logging.WARNING]
-    tree |= {"facts": pool.own, "tallies": pool.tallies, "added": pack(added), "warnings": warnings}
-    stage.shelf.put(name, tree, {"samples": len(samples)})
+    tree |= {"facts": pool.own, "noted": pool.noted, "tallies": pool.tallies}
+    tree |= {"added": pack(_beyond(known, state)), "warnings": warnings}
+    stage.shelf.put(stage.entry(partition), tree, {"samples": len(samples)})
     return None
+
+
+def _join(
+    stage: Stage, read: dict[str | None, tuple[Pieces, np.ndarray]], state: State, pool: PartitionPool, backend: Backend
+) -> tuple[Database, SampleIndex, LeftOut]:
+    """Empties `read`, so that the rows on the host are freed before building starts."""
+    spec, rows = stage.spec, {table: numbers for table, (_, numbers) in read.items()}
+    frames = {table: read.pop(table)[0] for table in rows}
+    pool.sample_rows = rows.get(table_of_samples(spec))
+    if pool.sample_rows is not None and not numbers_by_entity(spec):
+        rows[SAMPLES] = pool.sample_rows
+    readers = open_tables(spec, {table: frames.get(table, NO_ROWS) for table in spec.tables}, frames.get(SAMPLES))
+    joined = join_tables(spec, readers, state, stage.clock, backend, will_fit=stage.may_fit)
+    with pool.only_noting():
+        warn_of_late_cutoffs(spec, joined)
+    return _numbered(joined.database, rows), joined.samples, joined.left_out
+
+
+def load_state(shelf: Shelf, name: str) -> State:
+    state: State = unpack(shelf.get(name)["state"])
+    return state
+
+
+def _beyond(known: State, state: State) -> State:
+    """Return what `state` has gained."""
+    pairs = zip(vars(known).values(), vars(state).values(), strict=True)
+    return State(*({key: value for key, value in now.items() if key not in before} for before, now in pairs))
 
 
 def _numbered(database: Database, in_source: dict[str | None, np.ndarray]) -> Database:

@@ -1,4 +1,4 @@
-"""Write the state and the dataset of format 1 that every later release must open.
+"""Write the state and the datasets of format 1 that every later release must open.
 
     python -m tests.stored.make_format_1
 
@@ -8,6 +8,7 @@ code so that the old files open.
 
 import dataclasses
 import json
+import tempfile
 from pathlib import Path
 
 import eventbatch as eb
@@ -37,6 +38,15 @@ _SPEC = SPEC | {
 }
 
 
+def save_in_shards():
+    events = {"key": [0, 0, 1, 1, 2, 2, 3, 3], "time": [1, 2] * 4, "word": [*"abbccdde"]}
+    history = {"kind": "tokens", "events": {"events": {"word": "vocabulary"}}}
+    spec = {"tables": {"events": TICKS}, "samples": TICKS, "inputs": {"history": history}}
+    given = {"tables": {"events": events}, "samples": {"key": [3, 2, 1, 0], "time": [2, 3, 3, 3]}}
+    with tempfile.TemporaryDirectory() as cache:
+        eb.prepare(spec, **given, device="cpu", cache=cache, memory_limit="4KB").save(FOLDER / "shards_1")
+
+
 def stored_fields():
     """Every class that can be saved, with its fields."""
     return {
@@ -48,6 +58,7 @@ def stored_fields():
 
 
 if __name__ == "__main__":
+    save_in_shards()
     data = eb.prepare(_SPEC, tables=TABLES, samples=SAMPLES, device="cpu").filter_by.first(5)
     data.fitted.save(FOLDER / "fitted_1")
     data.save(FOLDER / "dataset_1")
