@@ -25,13 +25,15 @@ def stubbed(data: eb.Dataset) -> eb.Dataset:
     """Take a dataset that was prepared on the CPU."""
     stream = SimpleNamespace(cuda_stream=0, synchronize=_nothing)
     library = SimpleNamespace(
-        empty=lambda shape, dtype, device: torch.empty(shape, dtype=dtype),
+        empty=torch.empty,
         Tensor=SimpleNamespace(to=lambda tensor, device: tensor, record_stream=_nothing),
         cuda=SimpleNamespace(current_stream=lambda index: stream),
     )
     cupy = SimpleNamespace(cuda=SimpleNamespace(Device=nullcontext, Stream=SimpleNamespace(from_external=nullcontext)))
     kernels = defaultdict(lambda: _nothing)
-    backend = GpuBackend(SimpleNamespace(name="stub", device=Device(library, 0), cupy=cupy, cudf=None, kernels=kernels))
+    device = Device(library, 0)
+    device._device = torch.device("cpu")
+    backend = GpuBackend(SimpleNamespace(name="stub", device=device, cupy=cupy, cudf=None, kernels=kernels))
     twin = copy.copy(data)
     twin._contents = Contents(data._contents.samples, backend, map_kept(data._contents.built, torch.from_numpy), {})
     return twin

@@ -17,28 +17,28 @@ from eventbatch.special_ids import IGNORE
 
 
 def draw_candidates(drawing: Drawing) -> Gather:
-    pool = drawing.pool
+    pool, spans = drawing.pool, Spans(drawing.placement)
 
     def gather(step: int) -> Tensors:
-        spans = Spans(drawing.placement, step)
-        keys = mix64(pool.sample_keys.take(spans.rows) ^ drawing.key)
-        places, edges = regroup(pool.target_edges, spans.rows)
+        slots = spans.at(step)
+        keys = mix64(pool.sample_keys.take(slots.rows) ^ drawing.key)
+        places, edges = regroup(pool.target_edges, slots.rows)
         targets = pair(np.arange(len(keys)).repeat(np.diff(edges)), pool.targets.take(places))
-        barred = distinct(np.concatenate([targets, _met(pool.met, spans.rows)])) if pool.met else targets
-        negatives = _negatives(pool, pool.existing.take(spans.rows), barred, spans.lengths - np.diff(edges), keys)
+        barred = distinct(np.concatenate([targets, _met(pool.met, slots.rows)])) if pool.met else targets
+        negatives = _negatives(pool, pool.existing.take(slots.rows), barred, slots.lengths - np.diff(edges), keys)
 
         samples, items = unpair(np.concatenate([targets, *negatives]))
         # The order is a function of the set of items, so it cannot tell which of them are targets.
         order = argsort(samples, (_words(mix64(keys).take(samples), items) >> np.uint64(33)).view(np.int64), items)
         hits, samples = order < len(targets), samples.take(order)
-        tensors = spans.describe()
+        tensors = slots.describe()
         if drawing.hits and drawing.first_hits:
             found, firsts = np.flatnonzero(hits), np.full(len(keys), IGNORE)
             having = np.flatnonzero(np.diff(edges))
-            firsts[having] = found[edges[having]] - spans.totals[having]
-            tensors |= {drawing.hits: spans.lay_out(hits, bool), drawing.first_hits: torch.from_numpy(firsts)}
-        tensors[drawing.items] = spans.lay_out(items.take(order), np.int64, fill=-1)
-        return tensors | {drawing.samples: spans.lay_out(samples, np.int64, fill=-1)}
+            firsts[having] = found[edges[having]] - slots.totals[having]
+            tensors |= {drawing.hits: slots.lay_out(hits, bool), drawing.first_hits: torch.from_numpy(firsts)}
+        tensors[drawing.items] = slots.lay_out(items.take(order), np.int64, fill=-1)
+        return tensors | {drawing.samples: slots.lay_out(samples, np.int64, fill=-1)}
 
     return gather
 

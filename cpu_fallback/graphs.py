@@ -6,7 +6,7 @@ import torch
 from eventbatch.backend.graphs import Edges, Move, Neighbours, StoredGraph
 from eventbatch.backend.protocol import Gather, Tensors
 from eventbatch.backend.stores import Address, Entries
-from eventbatch.cpu_fallback.masking import draw
+from eventbatch.cpu_fallback.draws import draw
 from eventbatch.cpu_fallback.pairs import distinct, pair, unpair
 from eventbatch.cpu_fallback.windows import find_stops
 from eventbatch.ragged import ranges, running_totals

@@ -1,37 +1,55 @@
-"""The events of one step's samples."""
+"""The events of each step's samples."""
 
 from functools import cached_property
 
 import numpy as np
 
 from eventbatch.backend.picks import Picks, Sieve
-from eventbatch.ragged import ranges, running_totals
+from eventbatch.backend.stores import Entries
+from eventbatch.cpu_fallback.runs import Runs
+from eventbatch.cpu_fallback.spans import Slots
+from eventbatch.ragged import ranges
+
+
+class Picker:
+    """The events of an epoch's entries, of which there are `counts`."""
+
+    def __init__(self, picks: Picks, entries: Entries, counts: np.ndarray) -> None:
+        self.picks, self.runs = picks, Runs(counts, entries.edges)
+        self.shifts = None if picks.starts is None else picks.starts.take(entries.rows) - self.runs.firsts
+        """What turns an event's place in its step into its number in the store."""
 
 
 class Picked:
-    """Arrays have one element for each sample [B], or for each of their events [E]."""
+    """One step. Arrays have one element for each sample [B], or for each of their events [E]."""
 
-    def __init__(self, picks: Picks, rows: np.ndarray) -> None:
-        self.picks, self.rows = picks, rows
-        self.counts: np.ndarray = picks.counts.take(rows)
-        self.starts: np.ndarray | None = None if picks.starts is None else picks.starts.take(rows)
+    def __init__(self, picker: Picker, slots: Slots, step: int) -> None:
+        self.picks, self.rows = picker.picks, slots.rows
+        self.counts, self.totals = picker.runs.at(step)
+        self._shifts = None if picker.shifts is None else picker.shifts[slots.entries]
 
-    @cached_property
-    def totals(self) -> np.ndarray:
-        return running_totals(self.counts)
+    @property
+    def starts(self) -> np.ndarray | None:
+        """Each sample's first event in the store [B], unless there is a sieve."""
+        return None if self._shifts is None else self._shifts + self.totals[:-1]
 
     @cached_property
     def events(self) -> np.ndarray:
         """Each event's number in the store [E]."""
         if self.picks.sieve:
             return self._sifted(self.picks.sieve)
-        assert self.starts is not None
-        return ranges(self.starts, self.counts)
+        assert self._shifts is not None
+        return self._counted_from(self._shifts)
 
     @cached_property
     def ordinals(self) -> np.ndarray:
         """Each event's place in its history [E]."""
-        return ranges(np.zeros_like(self.counts), self.counts)
+        return self._counted_from(-self.totals[:-1])
+
+    def _counted_from(self, shifts: np.ndarray) -> np.ndarray:
+        numbers = shifts.repeat(self.counts)
+        numbers += np.arange(len(numbers))
+        return numbers
 
     def of_samples(self, values: np.ndarray) -> np.ndarray:
         """Give each event its sample's value [E]."""

@@ -10,13 +10,14 @@ from eventbatch.cpu_fallback.spans import Spans
 
 def gather_prompts(prompting: Prompting) -> Gather:
     wording, placement = prompting.wording, prompting.placement
+    spans = Spans(placement)
 
     def gather(step: int) -> Tensors:
-        spans = Spans(placement, step)
+        slots = spans.at(step)
         if prompting.checked_ids:
             ids = prompting.checked_ids(step)
         else:
-            ids = token_ids(wording, choose_words(wording, spans.rows, spans.lengths, prompting.key), spans.lengths)
-        return {(*placement.address, "ids"): spans.lay_out(ids, np.int64, fill=prompting.fill)} | spans.describe()
+            ids = token_ids(wording, choose_words(wording, slots.rows, slots.lengths, prompting.key), slots.lengths)
+        return {(*placement.address, "ids"): slots.lay_out(ids, np.int64, fill=prompting.fill)} | slots.describe()
 
     return gather

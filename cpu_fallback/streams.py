@@ -1,4 +1,4 @@
-"""One step of a track: each sample's stream of pieces and markers, and the slots that it goes to."""
+"""Each sample's stream of pieces and markers, and the slots that it goes to."""
 
 from functools import cached_property
 
@@ -6,29 +6,41 @@ import numpy as np
 import torch
 
 from eventbatch.backend.tracks import Gathering
-from eventbatch.cpu_fallback.picks import Picked
-from eventbatch.cpu_fallback.spans import Spans, flag_runs
+from eventbatch.cpu_fallback.picks import Picked, Picker
+from eventbatch.cpu_fallback.runs import Runs, flag_runs
+from eventbatch.cpu_fallback.spans import Spans
 from eventbatch.ragged import ranges, running_totals
 
 _LONG = 24
 """From this mean length on, copying whole histories beats indexing each piece."""
 
 
-class Stream:
-    """Arrays have one element for each sample [B], event [E], stored piece [P], or piece and marker [S]."""
+class Streams:
+    """A track's steps."""
 
-    def __init__(self, gathering: Gathering, step: int) -> None:
-        track = self._track = gathering.track
-        spans = self.spans = Spans(gathering.placement, step)
-        picked = self.picked = Picked(gathering.picks, spans.rows)
-        self._markers, self._drops_last = track.markers, bool(track.tokens and track.tokens.drops_last)
-        trims = gathering.picks.trims if track.tokens else None
-        self._trims = None if trims is None else trims.take(spans.rows)
-        self._trims_front = bool(track.tokens and track.tokens.trims_front)
-        self.lengths, self.totals = spans.lengths, spans.totals
-        if self._drops_last or track.row_width:
-            self.lengths = self._pieces_of_samples + self._markers.count(picked.counts)
-            self.totals = running_totals(self.lengths)
+    def __init__(self, gathering: Gathering) -> None:
+        track, entries = gathering.track, gathering.placement.entries
+        self.gathering, self.markers, self.spans = gathering, track.markers, Spans(gathering.placement)
+        self.picker = Picker(gathering.picks, entries, gathering.counts)
+        self.drops_last = bool(track.tokens and track.tokens.drops_last)
+        self.runs = self.spans.real
+        if self.drops_last or track.row_width:
+            self.runs = Runs(gathering.pieces + self.markers.count(gathering.counts), entries.edges)
+
+    def at(self, step: int) -> "Stream":
+        return Stream(self, step)
+
+
+class Stream:
+    """One step. Arrays have one element for each sample [B], event [E], stored piece [P], or piece and marker [S]."""
+
+    def __init__(self, streams: Streams, step: int) -> None:
+        self._streams, self._track, self._markers = streams, streams.gathering.track, streams.markers
+        self.slots = streams.spans.at(step)
+        self.picked = Picked(streams.picker, self.slots, step)
+        self.lengths, self.totals = streams.runs.at(step)
+        trims = self.picked.picks.trims if self._track.tokens else None
+        self._trims = None if trims is None else trims.take(self.slots.rows)
 
     def _first_pieces(self, events: np.ndarray) -> np.ndarray:
         pieces = self._track.pieces
@@ -45,25 +57,17 @@ class Stream:
             widths = pieces.edges[1:].take(picked.events) - pieces.edges.take(picked.events)
         return widths if self._trims is None else widths - self._trims.repeat(picked.counts)
 
-    @cached_property
-    def _pieces_of_samples(self) -> np.ndarray:
-        picked = self.picked
-        if picked.starts is None:
-            return np.diff(running_totals(self.widths).take(picked.totals))
-        sizes: np.ndarray = self._first_pieces(picked.starts + picked.counts) - self._first_pieces(picked.starts)
-        return sizes if self._trims is None else sizes - self._trims
-
     @property
-    def piece_count(self) -> int:
-        return int(self._pieces_of_samples.sum() if self._markers.ids else self.totals[-1])
+    def _pieces_of_samples(self) -> np.ndarray:
+        return self._streams.gathering.pieces[self.slots.entries]
 
     @cached_property
     def _runs(self) -> tuple[np.ndarray, np.ndarray]:
         """The starts and sizes of the stored slices to read: one for each sample, or with a sieve for each event."""
-        picked, skipped = self.picked, self._trims if self._trims_front and self._trims is not None else 0
-        if picked.starts is not None:
-            sizes = self._pieces_of_samples if self._markers.ids else self.lengths
-            return self._first_pieces(picked.starts) + skipped, sizes
+        picked, tokens = self.picked, self._track.tokens
+        skipped = self._trims if tokens and tokens.trims_front and self._trims is not None else 0
+        if (starts := picked.starts) is not None:
+            return self._first_pieces(starts) + skipped, self._pieces_of_samples
         skipped = np.broadcast_to(skipped, picked.counts.shape).repeat(picked.counts)
         return self._first_pieces(picked.events) + skipped, self.widths
 
@@ -81,7 +85,7 @@ class Stream:
         picked, pieces = self.picked, self._track.pieces
         if pieces.edges is None and self._trims is None and stored.ndim == 1:
             return stored.reshape(-1, pieces.width).take(picked.events, axis=0).ravel()
-        if picked.starts is None or stored.ndim > 1 or self.totals[-1] < _LONG * len(picked.rows):
+        if picked.picks.sieve or stored.ndim > 1 or self.totals[-1] < _LONG * len(picked.rows):
             return stored.take(self._sources, axis=0)
         return np.frombuffer(bytearray().join(map(stored.data.__getitem__, self._slices)), stored.dtype)
 
@@ -112,6 +116,11 @@ class Stream:
         starts: np.ndarray = before[:-1] + shifts.repeat(picked.counts)
         return starts
 
+    @property
+    def piece_places(self) -> np.ndarray | None:
+        """Flag the places that are no markers [S], if any are."""
+        return self._piece_places if self._markers.ids else None
+
     @cached_property
     def _piece_places(self) -> np.ndarray:
         if self._markers.separator:
@@ -139,31 +148,17 @@ class Stream:
 
     @cached_property
     def _kept(self) -> np.ndarray:
-        return flag_runs(self.totals[:-1], self.spans.lengths, self.totals[-1])
+        return flag_runs(self.totals[:-1], self.slots.lengths, self.totals[-1])
 
     @cached_property
-    def _row_firsts(self) -> np.ndarray:
-        """Each event's first slot [E], where it has a row of them."""
-        firsts: np.ndarray = self.picked.ordinals * (self._track.row_width or 0)
-        firsts += self.spans.firsts.repeat(self.picked.counts)
-        return firsts
-
-    @cached_property
-    def _row_slots(self) -> np.ndarray | None:
-        return flag_runs(self._row_firsts, self.widths, self.spans.size) if self._track.row_width else None
+    def _row_slots(self) -> np.ndarray:
+        """Flag the slots that hold pieces, where each event has a row of slots."""
+        firsts = self.picked.ordinals * (self._track.row_width or 0) + self.slots.firsts.repeat(self.picked.counts)
+        return flag_runs(firsts, self.widths, self.slots.size)
 
     def lay_out(self, values: np.ndarray, dtype: np.dtype | type, *, fill: int = 0, ahead: int = 0) -> torch.Tensor:
         """Put the stream's values [S] in their slots, each taken from `ahead` places on. May reuse `values`."""
-        if self._drops_last:
+        if self._streams.drops_last:
             values = values[ahead:][self._kept[: len(values) - ahead]]
-        return self.spans.lay_out(values, dtype, fill=fill, slots=self._row_slots)
-
-    def slots_of(self, places: np.ndarray) -> np.ndarray:
-        """Find the slots of some rising places of the stream."""
-        if self.spans.size == self.totals[-1]:
-            return places
-        is_grid = bool(self._track.row_width)
-        totals = running_totals(self.widths) if is_grid else self.totals
-        shifts, before = (self._row_firsts if is_grid else self.spans.firsts) - totals[:-1], places.searchsorted(totals)
-        slots: np.ndarray = places + shifts.repeat(before[1:] - before[:-1])
-        return slots
+        flags = self._row_slots if self._track.row_width else None
+        return self.slots.lay_out(values, dtype, fill=fill, flags=flags)

@@ -39,9 +39,14 @@ class Launcher:
 
     def __init__(self, runtime: Runtime, resident: Iterable[torch.Tensor | None]) -> None:
         self._runtime = runtime
-        self._resident = [tensor for tensor in resident if tensor is not None]
+        self._resident: list[torch.Tensor] = []
         self._cupy_device = runtime.cupy.cuda.Device(runtime.device.index)
         self._cupy_streams: dict[int, Any] = {}
+        self.hold(*resident)
+
+    def hold(self, *resident: torch.Tensor | None) -> None:
+        self._resident += [tensor for tensor in resident if tensor is not None]
+        self._cupy_streams.clear()
 
     def __call__(self, kernel: str, blocks: int, *arguments: object) -> None:
         """CuPy passes a Python int as 8 bytes, which suits a pointer or an `i64`."""

@@ -52,45 +52,35 @@ class _Gatherer:
     def __init__(self, runtime: Runtime, gathering: Gathering) -> None:
         device, track, tokens = runtime.device, gathering.track, gathering.track.tokens
         self._device, self._gathering, self._track = device, gathering, track
-        self._spans, self._streams = Spans(device, gathering.placement), Streams(device, gathering)
+        launch = self._launch = Launcher(runtime, kept_arrays(gathering))
+        self._spans, self._streams = Spans(device, gathering.placement), Streams(device, gathering, launch)
         self._outputs = Outputs(device, track.outputs)
         self._ids = _Ids(device, tokens) if tokens else None
-        self._masks = Masks(device, tokens.masking, gathering) if tokens and tokens.masking else None
-        resident = [*kept_arrays(gathering), self._streams.markers, self._outputs.table]
-        resident += [self._ids.computed] if self._ids else []
+        self._masks = Masks(device, tokens.masking, gathering, launch) if tokens and tokens.masking else None
         self._seeds: tuple[torch.Tensor, ...] = ()
         if self._masks and not gathering.picks.sieve:
-            entries = gathering.placement.entries.edges[-1]
-            self._seeds = self._masks.seed(0, entries, self._streams.for_slices, Launcher(runtime, resident))
+            self._seeds = self._masks.seed(0, len(gathering.counts), self._streams.for_slices)
             # Waiting once here lets the epoch's batches run on any stream.
             device.current_stream().synchronize()
-        self._launch = Launcher(runtime, [*resident, *self._seeds])
+        launch.hold(self._outputs.table, self._ids.computed if self._ids else None, *self._seeds)
 
     def gather(self, step: int) -> Tensors:
-        placement, masks, launch = self._gathering.placement, self._masks, self._launch
+        placement, masks = self._gathering.placement, self._masks
         shape = placement.shapes[step]
         tensors: Tensors = {}
-        streams, _scratch = self._streams.at(step, launch)
+        streams, _scratch = self._streams.at(step)
         seeds, skipped = self._seeds, placement.entries.edges[step]
         if masks and not seeds:
-            seeds, skipped = masks.seed(skipped, placement.entries.edges[step + 1], streams, launch), 0
+            seeds, skipped = masks.seed(skipped, placement.entries.edges[step + 1], streams), 0
         ids = self._ids.allocate(shape, seeds, skipped, tensors) if self._ids else _NO_TOKENS
         blocks, spans = self._spans.at(step, tensors)
         groups, grouping = self._outputs.allocate(shape, tensors), _NO_GROUPING
         if events := self._gathering.events:
             event_slots, grouping = self._allocate_grouping(events, step, tensors)
             blocks = max(blocks, blocks_for(event_slots + 1))
+        masking = masks.struct if masks else NO_MASKING
         for outputs in groups:
-            launch(
-                "gather_track_kernel",
-                blocks,
-                spans,
-                streams,
-                ids,
-                masks.struct if masks else NO_MASKING,
-                outputs,
-                grouping,
-            )
+            self._launch("gather_track_kernel", blocks, spans, streams, ids, masking, outputs, grouping)
             ids, grouping = _NO_TOKENS, _NO_GROUPING
         return tensors
 

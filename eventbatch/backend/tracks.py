@@ -144,7 +144,7 @@ class Gathering:
     placement: Placement
     events: Placement | None
     """The slots of events that the track's `grouping` describes."""
-    event_totals: Kept | None
-    """For a sieve: the running total of the entries' events."""
-    step_events: list[int]
+    counts: np.ndarray
+    pieces: np.ndarray
+    """On the host: each entry's number of events, and of pieces."""
     mask_key: np.uint64

@@ -32,11 +32,18 @@ def map_kept(tree: _Tree, change: Callable[[Kept], Any]) -> _Tree:
     return changed
 
 
+@cache
+def _walked_fields(cls: type) -> tuple[str, ...]:
+    """Leave out the lists that have an element for each step of an epoch."""
+    hints = get_type_hints(cls)
+    return tuple(field.name for field in fields(cls) if hints[field.name] not in (list[int], list[tuple[int, ...]]))
+
+
 def _visit(node: Any, leaf: Callable[[Kept], Any]) -> Any:
     if node is None or type(node) in (str, int, bool):
         return node
     if is_dataclass(node) and not isinstance(node, type):
-        kept, values = kept_fields(type(node)), {field.name: getattr(node, field.name) for field in fields(node)}
+        kept, values = kept_fields(type(node)), {name: getattr(node, name) for name in _walked_fields(type(node))}
         return replace(node, **{name: leaf(v) if name in kept else _visit(v, leaf) for name, v in values.items()})
     if isinstance(node, dict):
         return {key: _visit(child, leaf) for key, child in node.items()}

@@ -17,7 +17,6 @@ from eventbatch.histories.clipping import Draw, RandomWindow
 from eventbatch.histories.listing import Slices, count_pieces, narrowed
 from eventbatch.layouts import Packed, Rows
 from eventbatch.layouts.base import Layout, Shapes
-from eventbatch.ragged import running_totals
 from eventbatch.randomness import Purpose, mix64
 from eventbatch.store.parts import Bound, Epoch, Part, Sequences, Sizing
 
@@ -96,11 +95,9 @@ class History(Part):
     def bind(self, epoch: Epoch) -> Bound:
         picks, sizes = self._drawn(epoch) if self.draws else (self.picks, self.sizes)
         layout, counts = epoch.layouts.get(self.name, self.layout), sizes.counts[epoch.rows]
-        totals = epoch.backend.send(running_totals(counts)) if picks.sieve else None
-        step_events = np.add.reduceat(counts, epoch.edges[:-1]).tolist() if picks.sieve else []
         bound, placements = Bound([]), list[Placement]()
-        for laid, pieces in zip(self.laid, sizes.pieces, strict=True):
-            track, lengths, outputs = laid.track, laid.lengths(counts, pieces[epoch.rows]), laid.outputs
+        for laid, pieces in zip(self.laid, (each[epoch.rows] for each in sizes.pieces), strict=True):
+            track, lengths, outputs = laid.track, laid.lengths(counts, pieces), laid.outputs
             if not placements:
                 # A loader checks its inputs' lengths, but a view of a shifted input can be one longer.
                 if layout.longest and (longest_view := lengths.max(initial=0)) > layout.longest:
@@ -118,9 +115,7 @@ class History(Part):
                 bound.constants[*laid.address, "max_seqlen"] = longest
             if track.tokens or track.outputs or outputs:
                 events = placements[0] if track.grouping else None
-                gathering = Gathering(
-                    track, picks, placements[-1], events, totals, step_events, epoch.key(Purpose.MASK)
-                )
+                gathering = Gathering(track, picks, placed, events, counts, pieces, epoch.key(Purpose.MASK))
                 bound.gathers.append(epoch.backend.gather_track(gathering))
         return bound
 

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Mapping
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 
@@ -24,8 +23,7 @@ from eventbatch.loading.shares import Share
 from eventbatch.loading.state import State
 
 
-@dataclass(frozen=True)
-class BatchProfile:
+class BatchProfile(NamedTuple):
     """Seconds on the host. On a GPU, that is the time to queue the work, not to do it."""
 
     plan: float

@@ -88,5 +88,7 @@ def step_count(batches: int, world_size: int, *, drop_last: bool) -> int:
 
 def deal(plan: Plan, cursor: int, rank: int, world_size: int, *, drop_last: bool) -> tuple[Plan, list[bool]]:
     """Return a rank's batches from `cursor` on, and which of them are fillers: repeats that even out the last step."""
+    if world_size == 1 and not cursor:
+        return Plan(plan.rows[: plan.edges[-1]], plan.edges), [False] * len(plan)
     batches = cursor + rank + world_size * np.arange(step_count(len(plan) - cursor, world_size, drop_last=drop_last))
     return plan.select(batches % max(len(plan), 1)), (batches >= len(plan)).tolist()

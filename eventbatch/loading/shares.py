@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,7 @@ from eventbatch.loading.contents import Contents
 from eventbatch.loading.plan import Plan
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """What the host knows of a batch."""
 
     contents: Contents

@@ -1,37 +1,59 @@
-// Lists the events of histories that pass through a sieve.
+// Lists the events of histories that pass through a sieve. A sample's members are the events in its range of
+// each lane, be they known in time or not.
 
 struct Sieve {
   const i64* members;
   const i64* lows;
   const i64* highs;
   const i64* known;  // null if no event is late
+  const i64* horizons;
   i64 lanes;
   i64 lane_stride;
 };
 
-// One thread owns one sample of the step. It merges its lanes, with a cursor for each in `cursors`, and writes
-// each event and, where events differ in size, the number of pieces up to its end.
-__global__ void pick_events_kernel(Sieve sieve, const i64* rows, const i64* event_totals, const i64* horizons,
-                                   const i64* edges, i64 samples, i64* cursors, i64* picked, i64* picked_before) {
-  const i64 sample = thread_number();
-  if (sample >= samples) return;
-  const i64 row = rows[sample], stop = event_totals[sample + 1] - event_totals[0];
-  for (i64 lane = 0; lane < sieve.lanes; ++lane) {
-    cursors[lane * samples + sample] = sieve.lows[lane * sieve.lane_stride + row];
+// One thread owns one entry of the plan, and writes its number of members after a leading zero.
+__global__ void count_members_kernel(Sieve sieve, const i64* rows, i64 entries, i64* counts) {
+  const i64 t = thread_number();
+  if (t > entries) return;
+  i64 count = 0;
+  for (i64 lane = 0; t && lane < sieve.lanes; ++lane) {
+    const i64 at = lane * sieve.lane_stride + rows[t - 1];
+    count += sieve.highs[at] - sieve.lows[at];
   }
-  i64 pieces = 0;
-  for (i64 index = event_totals[sample] - event_totals[0]; index < stop;) {
-    i64 event = -1, nearest = 0;
-    for (i64 lane = 0; lane < sieve.lanes; ++lane) {
-      const i64 cursor = cursors[lane * samples + sample];
-      if (cursor < sieve.highs[lane * sieve.lane_stride + row] && (event < 0 || sieve.members[cursor] < event)) {
-        event = sieve.members[cursor];
-        nearest = lane;
-      }
-    }
-    ++cursors[nearest * samples + sample];
-    if (sieve.known && sieve.known[event] > horizons[row]) continue;
-    if (edges) picked_before[index] = pieces += edges[event + 1] - edges[event];
-    picked[index++] = event;
+  counts[t] = count;
+}
+
+// One thread owns one member of the step, and writes it where a merge of its sample's lanes would: after those
+// below it in each lane. `totals` is the running total of the samples' members. `flags` and `widths` may be null.
+// They get, after a leading zero, whether it was known in time, and if so its number of pieces.
+__global__ void merge_lanes_kernel(Sieve sieve, const i64* rows, const i64* totals, i64 samples, const i64* edges,
+                                   i64* merged, i64* flags, i64* widths) {
+  const i64 t = thread_number(), base = totals[0];
+  if (!t && flags) flags[0] = 0;
+  if (!t && widths) widths[0] = 0;
+  if (t >= totals[samples] - base) return;
+  const i64 sample = end_of(totals, 0, samples, base + t) - 1, row = rows[sample];
+  i64 place = totals[sample] - base, within = t - place, own = row;
+  for (; within >= sieve.highs[own] - sieve.lows[own]; own += sieve.lane_stride) {
+    within -= sieve.highs[own] - sieve.lows[own];
   }
+  const i64 event = sieve.members[sieve.lows[own] + within];
+  for (i64 lane = 0, at = row; lane < sieve.lanes; ++lane, at += sieve.lane_stride) {
+    place += at == own ? within : end_of(sieve.members, sieve.lows[at], sieve.highs[at], event) - sieve.lows[at];
+  }
+  const bool is_known = !sieve.known || sieve.known[event] <= sieve.horizons[row];
+  merged[place] = event;
+  if (flags) flags[place + 1] = is_known;
+  if (widths) widths[place + 1] = is_known ? edges[event + 1] - edges[event] : 0;
+}
+
+// One thread owns one member, and keeps it if it was known. `flag_totals` and `width_totals` are the running totals
+// of what `merge_lanes_kernel` wrote. The second may be null, and `picked_before` with it.
+__global__ void drop_late_kernel(const i64* merged, i64 count, const i64* flag_totals, const i64* width_totals,
+                                 i64* picked, i64* picked_before) {
+  const i64 t = thread_number();
+  if (!t && picked_before) picked_before[0] = 0;
+  if (t >= count || flag_totals[t] == flag_totals[t + 1]) return;
+  picked[flag_totals[t]] = merged[t];
+  if (picked_before) picked_before[flag_totals[t + 1]] = width_totals[t + 1];
 }

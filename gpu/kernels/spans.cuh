@@ -36,6 +36,16 @@ __device__ __forceinline__ void describe_sample(const Spans& step) {
   if (step.lengths && t < step.samples) step.lengths[t] = step.totals[t + 1] - step.totals[t];
 }
 
+// The last sample whose span starts at or before the slot: earlier ones may be empty. Where all spans are equal, as in
+// a padded batch, the first guess is right, which spares a chain of dependent loads.
+__device__ __forceinline__ i32 owner_of(const Spans& step, u32 index) {
+  const u32 last = (u32)step.samples - 1, mean = (u32)step.slots / (u32)step.samples;
+  const u32 quotient = mean ? index / mean : last, guess = quotient < last ? quotient : last;
+  const i64 slot = step.spans[0] + index;
+  if (slot < step.spans[guess]) return (i32)end_of(step.spans, 1, guess, slot) - 1;
+  return slot < step.spans[guess + 1] ? guess : (i32)end_of(step.spans, guess + 2, step.samples, slot) - 1;
+}
+
 // Calls `write` for each of this thread's slots. They lie a block's width apart, so a warp's stores coalesce,
 // and a long history is spread over many warps.
 template <class Write>
@@ -47,8 +57,7 @@ __device__ __forceinline__ void for_each_slot(const Spans& step, Write write) {
   i32 sample = 0;
   for (int turn = 0; turn < kSlotsPerThread && index < step.slots; ++turn, index += blockDim.x) {
     if (index >= span_end) {
-      // The owner is the last sample whose span starts at or before the slot: earlier ones may be empty.
-      sample = (i32)end_of(step.spans, sample + 1, step.samples, base + index) - 1;
+      sample = owner_of(step, (u32)index);
       span_end = step.spans[sample + 1] - base;
       length = step.totals[sample + 1] - step.totals[sample];
       first = step.pad_left ? span_end - length : step.spans[sample] - base;

@@ -6,7 +6,7 @@ struct Streams {
   const i64* counts;
   const i64* trims;
   const i64* horizons;
-  // In place of `starts`, for a sieve: the step's part of the plan, and what `pick_events_kernel` wrote.
+  // In place of `starts`, for a sieve: the step's part of the plan, its events, and the running total of their pieces.
   const i64* event_totals;
   const i64* picked;
   const i64* picked_before;
@@ -59,9 +59,8 @@ __device__ __forceinline__ i64 first_piece(const Streams& streams, i64 event) {
 // Only a history of one event is ever trimmed.
 __device__ __forceinline__ i32 pieces_before(const Streams& streams, const History& history, i32 ordinal) {
   if (!ordinal) return 0;
-  const i64 stored = !streams.edges   ? ordinal * streams.width
-                     : streams.starts ? streams.edges[history.start + ordinal] - streams.edges[history.start]
-                                      : streams.picked_before[history.start + ordinal - 1];
+  const i64* totals = streams.starts ? streams.edges : streams.picked_before;
+  const i64 stored = totals ? totals[history.start + ordinal] - totals[history.start] : ordinal * streams.width;
   return (i32)(stored - history.trim);
 }
 

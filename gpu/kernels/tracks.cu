@@ -78,7 +78,7 @@ __global__ void gather_track_kernel(Spans step, Streams streams, Tokens tokens, 
   if (events.spans) describe_event(events, step, streams);
   History history{0, -1, 0, 0, 0};
   for_each_slot(step, [&](const Slot& slot) {
-    if (slot.sample != history.sample) history = history_of(streams, slot.row, slot.sample);
+    if (slot.real && slot.sample != history.sample) history = history_of(streams, slot.row, slot.sample);
     const u32 row_width = (u32)streams.row_width;
     const Place place = !slot.real  ? Place{kPadding, 0, 0, 0, 0}
                         : row_width ? in_event(streams, history, slot.position / row_width, slot.position % row_width)

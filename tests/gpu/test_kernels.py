@@ -23,10 +23,16 @@ SPEC = {
         "users": {"key": "key"},
         "items": {"key": "item"},
         "events": {**TICKS, "recorded": "recorded", "links": {"key": "users", "item": "items"}},
+        "visits": TICKS,
     },
     "samples": TICKS,
     "inputs": {
         "history": {"kind": "tokens", "events": {"events": {"item": "vocabulary"}}, "max_events": 8},
+        "merged": {
+            "kind": "tokens",
+            "events": {"events": {"item": "vocabulary"}, "visits": {"pages": "vocabulary"}},
+            "limits": {"events": 5, "visits": 3},
+        },
         "slate": {
             "kind": "candidates",
             "items": {"items": ITEM_FIELDS},
@@ -52,7 +58,8 @@ def table_loaders(device):
     tags, times = [list(range(item % 4)) for item in range(ITEMS)], draw(100, EVENTS)
     events = {"key": draw(50, EVENTS), "item": draw(ITEMS, EVENTS), "time": times, "recorded": times + draw(9, EVENTS)}
     items = {"item": np.arange(ITEMS), "price": draw(99, ITEMS), "tags": tags}
-    tables = {"users": {"key": np.arange(50)}, "items": items, "events": events}
+    visits = {"key": draw(50, EVENTS), "time": draw(100, EVENTS), "pages": [list(range(n)) for n in draw(4, EVENTS)]}
+    tables = {"users": {"key": np.arange(50)}, "items": items, "events": events, "visits": visits}
     samples = {"key": draw(55, SAMPLES), "time": draw(100, SAMPLES), "next": draw(ITEMS + 1, SAMPLES)}
     data = eb.prepare(SPEC, tables=tables, samples=samples, device=device)
     for layout in ("padded", "packed"):

@@ -1,0 +1,38 @@
+"""Runs of varying size, one for each entry of an epoch, which each step lays end to end."""
+
+import numpy as np
+
+from eventbatch.ragged import running_totals
+
+
+class Runs:
+    """A small NumPy call costs as much as a pass over thousands of tokens, so this is worked out for all steps at once.
+
+    >>> runs = Runs(np.array([2, 0, 3, 4, 1]), [0, 3, 5])
+    >>> runs.firsts.tolist(), [part.tolist() for part in runs.at(1)]
+    ([0, 2, 2, 0, 4], [[4, 1], [0, 4, 5]])
+    """
+
+    def __init__(self, sizes: np.ndarray, edges: list[int]) -> None:
+        self.sizes, self._edges = sizes, edges
+        totals, bounds = running_totals(sizes), np.array(edges)
+        self.firsts: np.ndarray = totals[:-1] - totals[bounds[:-1]].repeat(np.diff(bounds))
+        """Where each run starts in its step."""
+        steps = np.diff(totals[bounds])
+        self._totals, self.longest_step = np.insert(self.firsts, bounds[1:], steps), int(steps.max())
+
+    def at(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return views of the step's sizes [B] and their running totals [B + 1]."""
+        first, last = self._edges[step], self._edges[step + 1]
+        return self.sizes[first:last], self._totals[first + step : last + step + 1]
+
+
+def flag_runs(starts: np.ndarray, sizes: np.ndarray, count: int) -> np.ndarray:
+    """Flag the rising ranges `start:start + size` among `count` slots.
+
+    >>> flag_runs(np.array([0, 3]), np.array([2, 1]), 5).astype(int).tolist()
+    [1, 1, 0, 1, 0]
+    """
+    edges, flags = np.empty(2 * len(starts) + 2, np.int64), np.zeros(2 * len(starts) + 1, bool)
+    edges[0], edges[1:-1:2], edges[2::2], edges[-1], flags[1::2] = 0, starts, starts + sizes, count, True
+    return flags.repeat(edges[1:] - edges[:-1])

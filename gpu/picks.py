@@ -1,0 +1,53 @@
+"""List each step's events, where histories pass through a sieve."""
+
+import torch
+
+from eventbatch.backend.picks import Sieve
+from eventbatch.backend.tracks import Gathering
+from eventbatch.gpu.device import Device
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
+from eventbatch.ragged import running_totals
+
+
+class Sifter:
+    """`launch` must keep the gathering's arrays alive."""
+
+    def __init__(self, device: Device, sieve: Sieve, gathering: Gathering, launch: Launcher) -> None:
+        picks, entries = gathering.picks, gathering.placement.entries
+        self._device, self._launch, self._entries = device, launch, entries
+        self._edges, self._has_late = gathering.track.pieces.edges, sieve.known is not None
+        arrays = sieve.members, sieve.lows, sieve.highs, sieve.known, picks.horizons
+        self._sieve = by_value(*map(pointer, arrays), sieve.lanes, len(picks.counts))
+        totals = running_totals(gathering.counts)
+        self.event_totals = self._member_totals = device.send(totals)
+        """The running total of the entries' events."""
+        if self._has_late:
+            counts = self._words(len(totals))
+            inputs = self._sieve, pointer(entries.rows), len(totals) - 1
+            launch("count_members_kernel", blocks_for(len(totals)), *inputs, pointer(counts))
+            self._member_totals = device.running_totals(counts)
+            totals = device.fetch(self._member_totals)
+        launch.hold(self.event_totals, self._member_totals)
+        self._step_totals = totals[entries.edges].tolist()
+
+    def _words(self, count: int) -> torch.Tensor:
+        return self._device.empty((count,), torch.int64)
+
+    def at(self, step: int) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Return the step's events and, where they differ in size, the running total of their pieces."""
+        first, last = self._entries.edges[step : step + 2]
+        count = self._step_totals[step + 1] - self._step_totals[step]
+        merged = self._words(count + 1)
+        flags = self._words(count + 1) if self._has_late else None
+        widths = None if self._edges is None else self._words(count + 1)
+        plan = (pointer(array) + WORD * first for array in (self._entries.rows, self._member_totals))
+        inputs = self._sieve, *plan, last - first, pointer(self._edges)
+        self._launch("merge_lanes_kernel", blocks_for(count), *inputs, *map(pointer, (merged, flags, widths)))
+        width_totals = None if widths is None else self._device.running_totals(widths)
+        if flags is None:
+            return merged, width_totals
+        # With their totals taken, the flags and widths have room for the results.
+        flag_totals = self._device.running_totals(flags)
+        arrays = map(pointer, (flag_totals, width_totals, flags, widths))
+        self._launch("drop_late_kernel", blocks_for(count), pointer(merged), count, *arrays)
+        return flags, widths
