@@ -6,9 +6,10 @@ from eventbatch.backend.protocol import Gather, Tensors
 from eventbatch.backend.sources import Stored
 from eventbatch.backend.stores import Entries, StoredColumn
 from eventbatch.backend.tracks import Output
-from eventbatch.gpu.launch import WORD, Launcher, blocks_for, pointer
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for
 from eventbatch.gpu.runtime import Runtime
 from eventbatch.gpu.sources import Outputs
+from eventbatch.gpu.structs import pointer
 
 
 def gather_samples(runtime: Runtime, columns: Sequence[StoredColumn], entries: Entries) -> Gather:
@@ -17,10 +18,12 @@ def gather_samples(runtime: Runtime, columns: Sequence[StoredColumn], entries: E
     rows = pointer(entries.rows)
 
     def gather(step: int) -> Tensors:
-        first, last = entries.edges[step : step + 2]
+        first = entries.edges[step]
+        count = entries.edges[step + 1] - first
         tensors: Tensors = {}
-        for struct in outputs.allocate((last - first,), tensors):
-            launch("gather_samples_kernel", blocks_for(last - first), rows + WORD * first, last - first, struct)
+        outputs.allocate((count,), tensors)
+        for struct in outputs.structs:
+            launch("gather_samples_kernel", blocks_for(count), rows + WORD * first, count, struct.packed)
         return tensors
 
     return gather

@@ -6,12 +6,13 @@ from itertools import accumulate, count, pairwise
 import numpy as np
 import torch
 
-from eventbatch.backend.graphs import MOST_HOPS, Move, StoredGraph
+from eventbatch.backend.graphs import Move, StoredGraph
 from eventbatch.backend.protocol import Gather, Tensors
 from eventbatch.backend.stores import Entries
 from eventbatch.backend.trees import kept_arrays
-from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for
 from eventbatch.gpu.runtime import Runtime
+from eventbatch.gpu.structs import pointer, struct
 
 
 def sample_graph(runtime: Runtime, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather:
@@ -26,23 +27,29 @@ class _Levels:
     nodes: list[torch.Tensor] = field(default_factory=list)
 
     @property
-    def struct(self) -> np.ndarray:
-        spare = [0] * (MOST_HOPS + 1 - len(self.nodes))
-        pointers = [pointer(level) if len(level) else 0 for level in self.nodes]
-        return by_value(self.table, len(self.nodes), *pointers, *spare, *map(len, self.nodes), *spare)
+    def packed(self) -> np.ndarray:
+        pointers, sizes = (
+            tuple(pointer(level) if len(level) else 0 for level in self.nodes),
+            tuple(map(len, self.nodes)),
+        )
+        packed: np.ndarray = struct("Levels", table=self.table, count=len(sizes), nodes=pointers, sizes=sizes).packed
+        return packed
 
 
 class _Sampler:
     def __init__(self, runtime: Runtime, graph: StoredGraph, entries: Entries, key: np.uint64) -> None:
         self._device, self._graph, self._entries = runtime.device, graph, entries
         self._launch = Launcher(runtime, [entries.rows, *kept_arrays(graph)])
-        numbers, of_samples = count(), (pointer(graph.horizons), pointer(graph.sample_keys), int(key))
+        numbers = count()
 
-        def struct(move: Move) -> np.ndarray:
-            arrays = move.neighbours.rows, move.neighbours.edges, move.neighbours.opens, move.neighbours.known
-            return by_value(*map(pointer, arrays), move.fan_out, move.is_uniform, next(numbers), *of_samples)
+        def packed(move: Move) -> np.ndarray:
+            lists = move.neighbours
+            own = struct("Move", rows=lists.rows, edges=lists.edges, opens=lists.opens, known=lists.known)
+            own.fan_out, own.is_uniform, own.number = move.fan_out, move.is_uniform, next(numbers)
+            own.horizons, own.sample_keys, own.epoch_key = pointer(graph.horizons), pointer(graph.sample_keys), int(key)
+            return np.asarray(own.packed)
 
-        self._hops = [[(move, struct(move)) for move in moves] for moves in graph.hops]
+        self._hops = [[(move, packed(move)) for move in moves] for moves in graph.hops]
 
     def _words(self, size: int) -> torch.Tensor:
         return self._device.empty((size,), torch.int64)
@@ -62,7 +69,7 @@ class _Sampler:
         for table, levels in zip(graph.tables, tables, strict=True):
             size = sum(map(len, levels.nodes))
             own = {address: self._words(size) for address in (table.rows, table.samples, table.hops)}
-            self._launch("write_nodes_kernel", blocks_for(size), levels.struct, size, *map(pointer, own.values()))
+            self._launch("write_nodes_kernel", blocks_for(size), levels.packed, size, *map(pointer, own.values()))
             tensors |= own
         return tensors | self._edges(tables, tensors) if graph.links else tensors
 
@@ -71,9 +78,9 @@ class _Sampler:
         frontiers = [tables[move.start].nodes[-1] for move, _ in moves]
         sizes = [len(nodes) * move.fan_out for nodes, (move, _) in zip(frontiers, moves, strict=True)]
         found, firsts = self._words(sum(sizes)), accumulate(sizes, initial=0)
-        for (move, struct), nodes, size, first in zip(moves, frontiers, sizes, firsts, strict=False):
+        for (move, packed), nodes, size, first in zip(moves, frontiers, sizes, firsts, strict=False):
             if size:
-                inputs = struct, pointer(nodes), len(nodes), samples, tables[move.end].struct
+                inputs = packed, pointer(nodes), len(nodes), samples, tables[move.end].packed
                 self._launch("take_neighbours_kernel", blocks_for(size), *inputs, pointer(found) + WORD * first)
         return found
 
@@ -98,7 +105,7 @@ class _Sampler:
             ends, flags, room = self._words(size), self._words(size), self._words(2 * size)
             inputs = pointer(nodes[source.rows]), pointer(nodes[source.samples]), size, pointer(link.rows)
             outputs = pointer(ends), pointer(flags)
-            self._launch("find_edges_kernel", blocks_for(size), *inputs, tables[link.target].struct, *outputs)
+            self._launch("find_edges_kernel", blocks_for(size), *inputs, tables[link.target].packed, *outputs)
             totals = self._device.running_totals(flags)
             outputs = pointer(room), pointer(counts) + WORD * number
             self._launch("write_edges_kernel", blocks_for(size), pointer(ends), pointer(totals), size, *outputs)

@@ -1,11 +1,8 @@
 """Launch kernels on torch's current stream, over torch's memory."""
 
-import struct
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 
 from eventbatch.gpu.runtime import Runtime
@@ -17,21 +14,6 @@ WORD = 8
 def blocks_for(threads: int) -> int:
     """CUDA refuses an empty grid, so this is at least one."""
     return max(1, -(-threads // BLOCK))
-
-
-def pointer(tensor: torch.Tensor | None) -> int:
-    return 0 if tensor is None else tensor.data_ptr()
-
-
-def by_value(*words: int) -> np.ndarray:
-    """Pack a struct of 8-byte members. CuPy passes a NumPy array of one element by value."""
-    pack, dtype = _packer(len(words))
-    return np.frombuffer(pack(*words), dtype)
-
-
-@cache
-def _packer(count: int) -> tuple[Callable[..., bytes], np.dtype]:
-    return struct.Struct(f"={count}Q").pack, np.dtype(f"V{WORD * count}")
 
 
 class Launcher:

@@ -1,26 +1,55 @@
 """Get masks ready: all that `gather_track_kernel` needs to know about a sample as a whole."""
 
-import numpy as np
 import torch
 
 from eventbatch.backend.tracks import Gathering, Masking
 from eventbatch.gpu.device import Device
-from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
-
-NO_MASKING = by_value(*[0] * 11)
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for
+from eventbatch.gpu.structs import Struct, pointer, struct
 
 
 class Masks:
-    def __init__(self, device: Device, masking: Masking, gathering: Gathering, launch: Launcher) -> None:
-        self._device, self._masking, self._gathering, self._launch = device, masking, gathering, launch
-        draws = *masking.thresholds, masking.needs_all, *masking.fates, masking.supervises_unknown, masking.forces_one
-        self.struct = by_value(pointer(masking.fields), pointer(masking.ranges), *draws)
+    """`streams` is the track's struct, at whichever step is being made."""
 
-    def seed(self, first: int, last: int, streams: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    def __init__(
+        self, device: Device, masking: Masking, gathering: Gathering, streams: Struct, launch: Launcher
+    ) -> None:
+        self._device, self._streams, self._launch = device, streams, launch
+        self._entries, self._keys = gathering.placement.entries, (pointer(masking.sample_keys), gathering.mask_key)
+        self.struct = struct(
+            "Masking",
+            fields=masking.fields,
+            ranges=masking.ranges,
+            needs_all=masking.needs_all,
+            supervises_unknown=masking.supervises_unknown,
+            forces_one=masking.forces_one,
+        )
+        own = self.struct
+        own.token_threshold, own.event_threshold, own.field_threshold = masking.thresholds
+        own.unknown_below, own.random_below, own.itself_below = masking.fates
+        self._whole_epoch: tuple[int, int] | None = None
+        if not gathering.picks.sieve:
+            keys, forced = self._seed(0, self._entries.edges[-1])
+            # Waiting once here lets the epoch's batches run on any stream.
+            device.current_stream().synchronize()
+            launch.hold(keys, forced)
+            self._whole_epoch = pointer(keys), pointer(forced)
+
+    def _seed(self, first: int, last: int) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the key and the forced position of these entries of the plan."""
-        count, gathering = last - first, self._gathering
+        count, rows = last - first, pointer(self._entries.rows) + WORD * first
         keys, forced = self._device.empty((count,), torch.uint64), self._device.empty((count,), torch.int32)
-        rows = pointer(gathering.placement.entries.rows) + WORD * first
-        inputs = self.struct, streams, rows, pointer(self._masking.sample_keys), gathering.mask_key, count
+        inputs = self.struct.packed, self._streams.packed, rows, *self._keys, count
         self._launch("seed_masks_kernel", blocks_for(count), *inputs, pointer(keys), pointer(forced))
         return keys, forced
+
+    def move_to(self, step: int, tokens: Struct) -> object:
+        """Point `tokens` at the step's seeds. Return their memory, which must outlive the step's launches."""
+        first = self._entries.edges[step]
+        if self._whole_epoch:
+            keys, forced = self._whole_epoch
+            tokens.keys, tokens.forced = keys + WORD * first, forced + torch.int32.itemsize * first
+            return None
+        seeds = self._seed(first, self._entries.edges[step + 1])
+        tokens.keys, tokens.forced = map(pointer, seeds)
+        return seeds

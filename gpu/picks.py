@@ -5,7 +5,8 @@ import torch
 from eventbatch.backend.picks import Sieve
 from eventbatch.backend.tracks import Gathering
 from eventbatch.gpu.device import Device
-from eventbatch.gpu.launch import WORD, Launcher, blocks_for, by_value, pointer
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for
+from eventbatch.gpu.structs import pointer, struct
 from eventbatch.ragged import running_totals
 
 
@@ -16,8 +17,16 @@ class Sifter:
         picks, entries = gathering.picks, gathering.placement.entries
         self._device, self._launch, self._entries = device, launch, entries
         self._edges, self._has_late = gathering.track.pieces.edges, sieve.known is not None
-        arrays = sieve.members, sieve.lows, sieve.highs, sieve.known, picks.horizons
-        self._sieve = by_value(*map(pointer, arrays), sieve.lanes, len(picks.counts))
+        self._sieve = struct(
+            "Sieve",
+            members=sieve.members,
+            lows=sieve.lows,
+            highs=sieve.highs,
+            known=sieve.known,
+            horizons=picks.horizons,
+            lanes=sieve.lanes,
+            lane_stride=len(picks.counts),
+        ).packed
         totals = running_totals(gathering.counts)
         self.event_totals = self._member_totals = device.send(totals)
         """The running total of the entries' events."""

@@ -6,9 +6,10 @@ from eventbatch.backend.protocol import Tensors
 from eventbatch.backend.rows import GatherRows, RowFields
 from eventbatch.backend.stores import Entries
 from eventbatch.backend.trees import kept_arrays
-from eventbatch.gpu.launch import WORD, Launcher, blocks_for, pointer
+from eventbatch.gpu.launch import WORD, Launcher, blocks_for
 from eventbatch.gpu.runtime import Runtime
 from eventbatch.gpu.sources import Outputs
+from eventbatch.gpu.structs import pointer
 
 
 def gather_rows(runtime: Runtime, fields: RowFields, entries: Entries) -> GatherRows:
@@ -19,16 +20,18 @@ def gather_rows(runtime: Runtime, fields: RowFields, entries: Entries) -> Gather
     def gather(step: int, rows: torch.Tensor, samples: torch.Tensor) -> Tensors:
         tensors: Tensors = {}
         slots, owners = rows.numel(), (pointer(entries.rows) + WORD * entries.edges[step], pointer(fields.horizons))
-        for struct in outputs.allocate(tuple(rows.shape), tensors) if fields.outputs else ():
+        outputs.allocate(tuple(rows.shape), tensors)
+        for struct in outputs.structs if fields.outputs else ():
             chosen = pointer(rows), pointer(samples), slots
-            launch("gather_rows_kernel", blocks_for(slots), *chosen, fields.count, *owners, struct)
+            launch("gather_rows_kernel", blocks_for(slots), *chosen, fields.count, *owners, struct.packed)
         for lists, own in zip(fields.lists, listed, strict=True):
             lengths, source = device.empty((slots + 1,), torch.int64), (pointer(rows), slots, pointer(lists.edges))
             launch("measure_lists_kernel", blocks_for(slots + 1), *source, pointer(lengths))
             offsets = tensors[lists.offsets] = device.running_totals(lengths)
             total = int(device.fetch(offsets[-1:])[0])
-            for struct in own.allocate((total,), tensors):
-                launch("gather_lists_kernel", blocks_for(total), *source, pointer(offsets), struct)
+            own.allocate((total,), tensors)
+            for struct in own.structs:
+                launch("gather_lists_kernel", blocks_for(total), *source, pointer(offsets), struct.packed)
         return tensors
 
     return gather

@@ -1,5 +1,6 @@
 """The `Source` and `Outputs` structs: what a kernel needs to know to fill each of its output tensors."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,66 +10,52 @@ from eventbatch.backend.protocol import Tensors
 from eventbatch.backend.sources import Counted, Elapsed, Stored, Versioned
 from eventbatch.backend.tracks import Output
 from eventbatch.gpu.device import Device, torch_dtype
-from eventbatch.gpu.launch import by_value, pointer
-
-_MOST_OUTPUTS = 32
-_NO_OUTPUTS = [by_value(0, 0, *[0] * _MOST_OUTPUTS)]
-_KINDS = ("per event", "per piece", "versioned", "elapsed", "real", "position", "event", "place", "sample")
-_FORMS = ("present", "exact", "ids", "float", "sin", "cos")
-_WORDS = "kind target_bytes fill marker_fill is_next data source_bytes depth count starts stops times cutoffs form"
-_SOURCE = np.dtype(
-    [(name, np.int64) for name in (*_WORDS.split(), "period", "first", "absent", "soft_log", "log")]
-    + [(name, np.float64) for name in ("unit", "mean", "scale", "clip")]
-)
+from eventbatch.gpu.structs import Struct, constant, pointer, struct
 
 
-def _members(output: Output) -> dict[str, float]:
-    members: dict[str, float] = {"target_bytes": output.dtype.itemsize, "is_next": output.is_next}
-    members |= {"fill": output.fill, "marker_fill": output.marker_fill}
+def _source(output: Output) -> Struct:
     match source := output.source:
         case Stored(data, per):
-            kind, arrays = f"per {per}", {"data": data}
-            members |= {"source_bytes": data.itemsize, "depth": int(np.prod(output.depth))}
+            kind = f"kPer{per.title()}"
+            own = struct("Source", data=data, source_bytes=data.itemsize, depth=math.prod(output.depth))
         case Versioned(data, starts, stops, known):
-            kind, arrays = "versioned", {"data": data, "starts": starts, "stops": stops, "times": known}
-            members |= {"source_bytes": data.itemsize, "count": len(data)}
+            kind = "kVersioned"
+            own = struct("Source", data=data, starts=starts, stops=stops, times=known)
+            own.source_bytes, own.count = data.itemsize, len(data)
         case Elapsed():
-            kind, arrays = "elapsed", {"data": source.cuts, "times": source.times, "cutoffs": source.cutoffs}
-            members |= {"form": _FORMS.index(source.form), "count": 0 if source.cuts is None else len(source.cuts)}
-            members |= {"period": source.period, "first": source.first, "absent": source.absent} | vars(source.curve)
+            kind = "kElapsed"
+            own = struct("Source", data=source.cuts, times=source.times, cutoffs=source.cutoffs, **vars(source.curve))
+            own.form, own.count = constant(f"k{source.form.title()}"), 0 if source.cuts is None else len(source.cuts)
+            own.period, own.first, own.absent = source.period, source.first, source.absent
         case Counted(what):
-            kind, arrays = what, {}
-    return members | {"kind": _KINDS.index(kind)} | {name: pointer(array) for name, array in arrays.items()}
+            kind, own = f"k{what.title()}", struct("Source")
+    own.kind, own.target_bytes, own.is_next = constant(kind), output.dtype.itemsize, output.is_next
+    own.fill, own.marker_fill = output.fill, output.marker_fill
+    return own
 
 
 def send_sources(device: Device, outputs: Sequence[Output]) -> torch.Tensor | None:
-    if not outputs:
-        return None
-    table = np.zeros(len(outputs), _SOURCE)
-    for row, output in zip(table, outputs, strict=True):
-        for name, value in _members(output).items():
-            row[name] = value
-    return device.send(table.view(np.int64))
+    """Upload a row of words for each."""
+    return device.send(np.stack([_source(output).packed.view(np.int64) for output in outputs])) if outputs else None
 
 
 class Outputs:
-    """Any number of outputs, in groups of as many as one launch fills. There is always one group."""
+    """Any number of outputs, with a struct for as many as one launch fills. There is always one struct."""
 
     def __init__(self, device: Device, outputs: Sequence[Output]) -> None:
-        self._device = device
-        self.table = send_sources(device, outputs)
-        self._groups = []
-        for first in range(0, len(outputs), _MOST_OUTPUTS):
-            group = [(o.address, o.depth, torch_dtype(o.dtype)) for o in outputs[first : first + _MOST_OUTPUTS]]
-            self._groups.append((pointer(self.table) + first * _SOURCE.itemsize, group))
+        self._device, self.table, most = device, send_sources(device, outputs), constant("kMostOutputs")
+        row_bytes = struct("Source").packed.nbytes
+        self.structs = [
+            struct("Outputs", sources=pointer(self.table) + first * row_bytes, count=min(len(outputs) - first, most))
+            for first in range(0, len(outputs) or 1, most)
+        ]
+        self._targets = [
+            (self.structs[n // most].targets, n % most, output.address, output.depth, torch_dtype(output.dtype))
+            for n, output in enumerate(outputs)
+        ]
 
-    def allocate(self, shape: tuple[int, ...], tensors: Tensors) -> list[np.ndarray]:
-        """Allocate the outputs into `tensors`, and return the structs that fill them."""
-        structs = []
-        for sources, outputs in self._groups:
-            targets = [0] * _MOST_OUTPUTS
-            for index, (address, depth, dtype) in enumerate(outputs):
-                tensor = tensors[address] = self._device.empty(shape + depth, dtype)
-                targets[index] = tensor.data_ptr()
-            structs.append(by_value(sources, len(outputs), *targets))
-        return structs or _NO_OUTPUTS
+    def allocate(self, shape: tuple[int, ...], tensors: Tensors) -> None:
+        """Allocate the outputs into `tensors`, and point the structs at them."""
+        for targets, index, address, depth, dtype in self._targets:
+            tensor = tensors[address] = self._device.empty(shape + depth, dtype)
+            targets[index] = tensor.data_ptr()

@@ -94,9 +94,9 @@ class History(Part):
 
     def bind(self, epoch: Epoch) -> Bound:
         picks, sizes = self._drawn(epoch) if self.draws else (self.picks, self.sizes)
-        layout, counts = epoch.layouts.get(self.name, self.layout), sizes.counts[epoch.rows]
+        layout, counts = epoch.layouts.get(self.name, self.layout), sizes.counts.take(epoch.rows)
         bound, placements = Bound([]), list[Placement]()
-        for laid, pieces in zip(self.laid, (each[epoch.rows] for each in sizes.pieces), strict=True):
+        for laid, pieces in zip(self.laid, (each.take(epoch.rows) for each in sizes.pieces), strict=True):
             track, lengths, outputs = laid.track, laid.lengths(counts, pieces), laid.outputs
             if not placements:
                 # A loader checks its inputs' lengths, but a view of a shifted input can be one longer.

@@ -24,8 +24,9 @@ class HostMetadata(Mapping[str, Any]):
 
     def note(self, tensors: Tensors) -> Tensors:
         """Hold on to those of the batch's tensors that say which candidates were drawn."""
-        wanted = [("inputs", name, "index") for name in self.contents.candidate_ids]
-        self.candidates = {address: tensors[address] for address in wanted if address in tensors}
+        for name in self.contents.candidate_ids:
+            if (address := ("inputs", name, "index")) in tensors:
+                self.candidates[address] = tensors[address]
         return tensors
 
     def _readers(self) -> dict[str, Callable[[], Any]]:

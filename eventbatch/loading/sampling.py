@@ -81,5 +81,5 @@ def choose(rows: np.ndarray, keys: np.ndarray, weights: np.ndarray | None, optio
         drawn: np.ndarray = rows[totals.searchsorted(fractions * totals[-1], "right")]
         return drawn if options.shuffle else np.sort(drawn)
     if options.shuffle:
-        rows = rows[order_of(mix64(keys[rows] ^ epoch_key(options.seed, epoch, Purpose.SHUFFLE)))]
+        rows = rows.take(order_of(mix64(keys.take(rows) ^ epoch_key(options.seed, epoch, Purpose.SHUFFLE))))
     return rows[: options.max_samples]

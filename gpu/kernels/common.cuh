@@ -1,7 +1,7 @@
 // Shared by every kernel. The files of this folder are compiled as one unit, headers first, by NVRTC
 // for a GPU and by g++ for the emulator. So they include nothing, and never ask which compiler it is.
 //
-// A struct that a kernel takes by value has only 8-byte members, one a line: the host packs it as words.
+// A struct that a kernel takes by value has only 8-byte members, one a line: `gpu/structs.py` reads them.
 
 typedef unsigned char u8;
 typedef unsigned short u16;

@@ -2,7 +2,6 @@
 
 constexpr int kMostOutputs = 32;
 
-// In the order of `gpu/sources.py`.
 enum SourceKind { kPerEvent, kPerPiece, kVersioned, kElapsed, kReal, kPosition, kEvent, kPlace, kSample };
 enum ElapsedForm { kPresent, kExact, kIds, kFloat, kSin, kCos };
 

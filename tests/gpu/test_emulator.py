@@ -7,7 +7,6 @@ import torch
 from eventbatch.durations import Ticks
 from eventbatch.gpu.emulator import cupy, emulated_device, torch_cuda
 from eventbatch.gpu.emulator.machine import MACHINE, Counts, EmulatorError
-from eventbatch.gpu.launch import by_value
 from tests.helpers import masked, plain, prepare_lengths, varied_lengths
 
 SOURCE = """
@@ -19,6 +18,10 @@ __global__ void copy(Pair p, int count) { if (threadIdx.x < count) p.target[thre
 __global__ void clobber(int* out) { out[threadIdx.x] = 1; if (threadIdx.x < 7) out[threadIdx.x + 1] = 0; }
 __global__ void skip_last(int* out) { if (threadIdx.x < 7) out[threadIdx.x] = 0; }
 """
+
+
+def by_value(*words):
+    return np.array(words, np.uint64).view(f"V{8 * len(words)}")
 
 
 @pytest.fixture(scope="module")
