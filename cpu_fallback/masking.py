@@ -51,7 +51,7 @@ class Masks:
             chosen = has_label.nonzero()[0]
             fates, replacements = self._fates(chosen, ids, fields, stream)
             has_label[chosen[fates == _UNKNOWN]] = masking.supervises_unknown
-        forced = self._forced(has_label, eligible, stream) if masking.forces_one else []
+        forced = self._forced(has_label, eligible, stream) if masking.forces_one else np.empty(0, np.int64)
         has_label[forced] = True
         switches = np.negative(has_label.view(np.int8)).astype(np.int32)
         shown = _blend(switches, MASK, ids)
