@@ -57,7 +57,7 @@ class Picked:
         return repeated
 
     def _sifted(self, sieve: Sieve) -> np.ndarray:
-        lows, highs = (bounds.reshape(sieve.lanes, -1)[:, self.rows].T for bounds in (sieve.lows, sieve.highs))
+        lows, highs = (each.reshape(sieve.lanes, -1).take(self.rows, axis=1).T for each in (sieve.lows, sieve.highs))
         sizes = highs - lows
         events: np.ndarray = sieve.members.take(ranges(lows.ravel(), sizes.ravel()))
         if sieve.known is not None and self.picks.horizons is not None:

@@ -107,14 +107,21 @@ class Stream:
         positions -= self.totals[:-1].astype(np.uint32).repeat(self.lengths)
         return positions
 
+    def _separators(self) -> np.ndarray:
+        """Find the place after each event that a separator follows."""
+        picked, width = self.picked, len(self._markers.separator)
+        strides = running_totals(self.widths + width)
+        shifts = self.totals[:-1] + (len(self._markers.head) - width) - strides.take(picked.totals[:-1])
+        places: np.ndarray = strides[1:] + shifts.repeat(picked.counts)
+        return places if self._markers.trails else np.delete(places, picked.totals[1:][picked.counts > 0] - 1)
+
     @cached_property
-    def _event_starts(self) -> np.ndarray:
-        """Where each event's first piece stands in the stream [E]."""
-        picked = self.picked
-        before = running_totals(self.widths + len(self._markers.separator))
-        shifts = self.totals[:-1] + len(self._markers.head) - before.take(picked.totals[:-1])
-        starts: np.ndarray = before[:-1] + shifts.repeat(picked.counts)
-        return starts
+    def _marker_places(self) -> list[tuple[np.ndarray, int]]:
+        markers = self._markers
+        runs = [(self.totals[:-1], markers.head), (self.totals[1:] - len(markers.tail), markers.tail)]
+        if markers.separator:
+            runs.append((self._separators(), markers.separator))
+        return [(starts + place, marker) for starts, run in runs for place, marker in enumerate(run)]
 
     @property
     def piece_places(self) -> np.ndarray | None:
@@ -123,9 +130,10 @@ class Stream:
 
     @cached_property
     def _piece_places(self) -> np.ndarray:
-        if self._markers.separator:
-            return flag_runs(self._event_starts, self.widths, self.totals[-1])
-        return flag_runs(self.totals[:-1] + len(self._markers.head), self._pieces_of_samples, self.totals[-1])
+        flags = np.ones(self.totals[-1], bool)
+        for places, _ in self._marker_places:
+            flags[places] = False
+        return flags
 
     def with_markers(self, values: np.ndarray, fill: int = 0) -> np.ndarray:
         """Put each piece's value [P] in the stream [S], and `fill` where the markers are."""
@@ -136,19 +144,15 @@ class Stream:
         return stream
 
     def write_markers(self, ids: np.ndarray) -> None:
-        markers, picked = self._markers, self.picked
-        runs = [(self.totals[:-1], markers.head), (self.totals[1:] - len(markers.tail), markers.tail)]
-        if markers.separator:
-            ends = self._event_starts + self.widths
-            is_followed = picked.ordinals + (not markers.trails) < picked.counts.repeat(picked.counts)
-            runs.append((ends[is_followed], markers.separator))
-        for starts, run in runs:
-            for place, marker in enumerate(run):
-                ids[starts + place] = marker
+        for places, marker in self._marker_places:
+            ids[places] = marker
 
     @cached_property
     def _kept(self) -> np.ndarray:
-        return flag_runs(self.totals[:-1], self.slots.lengths, self.totals[-1])
+        """Flag all but each history's last place [S]."""
+        flags = np.ones(self.totals[-1], bool)
+        flags[self.totals[1:][self.lengths > 0] - 1] = False
+        return flags
 
     @cached_property
     def _row_slots(self) -> np.ndarray:
