@@ -50,10 +50,12 @@ def packed_ids(trace: traces.Trace) -> Iterator[np.ndarray]:
 def speeds(trace: traces.Trace, tokenizer: Tokenizer) -> list[str]:
     counts = np.array([row["prompt_tokens_count"] for row in trace])
     first = counts[: counts.cumsum().searchsorted(USUAL_TOKENS) + 1].tolist()
+    shuffled = np.random.default_rng(0).permutation(len(trace)).tolist()
     contenders = {
         "usual": lambda: drain(usual_prompts(first, tokenizer)),
-        "in order": partial(drain, trace),
+        "iterating": partial(drain, trace),
         "by index": lambda: drain(trace[index] for index in range(len(trace))),
+        "at random": lambda: drain(trace[index] for index in shuffled),
         "ids": lambda: drain(packed_ids(trace)),
     }
     seconds = median_seconds(contenders, rounds=3)
@@ -110,7 +112,8 @@ def main() -> None:
     parser.add_argument("--tokenizer", action="append", help="By default gpt2, BERT and T5.")
     parser.add_argument("--verify", action="store_true", help="Tokenise every prompt, in place of timing.")
     arguments = parser.parse_args()
-    checks, contenders = ("exact length", "recorded reuse", "same ids"), ("usual", "in order", "by index", "ids")
+    checks = "exact length", "recorded reuse", "same ids"
+    contenders = "usual", "iterating", "by index", "at random", "ids"
     figures = checks if arguments.verify else contenders
     title = "Requests" if arguments.verify else "Million tokens a CPU second (goal: 50x the usual method)"
     table = Table("trace", "tokenizer", "open, s", *figures, title=title)
@@ -124,7 +127,7 @@ def main() -> None:
             opening = time.process_time() - began
             results = exactness(path, trace, tokenizer) if arguments.verify else speeds(trace, tokenizer)
             table.add_row(trace.format, name.split("/")[-1], f"{opening:.2f}", *results)
-    Console(width=120).print(table)
+    Console(width=140).print(table)
 
 
 if __name__ == "__main__":

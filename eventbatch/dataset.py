@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
@@ -14,7 +13,7 @@ import torch
 from eventbatch import saving
 from eventbatch.batch import nest
 from eventbatch.devices import open_backend, open_delivery
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.errors import EventbatchError, at, choices, position_among
 from eventbatch.filters import FILTERS
 from eventbatch.id_lookup import HasIds, IdLookup
 from eventbatch.loading.loader import Loader
@@ -43,10 +42,6 @@ if TYPE_CHECKING:
     from eventbatch.tools.previewing import Preview
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-class _NoSuchSampleError(EventbatchError, IndexError):
-    pass
 
 
 class Dataset(HasIds):
@@ -182,10 +177,7 @@ class Dataset(HasIds):
 
     def __getitem__(self, position: int) -> Batch:
         """Return a batch of one sample, as a loader's first epoch has it under seed 0."""
-        try:
-            member, row = self._rows.locate(range(len(self))[operator.index(position)])
-        except (IndexError, TypeError):
-            raise _NoSuchSampleError(f"the dataset has {len(self):,} samples, and none at {position!r}.") from None
+        member, row = self._rows.locate(position_among(len(self), position, "sample"))
         metadata = HostMetadata(member, np.array([row]), member.samples.split_of(row), 0, 0, False)
         return only_batch(member.alone(row), metadata, self._contents.backend)
 

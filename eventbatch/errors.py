@@ -1,8 +1,10 @@
 """The one exception that eventbatch raises on purpose, and help with wording it."""
 
 import difflib
+import operator
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import SupportsIndex
 
 _MOST_LISTED = 12
 _OUR_WORDS = {
@@ -19,6 +21,22 @@ _OUR_WORDS = {
 
 class EventbatchError(Exception):
     """A refusal. The message says what is wrong, where, and what to do."""
+
+
+class _NoSuchPositionError(EventbatchError, IndexError):
+    """Python ends a loop over a sequence at an `IndexError`."""
+
+
+def position_among(count: int, index: SupportsIndex, noun: str) -> int:
+    """Return the position from 0 that an index stands for.
+
+    >>> position_among(5, -1, "sample")
+    4
+    """
+    try:
+        return range(count)[operator.index(index)]
+    except (IndexError, TypeError):
+        raise _NoSuchPositionError(f"the dataset has {counted(count, noun)}, and none at {index!r}.") from None
 
 
 @contextmanager

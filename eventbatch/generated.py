@@ -1,7 +1,6 @@
 """The base class of datasets that code generates: cached, saved and filtered as prepared ones are."""
 
 import functools
-import operator
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
@@ -12,15 +11,11 @@ import pyarrow as pa
 import pydantic
 
 from eventbatch import saving
-from eventbatch.errors import EventbatchError, at
+from eventbatch.errors import EventbatchError, at, position_among
 from eventbatch.options import Natural, Options, plain_errors
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _KIND = "generated dataset"
-
-
-class _NoSuchItemError(EventbatchError, IndexError):
-    pass
 
 
 class Generated:
@@ -126,14 +121,9 @@ class Generated:
         return _take(self.data, positions)
 
     def __getitem__(self, index: int | slice) -> Any:
-        positions = range(len(self))
         if isinstance(index, slice):
-            return [self.item(position) for position in positions[index]]
-        try:
-            position = positions[operator.index(index)]
-        except (IndexError, TypeError):
-            raise _NoSuchItemError(f"{self.config.name} has {len(self):,} items, and none at {index!r}.") from None
-        return self.item(position)
+            return [self.item(position) for position in range(len(self))[index]]
+        return self.item(position_among(len(self), index, "item"))
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.item, range(len(self)))

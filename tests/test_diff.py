@@ -10,8 +10,10 @@ import torch
 
 import eventbatch as eb
 from eventbatch import cli
+from eventbatch.batch import leaves_of
+from eventbatch.diff.owners import owner_of
 from eventbatch.loading.assembler import Assembler
-from tests.helpers import TICKS, masked, prepare_lengths, varied_lengths
+from tests.helpers import TICKS, masked, prepare_lengths, varied_lengths, whole
 
 NAN, INF = float("nan"), float("inf")
 
@@ -172,6 +174,26 @@ def test_a_fault_in_one_backend_is_traced_to_its_sample_and_field(
     status, printed = diff("--spec", spec, "--devices", "cpu", "emulated")
     assert status == 1
     assert f"entity_id '{entity}'\n  field '{field}'\n" in printed
+
+
+@pytest.mark.parametrize("layout", ["padded", "packed", {"kind": "rows", "width": 4}])
+def test_each_kind_of_tensor_is_traced_to_the_sample_that_owns_it(layout):
+    """Every id and value is its sample's key, which is its place in the batch plus 4."""
+    keys = [4, 4, 4, 5, 6, 6]
+    events = {"key": keys, "time": [1, 2, 3, 1, 1, 2], "tags": [[key] * (7 - key) for key in keys]}
+    ids = {"kind": "vocabulary", "values": [4, 5, 6]}
+    nested = {"kind": "nested", "events": {"e": {"tags": ids}}, "columns": {"e": {"key": "raw"}}, "layout": layout}
+    inputs = {name: nested | {"token_layout": name} for name in ("padded", "packed")}
+    inputs["lists"] = {"kind": "columns", "events": {"e": {"tags": "raw"}}, "layout": layout}
+    inputs["plain"] = {"kind": "columns", "events": {"e": {"key": "raw"}}, "layout": layout}
+    spec = {"tables": {"e": TICKS}, "inputs": inputs, "targets": {"next": {"kind": "next_event", "input": "plain"}}}
+    batch = whole(eb.prepare(spec, tables={"e": events}, device="cpu"))
+    tensors = {a: leaf for a, leaf in leaves_of(batch)[0].items() if "ids" in a or "values" in a}
+    assert len(tensors) == 7
+    for address, tensor in tensors.items():
+        places = [tuple(index) for index in (tensor >= 4).nonzero().tolist()]
+        assert [owner_of(batch, address, index) + 4 for index in places] == tensor[tensor >= 4].tolist() != []
+    assert owner_of(batch, ("inputs", "plain", "lengths"), (2,)) == 2
 
 
 def test_an_error_is_neither_agreement_nor_a_difference(diff, tmp_path, spec):

@@ -5,12 +5,16 @@ import itertools
 import json
 import pickle
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow.parquet as pq
 import pytest
 from torch.utils.data import DataLoader
 
 import eventbatch as eb
+from eventbatch.traces import caching
 from tests.trace_cases import Opaque, random_requests, requests, word_level, write_lines
 
 pytest.importorskip("tokenizers")
@@ -41,6 +45,16 @@ def test_indexing_slicing_and_iterating_agree(tmp_path):
     assert list(trace[200:1:-3][2:]) == rows[200:1:-3][2:]
     with pytest.raises(IndexError):
         trace[len(trace)]
+
+
+def test_rows_that_were_made_ahead_follow_the_epoch_and_the_slice(path):
+    trace = open_trace(path)
+    first, second = in_epoch(trace, 0), in_epoch(trace, 1)
+    assert [trace[index] for index in (0, 1, 7, 2, 3)] == [first[index] for index in (0, 1, 7, 2, 3)]
+    assert trace[::2][4] == first[8]
+    trace.set_epoch(1)
+    trace[4].clear()
+    assert [trace[4], trace[5]] == second[4:6]
 
 
 @pytest.mark.parametrize("world_size", [1, 3, 20])
@@ -148,10 +162,9 @@ def command(tmp_path, path, monkeypatch, capsys):
     cli = pytest.importorskip("eventbatch.cli")
     word_level(30).save(str(tmp_path / "tokenizer.json"))
 
-    def run(*arguments):
-        monkeypatch.setattr(
-            sys, "argv", ["eventbatch", "trace", *map(str, [path, "--tokenizer", tmp_path, *arguments])]
-        )
+    def run(*arguments, source=path):
+        words = ["eventbatch", "trace", source, "--tokenizer", tmp_path, *arguments]
+        monkeypatch.setattr(sys, "argv", list(map(str, words)))
         with pytest.raises(SystemExit) as stop:
             cli.main()
         return stop.value.code, "".join(capsys.readouterr())
@@ -169,6 +182,30 @@ def test_the_command_writes_the_requests_and_prints_their_summary(command, tmp_p
     assert (status, written) == (0, in_epoch(open_trace(path, time_scale=1000), 2))
     for expected in ("mooncake", "11 in 10.000 s", "1.100 a second", "output tokens  55 in all", "% of prompt tokens"):
         assert expected in printed
+
+
+def test_the_command_keeps_the_trace_in_its_cache(command, tmp_path, monkeypatch):
+    options = "--set", "block_size=4", "--cache", tmp_path / "cache"
+    cold = command(*options, "-o", tmp_path / "out.jsonl")
+    written = (tmp_path / "out.jsonl").read_text()
+    monkeypatch.setattr(caching, "read_requests", lambda *_: pytest.fail("the trace was read again"))
+    assert command(*options, "-o", tmp_path / "out.jsonl") == cold
+    assert (cold[0], (tmp_path / "out.jsonl").read_text()) == (0, written)
+
+
+def test_the_command_reads_a_url(command, tmp_path, path):
+    pytest.importorskip("aiohttp")
+    options = "--set", "block_size=4", "--cache", tmp_path / "cache", "-o", tmp_path / "out.jsonl"
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            url = f"http://127.0.0.1:{server.server_port}"
+            found, missing = (command(*options, source=f"{url}/{name}") for name in (f"{path.name}?v=1", "none.jsonl"))
+        finally:
+            server.shutdown()
+    assert found[0] == 0
+    assert list(map(json.loads, (tmp_path / "out.jsonl").read_text().splitlines())) == list(open_trace(path))
+    assert (missing[0], "none.jsonl: cannot be reached" in missing[1]) == (2, True)
 
 
 def test_the_command_refuses_in_plain_words(command, path):

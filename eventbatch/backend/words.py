@@ -56,12 +56,13 @@ def _block_words(codes: np.ndarray, sizes: np.ndarray, words: int, key: np.uint6
     # Beyond a code's last digit, the digit is 0 and the lower digits are the whole code.
     counters = (mix64(codes.view(np.uint64) ^ key) - firsts.view(np.uint64)).repeat(sizes)
     counters += np.arange(edges[-1], dtype=np.uint64)
-    chosen = _below(mix64(counters), words)
     scales, largest = [1], int(codes.max(initial=0))
     while scales[-1] * words <= largest:
         scales.append(scales[-1] * words)
     block, place = np.nonzero(np.arange(len(scales)) < sizes[:, None])
     higher, lower = np.divmod(codes[block], np.array(scales)[place])
-    drawn = _below(mix64(mix64(lower.view(np.uint64) ^ key) + place.view(np.uint64)), words)
-    chosen[firsts[block] + place] = (drawn + higher) % words
+    digits = firsts[block] + place
+    counters[digits] = mix64(lower.view(np.uint64) ^ key) + place.view(np.uint64)
+    chosen = _below(mix64(counters), words)
+    chosen[digits] = (chosen[digits] + higher) % words
     return chosen

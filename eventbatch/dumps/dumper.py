@@ -87,8 +87,8 @@ class Dumper:
     def _tags(self, name: str, given: Mapping[str, object]) -> dict[str, names.Tag]:
         if not isinstance(name, str):
             raise EventbatchError("the name comes first, and is text.")
-        for key in given.keys() & {"", "name", "dump_index", *names.ADDED_COLUMNS}:
-            raise EventbatchError(f"{key!r} cannot be a tag. Rename it.")
+        if reserved := sorted(given.keys() & {"", "name", "dump_index", *names.ADDED_COLUMNS}):
+            raise EventbatchError(f"{reserved[0]!r} cannot be a tag. Rename it.")
         values = {"step": self.step, "rank": _own_rank() if self.rank is None else self.rank, "name": name, **given}
         tags = {key: tag for key, value in values.items() if (tag := names.as_tag(key, value)) is not None}
         if any(type(tags.get(key)) is not int for key in ("step", "rank")):

@@ -87,8 +87,8 @@ class Dumps:
         wanted: dict[str, object] = {
             key: _cast(names.as_tag(key, value), self._types[key]) for key, value in given.items() if key in self._types
         }
-        for key in given.keys() - wanted.keys():
-            raise self._refusal(f"no dump has the tag {key!r} {choices(key, self._types)}", wanted)
+        if unknown := [key for key in given if key not in wanted]:
+            raise self._refusal(f"no dump has the tag {unknown[0]!r} {choices(unknown[0], self._types)}", wanted)
         return wanted
 
     def _matching(self, wanted: dict[str, object]) -> list[int]:

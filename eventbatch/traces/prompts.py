@@ -9,7 +9,7 @@ import numpy as np
 from eventbatch.backend.prompts import Wording
 from eventbatch.backend.words import choose_words, token_ids
 from eventbatch.ragged import running_totals
-from eventbatch.traces.blocks import Blocks
+from eventbatch.traces.blocks import Blocks, of_prompts
 from eventbatch.traces.checking import Checker
 from eventbatch.traces.vocabulary import Vocabulary
 
@@ -42,7 +42,7 @@ class Prompts:
 
     def wording_of(self, rows: np.ndarray) -> Wording:
         """Return the wording whose prompt `i` is `rows[i]`. It holds their blocks only."""
-        blocks = self.blocks.select(rows)
+        blocks = of_prompts(self.blocks, rows)
         return replace(self._wording, codes=blocks.ids, starts=blocks.edges[:-1])
 
     def in_runs(self, rows: range) -> Iterator[np.ndarray]:

@@ -9,7 +9,8 @@ import pyarrow as pa
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.source import Source
-from eventbatch.traces.blocks import Blocks
+from eventbatch.traces.blocks import Blocks, of_prompts
+from eventbatch.traces.codes import coded
 from eventbatch.traces.formats import Format
 from eventbatch.traces.table import TraceTable
 
@@ -22,7 +23,7 @@ class Requests:
     input_counts: np.ndarray
     output_counts: np.ndarray
     blocks: Blocks
-    """Their ids are codes, from `Blocks.coded`."""
+    """Their ids are codes, from `coded`."""
     passthrough: dict[str, pa.Array]
 
     def __len__(self) -> int:
@@ -37,17 +38,17 @@ class Requests:
 def read_requests(source: Source, form: Format, passthrough: Sequence[str], words: int) -> Requests:
     """`source` must want the format's columns. `words` is the size of the vocabulary."""
     # Text is made on the host, so the trace is read there.
-    backend = open_backend("cpu")
-    table = TraceTable(source.read(backend))
+    table = TraceTable(source.read(open_backend("cpu")))
     if not len(table):
         raise EventbatchError("has no requests. A trace needs at least one row.")
-    micros, nanos = table.times(form.time, form, backend)
+    micros, nanos = table._times(form.time, form)
     inputs, outputs = table.counts(form.input_tokens), table.counts(form.output_tokens)
     form.check(table)
     blocks = _checked_blocks(form.blocks(table, inputs), table, inputs)
     order = np.lexsort((nanos, micros))
     kept = {name: values.take(order).combine_chunks() for name, values in source.read_on_host([*passthrough]).items()}
-    return Requests(micros[order], nanos[order], inputs[order], outputs[order], blocks.select(order).coded(words), kept)
+    blocks = coded(of_prompts(blocks, order), words)
+    return Requests(micros[order], nanos[order], inputs[order], outputs[order], blocks, kept)
 
 
 def _checked_blocks(blocks: Blocks, table: TraceTable, lengths: np.ndarray) -> Blocks:

@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eventbatch.traces.blocks import UNBROKEN, of_prompts, reusable_tokens
+from eventbatch.traces.replay import Replay
+
 
 @dataclass(frozen=True)
 class Lengths:
@@ -13,13 +16,6 @@ class Lengths:
     median: int
     p99: int
     most: int
-
-    @classmethod
-    def of(cls, counts: np.ndarray) -> "Lengths":
-        if not len(counts):
-            return cls(0, 0.0, 0, 0, 0, 0)
-        quantiles = np.quantile(counts, [0, 0.5, 0.99, 1], method="inverted_cdf").tolist()
-        return cls(int(counts.sum()), float(counts.mean()), *quantiles)
 
     def __str__(self) -> str:
         return (
@@ -40,13 +36,6 @@ class Summary:
     reusable_tokens: int | None
     """The prompt tokens that a prefix cache with no limit would find. None where the trace has no blocks."""
 
-    @classmethod
-    def of(cls, seconds: np.ndarray, prompts: np.ndarray, outputs: np.ndarray, reusable: int | None) -> "Summary":
-        seconds = np.sort(seconds)
-        duration = float(seconds[-1] - seconds[0]) if len(seconds) else 0.0
-        peak = int((seconds.searchsorted(seconds + 1) - np.arange(len(seconds))).max(initial=0))
-        return cls(len(seconds), duration, peak, Lengths.of(prompts), Lengths.of(outputs), reusable)
-
     @property
     def rate(self) -> float | None:
         """Requests a second. None where they all come at once."""
@@ -66,3 +55,21 @@ class Summary:
             "prefix reuse": reuse,
         }
         return "\n".join(f"{name:<15}{value}" for name, value in lines.items())
+
+
+def _lengths(counts: np.ndarray) -> Lengths:
+    if not len(counts):
+        return Lengths(0, 0.0, 0, 0, 0, 0)
+    quantiles = np.quantile(counts, [0, 0.5, 0.99, 1], method="inverted_cdf").tolist()
+    return Lengths(int(counts.sum()), float(counts.mean()), *quantiles)
+
+
+def summarize(replay: Replay, rows: np.ndarray) -> Summary:
+    requests, seconds = replay.requests, np.sort(replay.seconds[rows])
+    duration = float(seconds[-1] - seconds[0]) if len(seconds) else 0.0
+    peak = int((seconds.searchsorted(seconds + 1) - np.arange(len(seconds))).max(initial=0))
+    prompts, outputs = _lengths(replay.prompts.lengths[rows]), _lengths(requests.output_counts[rows])
+    reusable = None
+    if requests.blocks.size != UNBROKEN:
+        reusable = reusable_tokens(of_prompts(requests.blocks, rows), requests.input_counts[rows])
+    return Summary(len(rows), duration, peak, prompts, outputs, reusable)

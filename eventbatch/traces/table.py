@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Column, Lists, Numbers
-from eventbatch.backend.protocol import Backend
+from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.ragged import running_totals
 from eventbatch.read import types
@@ -18,7 +18,7 @@ from eventbatch.read.times import Times, read_times
 
 _Converted = TypeVar("_Converted")
 
-MOST_TOKENS = 2**24
+_MOST_TOKENS = 2**24
 
 _MAY_HAVE_EXPONENT = r"^\d+(\.\d+)?([eE]\+?\d+)?$"
 _EMPTY = "has no value. Fill it in, or remove the row."
@@ -69,13 +69,14 @@ class TraceTable:
         self.refuse(values.is_null(), f"{name!r} {_EMPTY}")
         counts: np.ndarray = values.to_numpy()
         self.refuse(
-            (counts < 0) | (counts > MOST_TOKENS),
-            lambda row: f"{name!r} is {counts[row]:,}, and a count of tokens is 0 to {MOST_TOKENS:,}. Correct it.",
+            (counts < 0) | (counts > _MOST_TOKENS),
+            lambda row: f"{name!r} is {counts[row]:,}, and a count of tokens is 0 to {_MOST_TOKENS:,}. Correct it.",
         )
         return counts
 
-    def times(self, name: str, options: Rows, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
+    def _times(self, name: str, options: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Read times, as microseconds and the nanoseconds left over."""
+        backend = open_backend("cpu")
 
         def convert(values: pa.Array) -> Times:
             column = to_device(pa.chunked_array([values]), backend)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,14 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.errors import EventbatchError, at
+from eventbatch.errors import EventbatchError, at, position_among
 from eventbatch.loading.options import Placing
 from eventbatch.options import Natural, Options, fingerprint, plain_errors
 from eventbatch.traces.batches import token_loader
-from eventbatch.traces.blocks import UNBROKEN
 from eventbatch.traces.epoch import SharedEpoch
 from eventbatch.traces.replay import Replay
-from eventbatch.traces.summary import Summary
+from eventbatch.traces.summary import Summary, summarize
 from eventbatch.traces.writing import Row, write_rows
 
 if TYPE_CHECKING:
@@ -55,6 +53,7 @@ class Trace:
 
     def _start(self, epoch: int) -> None:
         self._epoch = SharedEpoch(epoch, is_shared=self._replay.options.salt)
+        self._latest, self._ahead = -1, dict[tuple[int, int], Row]()
         self._cursor, self._is_resuming = [0], False
 
     def __len__(self) -> int:
@@ -69,7 +68,7 @@ class Trace:
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Row | Self:
         if not isinstance(index, slice):
-            return self.__getitems__([index])[0]
+            return self._at(position_among(len(self), index, "request"))
         part = copy.copy(self)
         part._rows = self._rows[index]
         part._start(self.epoch)
@@ -79,10 +78,18 @@ class Trace:
         """What a DataLoader calls for a batch."""
         return self._replay.rows(np.array([self._row(index) for index in indices], np.int64), self.epoch)
 
+    def _at(self, position: int) -> Row:
+        """Nearly all of a short prompt's cost is that of the calls, so indexing in order makes the next rows too."""
+        epoch, is_next, self._latest = self.epoch, position == self._latest + 1, position
+        if (row := self._ahead.pop((epoch, position), None)) is None:
+            rest = self._rows[position:]
+            run = next(self._replay.prompts.in_runs(rest)) if is_next else np.array([rest[0]])
+            row, *ahead = self._replay.rows(run, epoch)
+            self._ahead = {(epoch, later): each for later, each in enumerate(ahead, position + 1)}
+        return row
+
     def _row(self, index: int) -> int:
-        if not -len(self) <= operator.index(index) < len(self):
-            raise IndexError(f"request {index} of a trace of {len(self):,}")
-        return self._rows[index]
+        return self._rows[position_among(len(self), index, "request")]
 
     def _row_array(self) -> np.ndarray:
         return np.arange(self._rows.start, self._rows.stop, self._rows.step)
@@ -173,12 +180,7 @@ class Trace:
 
     def summary(self) -> Summary:
         """Return the rate, the lengths and the prefix reuse, without making any prompt."""
-        replay, rows = self._replay, self._row_array()
-        requests = replay.requests
-        reusable = None
-        if requests.blocks.size != UNBROKEN:
-            reusable = requests.blocks.select(rows).reusable_tokens(requests.input_counts[rows])
-        return Summary.of(replay.seconds[rows], replay.prompts.lengths[rows], requests.output_counts[rows], reusable)
+        return summarize(self._replay, self._row_array())
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write every row to a `.jsonl` or `.parquet` file, which appears whole or not at all."""

@@ -1,7 +1,6 @@
 """Write requests to a JSON Lines or Parquet file."""
 
 import json
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from eventbatch.errors import EventbatchError
+from eventbatch.saving.drafts import drafted_file
 
 Row = dict[str, Any]
 Writer = Callable[[Path, Iterable[Row], pa.Schema], None]
@@ -55,13 +55,10 @@ def writer_for(path: Path) -> Writer:
 
 def write_rows(path: Path, rows: Iterable[Row], schema: pa.Schema) -> None:
     """Write the file whole or not at all."""
-    write, draft = writer_for(path), path.with_name(f".{uuid.uuid4().hex}.draft")
+    write = writer_for(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with drafted_file(path) as draft:
             write(draft, rows, schema)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise EventbatchError(f"cannot write {path} ({error.strerror or error}). Check the path and disk.") from error
