@@ -1,5 +1,6 @@
 """Find the sample that an element of a batch's tensor belongs to, from the batch alone."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -58,5 +59,5 @@ def _slot_owners(part: Part, count: int) -> np.ndarray:
     shape = part["valid"].shape if "valid" in part else None
     if "offsets" in part:
         shape = shape or (int(part["offsets"][-1]),)
-        return np.append(rows, -1)[_groups(part["offsets"], np.prod(shape))].reshape(shape)
+        return np.append(rows, -1)[_groups(part["offsets"], math.prod(shape))].reshape(shape)
     return rows if shape is None else np.broadcast_to(rows[..., None], shape)
