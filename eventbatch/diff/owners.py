@@ -59,5 +59,7 @@ def _slot_owners(part: Part, count: int) -> np.ndarray:
     shape = part["valid"].shape if "valid" in part else None
     if "offsets" in part:
         shape = shape or (int(part["offsets"][-1]),)
-        return np.append(rows, -1)[_groups(part["offsets"], math.prod(shape))].reshape(shape)
+        # Slots after the last offset are padding, and no sample's.
+        owners: np.ndarray = np.append(rows, -1)[_groups(part["offsets"], math.prod(shape))]
+        return owners.reshape(shape)
     return rows if shape is None else np.broadcast_to(rows[..., None], shape)
