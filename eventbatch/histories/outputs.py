@@ -16,7 +16,8 @@ from eventbatch.encodings.base import Encoded
 from eventbatch.errors import EventbatchError
 from eventbatch.fitting.encoding import Encoders
 from eventbatch.histories.event_tokens import EventTokens, Slot
-from eventbatch.histories.history import History, Laid, Sizes
+from eventbatch.histories.history import History
+from eventbatch.histories.laid import Laid, Sizes
 from eventbatch.histories.lapses import elapsed
 from eventbatch.histories.selection import Selection
 from eventbatch.histories.timeline import Timeline

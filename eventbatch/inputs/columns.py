@@ -5,7 +5,7 @@ from typing import Literal, Self
 import pydantic
 
 from eventbatch.backend.tracks import Track
-from eventbatch.histories.history import Laid
+from eventbatch.histories.laid import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings

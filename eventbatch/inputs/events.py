@@ -6,7 +6,8 @@ from typing import ClassVar, cast
 from eventbatch.backend.protocol import Array
 from eventbatch.encodings.time_fields import Gap
 from eventbatch.errors import choices
-from eventbatch.histories.history import InputHistory, Laid, Sizes
+from eventbatch.histories.input_history import InputHistory
+from eventbatch.histories.laid import Laid, Sizes
 from eventbatch.histories.selection import Selection, Site
 from eventbatch.histories.timeline import Timeline
 from eventbatch.inputs.base import Input, Surroundings

@@ -7,7 +7,7 @@ import numpy as np
 
 from eventbatch.backend.sources import Counted
 from eventbatch.backend.tracks import Markers, Output, Track
-from eventbatch.histories.history import Laid
+from eventbatch.histories.laid import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.fields import (

@@ -9,7 +9,7 @@ import pydantic
 from eventbatch.backend import tracks
 from eventbatch.backend.sources import Counted
 from eventbatch.histories.clipping import Caps
-from eventbatch.histories.history import Laid
+from eventbatch.histories.laid import Laid
 from eventbatch.histories.outputs import UNALIGNED, Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings

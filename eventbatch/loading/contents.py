@@ -75,6 +75,12 @@ class Contents:
         return {name: part for name, part in self.built.parts.items() if isinstance(part, Sequences)}
 
     @property
+    def leading_input(self) -> str | None:
+        """The input of events that lengths go by when none is named, unless that is in doubt."""
+        leading = [name for name, part in self.sequences.items() if part.is_leading] or list(self.sequences)
+        return leading[0] if len(leading) == 1 else None
+
+    @property
     def sample_columns(self) -> list[StoredColumn]:
         return self.built.columns
 

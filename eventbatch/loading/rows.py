@@ -72,8 +72,7 @@ class Rows:
 
     def lengths(self, name: str | None) -> np.ndarray:
         known = self._members[0].sequences
-        leading = [each for each, part in known.items() if part.is_leading] or list(known)
-        chosen = leading[0] if name is None and len(leading) == 1 else name
+        chosen = self._members[0].leading_input if name is None else name
         if not isinstance(chosen, str) or chosen not in known:
             raise EventbatchError(f"name an input of events, not {name!r} {choices(name, known)}")
         return self._joined(lambda member: member.sequences[chosen].lengths)

@@ -62,7 +62,7 @@ class ShardPlanner:
         self._first = next(iter(self._planners.values()))
         self._shard_count = len(shards.members)
         self._latest: _Order | None = None
-        warn_of_empty_batches(sum(planner.count_empty() for planner in self._planners.values()))
+        warn_of_empty_batches(sum(planner.shaping.count_empty() for planner in self._planners.values()))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -95,7 +95,7 @@ class ShardPlanner:
         plans = {n: self._planners[n].plan(epoch).select(numbers[visits == n]) for n in np.unique(visits).tolist()}
 
         def bind(contents: Contents, plan: Plan) -> Assembler:
-            return Assembler(contents, plan, self._first.layouts, self.options.seed, epoch)
+            return Assembler(contents, plan, self._first.shaping.layouts, self.options.seed, epoch)
 
         made: dict[int, Step] = {}
         return Share((wanted >= total).tolist(), self._residency.steps(visits, plans, bind, made), made.pop)

@@ -15,7 +15,7 @@ from eventbatch.loading.planner import Planner
 def only_batch(contents: Contents, metadata: HostMetadata, backend: Backend, **more: Any) -> Batch:
     """Make a batch of all of these samples, which have no splits, as epoch 0 of seed 0 has them."""
     planner = Planner(contents, Batching(batch_size=len(contents)), None)
-    assembler = Assembler(contents, planner.plan(0), planner.layouts, 0, 0)
+    assembler = Assembler(contents, planner.plan(0), planner.shaping.layouts, 0, 0)
     tensors = assembler.tensors(0)
     if backend.name != contents.backend.name:
         # A shard stays on the host.

@@ -13,7 +13,7 @@ from eventbatch.backend.stores import Address
 from eventbatch.backend.tracks import Output, Track
 from eventbatch.encodings.base import Encoded
 from eventbatch.errors import EventbatchError, at
-from eventbatch.histories.history import Laid, Sizes
+from eventbatch.histories.laid import Laid, Sizes
 from eventbatch.histories.named_keys import NamedKeys
 from eventbatch.histories.row_fields import RowPlacer
 from eventbatch.histories.selection import Site

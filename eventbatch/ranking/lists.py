@@ -11,7 +11,7 @@ from eventbatch.backend.candidates import Drawing, Pool
 from eventbatch.backend.protocol import Gather, Tensors
 from eventbatch.backend.stores import Address
 from eventbatch.errors import EventbatchError
-from eventbatch.histories.history import InputHistory
+from eventbatch.histories.input_history import InputHistory
 from eventbatch.layouts import Rows
 from eventbatch.layouts.base import Layout
 from eventbatch.ragged import running_totals

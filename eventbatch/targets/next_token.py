@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from eventbatch.backend.tracks import Track
-from eventbatch.histories.history import Laid
+from eventbatch.histories.laid import Laid
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Input, Surroundings
 from eventbatch.inputs.streams import Stream

@@ -8,7 +8,8 @@ import pydantic
 
 from eventbatch.backend.stores import Address
 from eventbatch.histories.clipping import View
-from eventbatch.histories.history import History, Laid
+from eventbatch.histories.history import History
+from eventbatch.histories.laid import Laid
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.events import EventInput
