@@ -59,6 +59,14 @@ def test_the_most_frequent_tuples_get_ids_and_a_required_field_drops_its_event(d
     assert sentences(data) == [["<unknown>", *[{"x": "b", "y": "<missing>"}] * 2]]
 
 
+def test_tuples_too_wide_for_one_integer_differ_in_any_member(device):
+    rows = ["aaaa", "aaaa", "aaaa", "baaa", "baaa", "caaa", "abaa", "aaba", "aaab"]
+    events = one_entity(**{name: [row[number] for row in rows] for number, name in enumerate("wxyz")})
+    fields = {name: {"kind": "hash", "size": 2**30} for name in "wxyz"}
+    ids = whole(prepare_input(events, fields, device, kind="composite", top_k=2)).inputs["history"]["ids"]
+    assert ids.tolist() == [[4, 4, 4, 5, 5, 1, 1, 1, 1]]
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [

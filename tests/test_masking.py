@@ -78,3 +78,12 @@ def test_a_masked_gap_is_exposed_in_any_unit(caplog):
     options["spec"] = {"targets": {"mlm": masked(input="history")}}
     prepare_input(one_entity(x=[1]), {"gap": {"kind": "buckets", "time": "gap"}}, "cpu", **options)
     assert "but inputs.history.columns.events.days shows the same values" in caplog.text
+
+
+@pytest.mark.parametrize(("shown", "is_exposed"), [("x", False), ("y", True), ("z", False)])
+def test_a_column_that_gives_the_next_token_away_is_warned_of(caplog, shown, is_exposed):
+    options = {"columns": {"events": {shown: "raw"}}}
+    options["spec"] = {"targets": {"next": {"kind": "next_token", "input": "history"}}}
+    prepare_input(one_entity(x=[1], y=[2], z=[3]), {"x": "buckets", "y": "buckets"}, "cpu", **options)
+    warning = "predicts inputs.history.events.events.y, but inputs.history.columns.events.y shows it a token earlier"
+    assert caplog.messages == [f"targets.next: {warning}"] * is_exposed

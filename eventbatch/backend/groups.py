@@ -9,6 +9,11 @@ from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Version
 from eventbatch.backend.protocol import Array, Backend
 
 
+def appended(values: Array, fill: int, backend: Backend) -> Array:
+    """Add one more element, or row."""
+    return backend.xp.concatenate([values, backend.xp.full((1, *values.shape[1:]), fill, values.dtype)])
+
+
 def edges_of(sizes: Array, backend: Backend) -> Array:
     """Return 0, then the running totals of `sizes`."""
     xp = backend.xp
@@ -32,7 +37,9 @@ def regroup(edges: Array, groups: Array, backend: Backend) -> tuple[Array, Array
 
 def owners_of(edges: Array, backend: Backend) -> Array:
     """Return each element's group."""
-    return backend.xp.searchsorted(edges, backend.xp.arange(int(edges[-1])), "right") - 1
+    if not int(edges[-1]):
+        return backend.xp.zeros(0, np.int64)
+    return backend.xp.repeat(backend.xp.arange(len(edges) - 1), edges[1:] - edges[:-1])
 
 
 def group_sums(values: Array, edges: Array, backend: Backend) -> Array:
@@ -63,17 +70,17 @@ def take_rows(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
 def with_missing_row(column: AnyColumn, backend: Backend) -> AnyColumn:
     """Append one row that has no value, for whatever matches no row."""
 
-    def appended(array: Array, value: int = 0) -> Array:
-        return backend.xp.concatenate([array, backend.xp.full(1, value, array.dtype)])
+    def longer(array: Array, fill: int = 0) -> Array:
+        return appended(array, fill, backend)
 
     if isinstance(column, Versions):
-        return replace(column, starts=appended(column.starts), stops=appended(column.stops))
+        return replace(column, starts=longer(column.starts), stops=longer(column.stops))
     if isinstance(column, Lists):
-        return replace(column, edges=appended(column.edges, len(column.items)), present=appended(column.present))
+        return replace(column, edges=longer(column.edges, len(column.items)), present=longer(column.present))
     if isinstance(column, Numbers):
-        return Numbers(appended(column.values), appended(column.present), column.type)
+        return Numbers(longer(column.values), longer(column.present), column.type)
     dictionary = pa.concat_arrays([column.dictionary, pa.nulls(1, column.type)])
-    return Codes(appended(column.codes.astype(np.int32), len(column.dictionary)), dictionary, column.untyped)
+    return Codes(longer(column.codes.astype(np.int32), len(column.dictionary)), dictionary, column.untyped)
 
 
 def versions_at(column: Versions, horizons: Array, backend: Backend) -> Array:

@@ -1,7 +1,7 @@
 """Encodings: how a column's values become ids or numbers. Adding one adds a file, and a name below."""
 
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, get_args
 
 import pydantic
 
@@ -39,8 +39,5 @@ def _name_the_kind(value: object) -> object:
     return value
 
 
-AnyEncoding = Annotated[
-    Vocabulary | Hash | Text | Buckets | Threshold | ZScore | Raw | Named,
-    by_kind(Vocabulary, Hash, Text, Buckets, Threshold, ZScore, Raw, Named),
-    pydantic.BeforeValidator(_name_the_kind),
-]
+_Kinds = Vocabulary | Hash | Text | Buckets | Threshold | ZScore | Raw | Named
+AnyEncoding = Annotated[_Kinds, by_kind(*get_args(_Kinds)), pydantic.BeforeValidator(_name_the_kind)]

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from eventbatch.backend.columns import Column
-from eventbatch.backend.groups import run_starts
+from eventbatch.backend.groups import appended, run_starts
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoded, Encoder, Encoding, IdEncoder, UnpinnableError
 from eventbatch.special_ids import FIRST_ID, MISSING, ROLES, UNKNOWN
@@ -16,6 +16,14 @@ Value = bool | int | float | str | None
 
 Members = tuple[tuple[str, IdEncoder], ...]
 """The fields of one kind of tuple, by name."""
+
+
+def _ranks(known: np.ndarray, wanted: Array, backend: Backend) -> tuple[np.ndarray, Array]:
+    """Give both their places among the distinct `known`. A `wanted` that is not among them gets `len(known)`."""
+    distinct, ranks = np.unique(known, return_inverse=True)
+    distinct = backend.upload(distinct)
+    found = backend.xp.minimum(backend.xp.searchsorted(distinct, wanted), len(distinct) - 1)
+    return ranks, backend.xp.where(distinct[found] == wanted, found, len(known))
 
 
 @dataclass(frozen=True)
@@ -33,19 +41,27 @@ class TupleEncoder(IdEncoder):
         raise AssertionError("a tuple is encoded from its members")
 
     def find(self, parts: Sequence[Array], backend: Backend) -> Array:
-        """Return the id of each row of `parts`. Each part narrows down the known tuples that start as the row does."""
+        """Return the id of each row of `parts`.
+
+        A tuple is searched for as one integer, with a digit for each part. Where that would overflow, the digits so far
+        give way to their rank among the known tuples'.
+        """
         xp = backend.xp
         if not self.size:
             return xp.full(len(parts[0]), UNKNOWN, np.int32)
-        known, ranks = np.zeros(self.size, np.int64), xp.zeros(len(parts[0]), np.int64)
+        known, wanted, span = np.zeros(self.size, np.int64), xp.zeros(len(parts[0]), np.int64), 1
         for part, of_known in zip(parts, self.tuples.T, strict=True):
-            starts, known = np.unique(known << 31 | of_known, return_inverse=True)
-            starts, wanted = backend.upload(starts), ranks << 31 | part.astype(np.int64)
-            ranks = xp.minimum(xp.searchsorted(starts, wanted), len(starts) - 1)
-            ranks = xp.where(starts[ranks] == wanted, ranks, self.size)
+            # The highest digit stands for every id that is above the known ones.
+            highest = int(of_known.max()) + 1
+            if span * (highest + 1) >= 2**63:
+                (known, wanted), span = _ranks(known, wanted, backend), self.size + 1
+            known = known * (highest + 1) + of_known
+            wanted = wanted * (highest + 1) + xp.minimum(part.astype(np.int64), highest)
+            span *= highest + 1
+        known, wanted = _ranks(known, wanted, backend)
         ids = np.full(self.size + 1, UNKNOWN, np.int32)
         ids[known] = FIRST_ID + np.arange(self.size)
-        return backend.upload(ids)[ranks]
+        return backend.upload(ids)[wanted]
 
     def value(self, index: int) -> object:
         """Return each member's value by its name: `table.field` where there are several tables."""
@@ -93,7 +109,7 @@ class Tuples(Encoding):
         """Return a row of each distinct tuple, in their order, and how many rows have it."""
         xp, order = backend.xp, backend.argsort(*parts)
         firsts = xp.flatnonzero(run_starts(*(part[order] for part in parts), backend=backend))
-        return order[firsts], xp.concatenate([firsts, xp.full(1, len(order), np.int64)])[1:] - firsts
+        return order[firsts], appended(firsts, len(order), backend)[1:] - firsts
 
     def most_frequent(self, parts: Sequence[Array], backend: Backend) -> np.ndarray:
         rows, counts = self.counted(parts, backend)

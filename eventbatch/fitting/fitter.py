@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import starmap
 
 import pyarrow as pa
 
-from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Versions
+from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
 from eventbatch.backend.groups import owners_of, versions_at
 from eventbatch.backend.picks import NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.base import Encoder
-from eventbatch.encodings.field_names import FieldName
-from eventbatch.encodings.groups import Groupable
+from eventbatch.encodings.field_names import FieldName, NameEncoder
+from eventbatch.encodings.time_fields import Calendar
 from eventbatch.errors import EventbatchError, at
 from eventbatch.fitting import conversion
+from eventbatch.fitting.calendar import calendar_column
 from eventbatch.fitting.state import State
 from eventbatch.pooling import pool
 from eventbatch.progress import tracked
@@ -67,34 +69,39 @@ class Fitter:
                 state.shapes[field.place] = conversion.shape_of(field, columns)
         for key, group in tracked(by_key(fields).items(), "Fitting"):
             first = group[0]
-            if key not in state.encoders and isinstance(first.encoding, FieldName):
-                state.encoders[key] = first.encoding.fit(Codes.missing(0, pa.null(), self._backend), self._backend)
-            elif key not in state.encoders and first.origins and not first.lapse:
+            if key in state.encoders or first.lapse:
+                continue
+            if first.origins:
                 state.encoders[key] = self._fit(group)
+            elif isinstance(first.encoding, FieldName):
+                state.encoders[key] = NameEncoder(pa.null())
 
     def _fit(self, group: Sequence[Field]) -> Encoder:
-        backend, encoding = self._backend, group[0].encoding
-        distinct = {
-            (o.table, o.view, o.column, o.encoding.time, o.by): (f, o) for f in group for o in f.origins
-        }.values()
-        origins = [origin for _, origin in distinct]
-        columns = [
-            conversion.in_shape(o, conversion.column_of(o, self._database), self._state.shapes[f.place], backend)
-            for f, o in distinct
-        ]
-        uses = list(zip(origins, map(conversion.values_of, columns), strict=True))
+        backend, first = self._backend, group[0]
+        # Values that two fields read count once.
+        distinct = {(o.table, o.view, o.column, o.encoding.time, o.by): (f, o) for f in group for o in f.origins}
+        columns = [(origin, self._column(field, origin)) for field, origin in distinct.values()]
+        uses = [(origin, conversion.values_of(column)) for origin, column in columns]
         if len(group) > 1:
             _refuse_mixed_types(uses)
         typed = conversion.for_fitting(uses, backend)
-        seen = [self._seen(origin, column) for origin, column in zip(origins, columns, strict=True)]
-        values = types.concatenate([c.select(at_) for c, (at_, _) in zip(typed, seen, strict=True)], backend)
-        if isinstance(encoding, Groupable) and encoding.by is not None:
-            named = [(o, groups) for o in origins if (groups := conversion.groups_of(o, self._database)) is not None]
-            typed = conversion.for_fitting(named, backend, category=True)
-            groups = types.concatenate([c.select(rows) for c, (_, rows) in zip(typed, seen, strict=True)], backend)
-            return pool().fit(group[0].key, encoding, values, groups, backend)
-        with at(group[0].place):
-            return pool().fit(group[0].key, encoding, values, None, backend)
+        places, rows = zip(*starmap(self._seen, columns), strict=True)
+        values, groups = self._joined(typed, places), None
+        if named := [(o, by) for o, _ in columns if (by := conversion.groups_of(o, self._database)) is not None]:
+            groups = self._joined(conversion.for_fitting(named, backend, category=True), rows)
+        with at(first.place):
+            return pool().fit(first.key, first.encoding, values, groups, backend)
+
+    def _column(self, field: Field, origin: Origin) -> AnyColumn:
+        time, database = origin.encoding.time, self._database
+        if isinstance(time, Calendar) and not origin.encoding.learns:
+            # Only its type is wanted.
+            return calendar_column(database.rows_of(origin).times[:0], time, database.clock, self._backend)
+        column = conversion.column_of(origin, database)
+        return conversion.in_shape(origin, column, self._state.shapes[field.place], self._backend)
+
+    def _joined(self, columns: Sequence[Column], seen: Sequence[Array | slice]) -> Column:
+        return types.concatenate([c.select(own) for c, own in zip(columns, seen, strict=True)], self._backend)
 
     def _seen(self, origin: Origin, column: AnyColumn) -> tuple[Array | slice, Array | slice]:
         """Return which of the column's values fitting sees, and the row of each."""

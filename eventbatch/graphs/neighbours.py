@@ -7,20 +7,14 @@ from eventbatch.backend.protocol import Array, Backend
 from eventbatch.store.views import View
 
 
-def link_rows(linked: Array, backend: Backend) -> Array:
-    """Add the row that is not there."""
-    return backend.xp.concatenate([linked.astype(np.int32), backend.xp.full(1, -1, np.int32)])
-
-
 def against(linked: Array, source: View, count: int, backend: Backend, *, by_known: bool) -> tuple[Neighbours, int]:
     """Give each of `count` rows those of `source` that link to it. Return the most that any has too."""
     xp, times, known = backend.xp, source.rows.times, source.rows.known
     # Sorts are stable, so ties keep the table's own order, which no row after a cut-off can change.
     rows = xp.arange(len(linked)) if source.rows.order is None else source.rows.order
     rows = rows[linked[rows] >= 0]
-    rows = rows[
-        backend.argsort(*(key[rows] for key in (linked, known if by_known else None, times) if key is not None))
-    ]
+    keys = [key[rows] for key in (linked, known if by_known else None, times) if key is not None]
+    rows = rows[backend.argsort(*keys)]
     owners = linked[rows].astype(np.int64)
     edges = xp.searchsorted(owners, xp.arange(count + 2))
     most = int((edges[1:] - edges[:-1]).max())

@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
+import numpy as np
+
 from eventbatch.backend.graphs import Edges, Move, Neighbours, Nodes, StoredGraph
+from eventbatch.backend.groups import appended
 from eventbatch.backend.protocol import Array
 from eventbatch.backend.stores import Address
 from eventbatch.graphs.hops import Relation, Step, relations_of
-from eventbatch.graphs.neighbours import against, link_rows
+from eventbatch.graphs.neighbours import against
 from eventbatch.store.database import Database
 from eventbatch.store.views import View
 
@@ -23,7 +26,8 @@ def store_graph(
     """`roots` is -1 for a sample that has none."""
     backend, numbers = database.backend, {table: number for number, table in enumerate(views)}
     relations = relations_of(hops)
-    rows = {each: link_rows(views[each.source].links[each.name], backend) for each in relations}
+    # The row that is not there links to none.
+    rows = {each: appended(views[each.source].links[each.name].astype(np.int32), -1, backend) for each in relations}
 
     @cache
     def reverse(relation: Relation, by_known: bool) -> tuple[Neighbours, int]:
@@ -38,10 +42,8 @@ def store_graph(
         # A fan-out above every row's number of neighbours would only add idle threads.
         return Move(*ends, neighbours, max(min(step.fan_out, most), 1), is_uniform)
 
-    tables = [Nodes(*((*address, "nodes", table, key) for key in ("rows", "sample", "hop"))) for table in views]
-    links = [Edges((*address, "edges", r.label), numbers[r.source], numbers[r.link.table], rows[r]) for r in relations]
+    tables = tuple(Nodes(*((*address, "nodes", table, key) for key in ("rows", "sample", "hop"))) for table in views)
+    links = tuple(Edges((*address, "edges", r.label), numbers[r.source], numbers[r.link.table], rows[r]) for r in rows)
     moves = tuple(tuple(map(move, steps)) for steps in hops)
     roots = backend.xp.where(roots < 0, len(views[root].rows), roots)
-    return StoredGraph(
-        tuple(tables), tuple(links), moves, numbers[root], roots, database.horizons, database.sample_keys
-    )
+    return StoredGraph(tables, links, moves, numbers[root], roots, database.horizons, database.sample_keys)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class Slot:
     count: int
     edges: Array | None = None
 
+    @property
+    def sizes(self) -> Array | int:
+        return 1 if self.edges is None else self.edges[1:] - self.edges[:-1]
+
 
 class EventTokens:
     def __init__(
@@ -29,11 +33,13 @@ class EventTokens:
         self._timeline, self._slots, backend = timeline, slots, timeline.backend
         widths = [sum(slot.strand == strand for slot in slots) for strand in range(len(timeline.strands))]
         self._sources: Array | None = None
+        """Each stored token's place in `_by_row`, unless all events have the same number."""
         is_even = len(set(widths)) == 1 and timeline.edges is None and all(slot.edges is None for slot in slots)
         if is_even and widths[0] <= (cap or widths[0]):
             self.pieces = Pieces(None, widths[0])
             return
-        self._sources, edges = self._arranged()
+        self._row_edges = edges_of(backend.xp.concatenate(self._row_sizes()), backend)
+        self._sources, edges = regroup(self._row_edges, timeline.rows, backend)
         edges = edges if timeline.edges is None else edges[timeline.edges]
         sizes = edges[1:] - edges[:-1]
         if cap:
@@ -42,34 +48,28 @@ class EventTokens:
             self._sources = self._sources[kept]
         self.pieces = Pieces(edges, max(int(sizes.max()), 1) if len(sizes) else 1)
 
-    def _arranged(self) -> tuple[Array, Array]:
-        """Return each token's place among all slots' values, and the edges of the rows' tokens."""
-        timeline, backend = self._timeline, self._timeline.backend
-        xp = backend.xp
-        totals = [xp.zeros(strand.count, np.int64) for strand in timeline.strands]
+    def _row_sizes(self) -> list[Array]:
+        sizes = [self._timeline.backend.xp.zeros(strand.count, np.int64) for strand in self._timeline.strands]
         for slot in self._slots:
-            totals[slot.strand] = totals[slot.strand] + (1 if slot.edges is None else slot.edges[1:] - slot.edges[:-1])
-        edges = edges_of(timeline.of_rows(totals), backend)
-        sources, strand = xp.empty(int(edges[-1]), np.int64), None
-        for slot, first in zip(self._slots, accumulate((slot.count for slot in self._slots), initial=0), strict=False):
-            if slot.strand != strand:
-                strand = slot.strand
-                low, high = timeline.firsts[strand : strand + 2]
-                places = xp.flatnonzero((timeline.rows >= low) & (timeline.rows < high))
-                rows, cursors = timeline.rows[places] - low, edges[places]
-            if slot.edges is None:
-                sources[cursors], cursors = rows + first, cursors + 1
-            else:
-                values, ends = regroup(slot.edges, rows, backend)
-                sizes = ends[1:] - ends[:-1]
-                sources[spread(cursors, sizes, backend)[0]], cursors = values + first, cursors + sizes
-        return sources, edges
+            sizes[slot.strand] = sizes[slot.strand] + slot.sizes
+        return sizes
+
+    def _by_row(self, by_slot: Sequence[Array]) -> Array:
+        """Put each row's tokens together, in the tables' own order. An event is then one read, and not one a field."""
+        backend, like = self._timeline.backend, by_slot[0]
+        tokens = backend.xp.empty((int(self._row_edges[-1]), *like.shape[1:]), like.dtype)
+        cursors = [self._row_edges[first:last] for first, last in pairwise(self._timeline.firsts)]
+        for slot, values in zip(self._slots, by_slot, strict=True):
+            starts, sizes = cursors[slot.strand], slot.sizes
+            tokens[starts if slot.edges is None else spread(starts, sizes, backend)[0]] = values
+            cursors[slot.strand] = starts + sizes
+        return tokens
 
     def arrange(self, by_slot: Sequence[Array]) -> Array:
         """Take an element for each value of each slot, and return one for each stored token."""
         xp, width = self._timeline.backend.xp, self.pieces.width
         if self._sources is not None:
-            return xp.concatenate(by_slot)[self._sources]
+            return self._by_row(by_slot)[self._sources]
         matrices = [xp.stack(by_slot[first : first + width], axis=1) for first in range(0, len(by_slot), width)]
         return self._timeline.of_rows(matrices).ravel()
 

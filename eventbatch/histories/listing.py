@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from eventbatch.backend.groups import edges_of, owners_of, spread
+from eventbatch.backend.groups import appended, edges_of, owners_of, spread
 from eventbatch.backend.picks import Picks, Sieve
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.backend.tracks import Pieces
@@ -82,13 +82,12 @@ def narrowed(picks: Picks, change: Callable[[Slices], Slices], backend: Backend)
     for slices in map(change, listings(picks, backend)):
         ends = slices.starts, slices.stops
         if slices.events is not None:
-            events, is_empty = xp.concatenate([slices.events, xp.zeros(1, np.int64)]), slices.counts == 0
+            events, is_empty = appended(slices.events, 0, backend), slices.counts == 0
             last = events[xp.maximum(slices.stops - 1, 0)]
             ends = xp.where(is_empty, 0, events[slices.starts]), xp.where(is_empty, 0, last + 1)
         parts.append((*ends, slices.counts, slices.trims))
-    starts, stops, counts, trims = (
-        None if part[0] is None else xp.concatenate(part) for part in zip(*parts, strict=True)
-    )
+    columns = zip(*parts, strict=True)
+    starts, stops, counts, trims = (None if column[0] is None else xp.concatenate(column) for column in columns)
     if (sieve := picks.sieve) is None:
         return replace(picks, starts=starts, counts=counts, trims=trims)
     lows, highs = [], []

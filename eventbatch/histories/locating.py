@@ -47,9 +47,9 @@ class Locator:
         xp = self.timeline.backend.xp
         if most is None:
             return starts, stops
-        return (
-            (xp.maximum(starts, stops - most), stops) if self.keeps_last else (starts, xp.minimum(stops, starts + most))
-        )
+        if self.keeps_last:
+            return xp.maximum(starts, stops - most), stops
+        return starts, xp.minimum(stops, starts + most)
 
     def _lane(self, members: Array, limit: int | None) -> tuple[Sieve, Array]:
         timeline, backend = self.timeline, self.timeline.backend

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from eventbatch.backend.groups import appended
 from eventbatch.backend.picks import NEVER, UNDATED
 from eventbatch.backend.protocol import Array
 from eventbatch.backend.rows import RowFields, RowLists
@@ -53,5 +54,4 @@ class RowPlacer(Placer):
         return self._outputs(field, Stored(values), Stored(present), self._dtype(field, values))
 
     def _and_missing(self, values: Array, fill: int) -> Array:
-        xp = self.encoders.backend.xp
-        return xp.concatenate([values, xp.full((1, *values.shape[1:]), fill, values.dtype)])
+        return appended(values, fill, self.encoders.backend)

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from eventbatch.backend.groups import edges_of, regroup, run_starts
+from eventbatch.backend.groups import appended, edges_of, regroup, run_starts
 from eventbatch.backend.picks import UNDATED
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.store.database import SAMPLES, Database
@@ -46,9 +46,9 @@ class Strand:
         """Leave out the table's flagged rows, or each event that has one."""
         xp, dropped = backend.xp, self.of_rows(dropped)
         if whole_events and self.leaders is not None and self.count:
-            dropped = (
-                xp.bincount(xp.where(dropped, self.leaders + 1, 0), minlength=self.count + 1)[self.leaders + 1] > 0
-            )
+            # Element 0 counts the rows that stay.
+            by_event = xp.bincount(xp.where(dropped, self.leaders + 1, 0), minlength=self.count + 1)
+            dropped = by_event[self.leaders + 1] > 0
         return replace(self, owners=xp.where(dropped, np.int32(-1), self.owners))
 
 
@@ -86,10 +86,8 @@ class Timeline:
 
     def tagged(self, tags: Sequence[int]) -> Array:
         """Give each event its strand's tag."""
-        narrow = np.min_scalar_type(max(tags))
-        return self.of_events(
-            [self.backend.xp.full(s.count, tag, narrow) for s, tag in zip(self.strands, tags, strict=True)]
-        )
+        xp, narrow = self.backend.xp, np.min_scalar_type(max(tags))
+        return self.of_events([xp.full(s.count, tag, narrow) for s, tag in zip(self.strands, tags, strict=True)])
 
     def reversed(self) -> "Timeline":
         """Put the newest events first. An event's rows keep their order."""
@@ -105,14 +103,13 @@ def merge(strands: Sequence[Strand], owner_count: int, backend: Backend, *, by_s
     """Order each owner's events by time, or first `by_strand`."""
     xp, firsts = backend.xp, list(accumulate((strand.count for strand in strands), initial=0))
     who, when = xp.concatenate([s.owners for s in strands]), xp.concatenate([s.times for s in strands])
-    numbers = [xp.full(len(s.owners), n, np.int32) for n, s in enumerate(strands)] if by_strand else []
+    keys = [who, when]
+    if by_strand:
+        keys.insert(1, xp.concatenate([xp.full(len(s.owners), n, np.int32) for n, s in enumerate(strands)]))
+    # The rows that are left out have the owner -1, and so come first.
+    counts = xp.bincount(who + 1, minlength=owner_count + 1) if len(who) else xp.zeros(owner_count + 1, np.int64)
     # The sort is stable, so ties fall to the table's position and then to the order of its rows.
-    order = backend.argsort(who, *([xp.concatenate(numbers)] if by_strand else []), when)
-    owner_edges = edges_of(
-        xp.bincount(who + 1, minlength=owner_count + 1) if len(who) else xp.zeros(owner_count + 1, np.int64), backend
-    )
-    left_out = int(owner_edges[1])
-    order, owner_edges = order[left_out:], owner_edges[1:] - left_out
+    order, owner_edges = backend.argsort(*keys)[int(counts[0]) :], edges_of(counts[1:], backend)
 
     def numbered(arrays: Sequence[Array | None]) -> Array:
         parts = zip(strands, arrays, firsts, strict=False)
@@ -123,7 +120,7 @@ def merge(strands: Sequence[Strand], owner_count: int, backend: Backend, *, by_s
     if any(strand.leaders is not None for strand in strands):
         leaders = numbered([s.rows if s.leaders is None else s.leaders for s in strands])
         starts = xp.flatnonzero(run_starts(leaders, backend=backend))
-        edges = xp.concatenate([starts, xp.full(1, len(order), np.int64)])
+        edges = appended(starts, len(order), backend)
         order, owner_edges = order[starts], xp.searchsorted(edges, owner_edges)
     known = None
     if any(strand.known is not None for strand in strands):

@@ -1,6 +1,6 @@
 """Input kinds. Each owns its options, its fields and its store. Adding one adds a file, and a name below."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from eventbatch.graphs.hops import Hop
 from eventbatch.inputs.candidates import Candidates, Negatives
@@ -27,7 +27,5 @@ __all__ = [
     "Tokens",
 ]
 
-AnyInput = Annotated[
-    Tokens | Columns | Nested | Composite | Candidates | Catalogue | Graph,
-    by_kind(Tokens, Columns, Nested, Composite, Candidates, Catalogue, Graph),
-]
+_Kinds = Tokens | Columns | Nested | Composite | Candidates | Catalogue | Graph
+AnyInput = Annotated[_Kinds, by_kind(*get_args(_Kinds))]

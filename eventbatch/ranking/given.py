@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.groups import edges_of, owners_of
+from eventbatch.backend.groups import appended, edges_of, owners_of
 from eventbatch.backend.picks import Picks
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.backend.sources import Counted, Stored
@@ -90,5 +90,5 @@ def find_hits(listed: NamedKeys, targets: NamedKeys, items: View | None, databas
     if items:
         hits = hits & (find_existing(listed, items, database) >= 0)
     before = edges_of(hits, backend)[listed.edges]
-    firsts = xp.concatenate([xp.flatnonzero(hits), xp.zeros(1, np.int64)])[before[:-1]] - listed.edges[:-1]
+    firsts = appended(xp.flatnonzero(hits), 0, backend)[before[:-1]] - listed.edges[:-1]
     return hits, xp.where(before[1:] > before[:-1], firsts, -1)

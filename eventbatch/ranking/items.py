@@ -32,28 +32,27 @@ class Items(Part):
 
     def read(self, cutoff: int | None, backend: Backend) -> tuple[list[Any], Tensors]:
         """Return the keys and the fields of the items that exist at the cut-off, or of all."""
-        fields, count = self.fields, len(self.keys)
-        if cutoff is not None:
-            if isinstance(cutoff, bool) or not isinstance(cutoff, int | np.integer) or not abs(cutoff) < 2**63:
-                raise EventbatchError(f"cutoff: expected a whole number, as in a batch's metadata, got {cutoff!r:.60}.")
-            horizon = cutoff - self.strictness
-            cutoffs, horizons = (backend.send(np.array([time], np.int64)) for time in (cutoff, horizon))
-            outputs = tuple(
-                replace(each, source=replace(each.source, cutoffs=cutoffs))
-                if isinstance(each.source, Elapsed)
-                else each
-                for each in fields.outputs
-            )
-            fields = replace(fields, outputs=outputs, horizons=horizons)
-            count = count if self.known is None else int(backend.fetch(self.known).searchsorted(horizon, "right"))
-        for output in fields.outputs if cutoff is None else ():
-            if not isinstance(output.source, Stored):
-                raise EventbatchError(
-                    f"the field {output.address[-1]!r} depends on the cut-off. Give one, as `cutoff=`."
-                )
+        fields, count = self._at(cutoff, backend)
         gather = backend.gather_rows(fields, Entries(backend.send(np.zeros(1, np.int64)), [0, 1]))
         tensors = gather(0, backend.send(np.arange(count)), backend.send(np.zeros(count, np.int64)))
         return self.keys[:count].to_pylist(), tensors
+
+    def _at(self, cutoff: int | None, backend: Backend) -> tuple[RowFields, int]:
+        """Return the fields as one sample with that cut-off sees them, and its number of items."""
+        if cutoff is None:
+            for name in (each.address[-1] for each in self.fields.outputs if not isinstance(each.source, Stored)):
+                raise EventbatchError(f"the field {name!r} depends on the cut-off. Give one, as `cutoff=`.")
+            return self.fields, len(self.keys)
+        if isinstance(cutoff, bool) or not isinstance(cutoff, int | np.integer) or not abs(cutoff) < 2**63:
+            raise EventbatchError(f"cutoff: expected a whole number, as in a batch's metadata, got {cutoff!r:.60}.")
+        horizon = cutoff - self.strictness
+        cutoffs, horizons = (backend.send(np.array([time], np.int64)) for time in (cutoff, horizon))
+        outputs = tuple(
+            replace(each, source=replace(each.source, cutoffs=cutoffs)) if isinstance(each.source, Elapsed) else each
+            for each in self.fields.outputs
+        )
+        count = len(self.keys) if self.known is None else int(backend.fetch(self.known).searchsorted(horizon, "right"))
+        return replace(self.fields, outputs=outputs, horizons=horizons), count
 
 
 def count_existing(items: View, database: Database) -> Array:

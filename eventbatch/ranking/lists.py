@@ -58,11 +58,9 @@ class GivenLists(InputHistory):
 
     def bind(self, epoch: Epoch) -> Bound:
         bound = super().bind(epoch)
-        return (
-            replace(bound, gathers=[_with_items(self.name, bound.gathers[0], self.items, epoch)])
-            if self.items
-            else bound
-        )
+        if self.items is None:
+            return bound
+        return replace(bound, gathers=[_with_items(self.name, bound.gathers[0], self.items, epoch)])
 
     @property
     def candidate_ids(self) -> ListIds:
@@ -97,10 +95,8 @@ class DrawnLists(Sequences):
         placement = epoch.placement(("inputs", name), lengths, owned, shapes, layout.pad_left, layout.outputs)
         hits, first_hits = (None if self.target is None else ("targets", self.target, k) for k in ("hits", "values"))
         key = epoch.key(Purpose.CANDIDATES)
-        draw = epoch.backend.draw_candidates(
-            Drawing(self.pool, placement, key, index_of(name), owner_of(name), hits, first_hits)
-        )
-        bound = Bound([_with_items(name, draw, self.items, epoch)])
+        drawing = Drawing(self.pool, placement, key, index_of(name), owner_of(name), hits, first_hits)
+        bound = Bound([_with_items(name, epoch.backend.draw_candidates(drawing), self.items, epoch)])
         if "max_seqlen" in layout.outputs:
             bound.constants["inputs", name, "max_seqlen"] = epoch.longest(lengths)
         return bound
@@ -111,10 +107,8 @@ class DrawnLists(Sequences):
 
 
 def _drawn_ids(keys: pa.Array, sizes: np.ndarray, index: Address, rows: np.ndarray, tensors: Tensors) -> list[Any]:
-    items = tensors[index].cpu().numpy()
-    lists: list[Any] = pa.LargeListArray.from_arrays(
-        running_totals(sizes[rows]), keys.take(items[items >= 0])
-    ).to_pylist()
+    items, edges = tensors[index].cpu().numpy(), running_totals(sizes[rows])
+    lists: list[Any] = pa.LargeListArray.from_arrays(edges, keys.take(items[items >= 0])).to_pylist()
     return lists
 
 

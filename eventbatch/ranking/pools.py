@@ -7,7 +7,7 @@ import numpy as np
 
 from eventbatch.backend.candidates import Met, Pool
 from eventbatch.backend.columns import Codes
-from eventbatch.backend.groups import edges_of, group_sums, run_starts
+from eventbatch.backend.groups import appended, edges_of, group_sums, run_starts
 from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.keys import KeyCounts
@@ -19,6 +19,7 @@ from eventbatch.store.fields import Field
 from eventbatch.store.views import View
 
 _LOW_HALF = 2**32 - 1
+"""A pair is one integer: an entity or a sample in its high half, and an item in its low one."""
 
 
 def popularity(interactions: Sequence[Field], items: View, encoders: Encoders) -> Array:
@@ -86,6 +87,6 @@ def _first_meetings(history: Sequence[Field], items: View, drawable: Array, data
 
 
 def _were_met(asked: Array, horizons: Array, pairs: Array, known: Array, backend: Backend) -> Array:
-    xp, places = backend.xp, backend.xp.searchsorted(pairs, asked)
-    pairs, known = (xp.concatenate([array, xp.full(1, ALWAYS, np.int64)])[places] for array in (pairs, known))
+    places = backend.xp.searchsorted(pairs, asked)
+    pairs, known = (appended(array, ALWAYS, backend)[places] for array in (pairs, known))
     return (pairs == asked) & (known <= horizons)

@@ -1,6 +1,6 @@
 """Target kinds. Adding one adds a file, and a name below."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 from eventbatch.options import by_kind
 from eventbatch.targets.aligned import Aligned
@@ -28,7 +28,5 @@ __all__ = [
     "Views",
 ]
 
-AnyTarget = Annotated[
-    Masked | NextToken | NextEvent | Aligned | Views | Label | Structured | MatchingGroup | Item | Relevance,
-    by_kind(Masked, NextToken, NextEvent, Aligned, Views, Label, Structured, MatchingGroup, Item, Relevance),
-]
+_Kinds = Masked | NextToken | NextEvent | Aligned | Views | Label | Structured | MatchingGroup | Item | Relevance
+AnyTarget = Annotated[_Kinds, by_kind(*get_args(_Kinds))]

@@ -5,14 +5,21 @@ from collections.abc import Mapping
 from operator import attrgetter
 from typing import ClassVar, TypeVar
 
+from eventbatch.encodings import Calendar
 from eventbatch.histories.history import History
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Component, Surroundings
 from eventbatch.inputs.events import EventInput
-from eventbatch.store.fields import Field
+from eventbatch.store.fields import Field, Origin
 from eventbatch.store.parts import Built, Part
 
 _Kind = TypeVar("_Kind", bound=EventInput)
+
+
+def source_of(origin: Origin) -> object:
+    """Say which values a field shows. An age is the same in any unit, and an hour in any zone."""
+    time = origin.encoding.time
+    return origin.table, origin.column, time.part if isinstance(time, Calendar) else type(time)
 
 
 class Target(Component):

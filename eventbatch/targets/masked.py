@@ -10,7 +10,6 @@ import numpy as np
 import pydantic
 
 from eventbatch.backend.tracks import ALL_DRAWS, Masking
-from eventbatch.encodings import Calendar
 from eventbatch.errors import choices
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
@@ -19,9 +18,9 @@ from eventbatch.inputs.fields import (
 )
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.options import refusal
-from eventbatch.store.fields import Field, Origin
+from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
-from eventbatch.targets.base import TokenTarget
+from eventbatch.targets.base import TokenTarget, source_of
 
 _log = logging.getLogger("eventbatch")
 _Rate = Annotated[float, pydantic.Field(ge=0, le=1)]
@@ -30,12 +29,6 @@ _USUAL_TOKEN_RATE = 0.15
 
 def _spellings(field: Field) -> set[str]:
     return {field.name, f"{field.table}.{field.name}"} if field.table else {field.name}
-
-
-def _source(origin: Origin) -> object:
-    """An age is the same in any unit, and an hour in any zone."""
-    time = origin.encoding.time
-    return origin.table, origin.column, time.part if isinstance(time, Calendar) else type(time)
 
 
 class Masked(TokenTarget):
@@ -79,12 +72,12 @@ class Masked(TokenTarget):
 
     def _warn_of_exposure(self, name: str, fields: Mapping[str, Sequence[Field]]) -> None:
         hidden = [f for f in fields[self.input] if f.use == "members" or (f.use == "tokens" and self._can_choose(f))]
-        sources = {_source(o): o for field in hidden for o in field.origins}
+        sources = {source_of(o): o for field in hidden for o in field.origins}
         columns = {(o.table, o.column): o for o in sources.values() if not o.encoding.time}
         for part, own in fields.items():
             shown = [f for f in own if f.place.startswith("inputs.") and (part != self.input or f.use == "values")]
             for origin in (origin for field in shown for origin in field.origins):
-                if masked := sources.get(_source(origin)):
+                if masked := sources.get(source_of(origin)):
                     _log.warning("targets.%s: masks %s, but %s shows the same values", name, masked.place, origin.place)
                 elif (of := origin.aggregate) and (masked := columns.get((of.table, of.column))):
                     _log.warning("targets.%s: masks %s, but %s is made of its values", name, masked.place, origin.place)

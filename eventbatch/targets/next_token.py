@@ -1,7 +1,7 @@
 """`next_token`: each slot's label is the token after it."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -11,12 +11,14 @@ from eventbatch.backend.tracks import Track
 from eventbatch.histories.laid import Laid
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Input, Surroundings
+from eventbatch.inputs.fields import used_as
 from eventbatch.inputs.streams import Stream
 from eventbatch.layouts import Rows
 from eventbatch.options import refusal
 from eventbatch.special_ids import IGNORE
+from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
-from eventbatch.targets.base import TokenTarget
+from eventbatch.targets.base import TokenTarget, source_of
 
 _log = logging.getLogger("eventbatch")
 
@@ -43,10 +45,22 @@ class NextToken(TokenTarget):
             if (origin.aggregate or origin).table in tables:
                 _log.warning("targets.%s.prefix: %s is made of the very events that are predicted", name, origin.place)
 
+    def _warn_of_exposure(self, name: str, fields: Sequence[Field]) -> None:
+        """Each token has its event's `columns`, so the first sees those of the tokens that follow it."""
+        tables, later = set[str | None](), dict[object, str]()
+        for origin in (origin for field in used_as("tokens", fields) for origin in field.origins):
+            if origin.table in tables or origin.encoding.gives_pieces:
+                later[source_of(origin)] = origin.place
+            tables.add(origin.table)
+        for origin in (origin for field in used_as("values", fields) for origin in field.origins):
+            if predicted := later.get(source_of(origin)):
+                _log.warning("targets.%s: predicts %s, but %s shows it a token earlier", name, predicted, origin.place)
+
     def build(self, name: str, site: Site, parts: Mapping[str, Part]) -> Built:
         history, address = self._history(parts), ("targets", name)
         tokens = history.tokens
         assert tokens
+        self._warn_of_exposure(name, site.fields[self.input])
         if self.prefix is None:
             shifted = replace(tokens, labels=(*address, "labels"), drops_last=True)
             return Built({self.input: history.with_tokens(shifted)})

@@ -5,25 +5,24 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
-from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions
-from eventbatch.backend.groups import take_rows, with_missing_row
+from eventbatch.backend.columns import AnyColumn, Lists
+from eventbatch.backend.groups import take_rows
 from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import on_clock
-from eventbatch.encodings.aggregates import COMPARISONS, OF_LISTS, Aggregate
-from eventbatch.errors import EventbatchError, at
-from eventbatch.read import types
-from eventbatch.read.arrow import TEXT
+from eventbatch.encodings.aggregates import OF_LISTS, Aggregate
+from eventbatch.errors import at
 from eventbatch.read.moments import column_on_clock
 from eventbatch.read.options import Rows as TimeOptions
 from eventbatch.relations.schema import Schema
 from eventbatch.store.database import SAMPLES, Database
 from eventbatch.store.fields import Origin
+from eventbatch.windows.contents import Reduction
 from eventbatch.windows.covers import Cover
 from eventbatch.windows.finding import Windows, shifted
-from eventbatch.windows.reducing import REDUCERS, Reduced, Reduction, as_numbers, as_seen
+from eventbatch.windows.reducing import REDUCERS
+from eventbatch.windows.values import as_numbers, as_seen, compared, filled, take_or_missing
 
 _log = logging.getLogger("eventbatch")
 
@@ -79,9 +78,11 @@ class _Maker:
             self._schema.tables[wanted.table].group,
         )
         reduced = REDUCERS[wanted.kind](source)
-        column = reduced.column if wanted.if_empty is None else _filled(reduced, wanted.if_empty, backend)
+        column = reduced.column
+        if wanted.if_empty is not None:
+            column = filled(column, reduced.is_empty, wanted.if_empty, backend)
         if wanted.tests:
-            column = _compared(as_numbers(column, backend), wanted.tests, backend)
+            column = compared(as_numbers(column, backend), wanted.tests, backend)
         if not wanted.is_future:
             return take_rows(column, windows.of_samples, backend)
         if isinstance(column, Lists) and wanted.kind in OF_LISTS:
@@ -134,36 +135,4 @@ class _Maker:
 
 
 def _taken_where(flags: Array, column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
-    return take_rows(with_missing_row(column, backend), backend.xp.where(flags, rows, len(column)), backend)
-
-
-def _filled(reduced: Reduced, value: object, backend: Backend) -> AnyColumn:
-    column, xp = reduced.column, backend.xp
-    if isinstance(column, Lists | Versions):
-        raise EventbatchError("the column holds lists, and `if_empty` is one value. Remove it.")
-    if pa.types.is_null(column.type):
-        column = Codes.missing(len(column), pa.array([value]).type if not isinstance(value, str) else TEXT, backend)
-    is_text = isinstance(value, str) or column.type == TEXT
-    with at("if_empty"):
-        filler = types.convert_values(
-            pa.array([str(value)], TEXT) if is_text else pa.array([value]), column.type, parse=True
-        )
-    if isinstance(column, Codes):
-        codes = xp.where(reduced.is_empty, column.codes.dtype.type(len(column.dictionary)), column.codes)
-        return Codes(codes, pa.concat_arrays([column.dictionary, filler]), column.untyped)
-    fillers = Codes(xp.zeros(len(column), np.int32), filler).as_numbers(backend)
-    values = xp.where(reduced.is_empty, fillers.values, column.values)
-    return Numbers(values, xp.where(reduced.is_empty, fillers.present, column.present), column.type)
-
-
-def _compared(numbers: Numbers, tests: Iterable[tuple[str, int | float]], backend: Backend) -> Numbers:
-    holds, values = numbers.present, numbers.values
-    for name, bound in tests:
-        if isinstance(bound, int) and values.dtype.kind == "i":
-            holds = holds & COMPARISONS[name](values.astype(np.int64), bound)
-        else:
-            # A float32 column's 0.1 equals the 0.1 of a spec.
-            with np.errstate(over="ignore"):
-                bound = float(values.dtype.type(bound) if values.dtype.kind == "f" else bound)
-            holds = holds & COMPARISONS[name](backend.widen(values), bound)
-    return Numbers(holds.astype(np.int64), numbers.present, pa.int64())
+    return take_or_missing(column, backend.xp.where(flags, rows, len(column)), backend)

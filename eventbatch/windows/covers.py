@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from eventbatch.backend.groups import edges_of, owners_of, run_starts, spread
+from eventbatch.backend.groups import appended, edges_of, owners_of, run_starts, spread
 from eventbatch.backend.protocol import Array, Backend
 
 
@@ -87,7 +87,7 @@ class Cover:
                 order = backend.argsort(blocks)
                 winners = order[run_starts(blocks[order], backend=backend)]
                 least[blocks[winners]] = xp.minimum(least[blocks[winners]], entries[winners])
-        return xp.concatenate([self.rows, xp.full(1, absent, np.int64)])[least]
+        return appended(self.rows, absent, backend)[least]
 
     def listed(self) -> tuple[Array, Array]:
         """Return a window and a row for each time that a row is in a window, entry by entry."""

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from eventbatch.backend.groups import edges_of, owners_of, run_starts, spread
+from eventbatch.backend.groups import appended, edges_of, owners_of, run_starts, spread
 from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array, Backend, Kept
 from eventbatch.errors import EventbatchError
@@ -133,7 +133,7 @@ class Lottery:
         sizes = stops - starts
 
         firsts = xp.flatnonzero(run_starts(entities, in_period, backend=backend))
-        edges = xp.concatenate([firsts, xp.full(1, len(sizes), np.int64)])
+        edges = appended(firsts, len(sizes), backend)
         _refuse_too_many(len(firsts) * count, backend)
         groups, ordinals = xp.arange(len(firsts) * count) // count, xp.arange(len(firsts) * count) % count
         # These totals may wrap around. Their differences within one entity do not.
