@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import starmap
 
+import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
@@ -96,7 +97,7 @@ class Fitter:
         time, database = origin.encoding.time, self._database
         if isinstance(time, Calendar) and not origin.encoding.learns:
             # Only its type is wanted.
-            return calendar_column(database.rows_of(origin).times[:0], time, database.clock, self._backend)
+            return calendar_column(self._backend.xp.zeros(0, np.int64), time, database.clock, self._backend)
         column = conversion.column_of(origin, database)
         return conversion.in_shape(origin, column, self._state.shapes[field.place], self._backend)
 
