@@ -112,12 +112,11 @@ class VocabularyEncoder(IdEncoder):
         return self.values[index].as_py()
 
     def example(self, index: int) -> object:
-        value = self.values[index]
-        if isinstance(plain := value.as_py(), int | str) or (isinstance(plain, float) and math.isfinite(plain)):
+        if isinstance(plain := self.value(index), int | str) or (isinstance(plain, float) and math.isfinite(plain)):
             return plain
-        if (text := types.attempt(lambda value: value.cast(TEXT), value)) is None:
+        if (text := types.attempt(lambda values: values.cast(TEXT), self.values.slice(index, 1))) is None:
             raise UnpinnableError
-        return text.as_py()
+        return text[0].as_py()
 
     def state(self) -> object:
         return (self.values.cast(pa.int64()) if pa.types.is_timestamp(self.type) else self.values).to_pylist()
