@@ -1,13 +1,16 @@
 """Batches are made on the caller's stream, whichever that is."""
 
 from contextlib import nullcontext
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
+import eventbatch as eb
 from eventbatch.gpu.emulator import torch_cuda
-from eventbatch.gpu.emulator.machine import EmulatorError
-from tests.helpers import masked, prepare_lengths, refused, varied_lengths
+from eventbatch.gpu.emulator.machine import Counts, EmulatorError
+from tests.helpers import TICKS, masked, plain, prepare_lengths, refused, varied_lengths
 
 
 def prepare(device):
@@ -39,6 +42,26 @@ def test_each_batch_is_ready_on_the_stream_that_asked_for_it(gpu, prefetch, from
     batches.close()
     cuda.synchronize(0)
     assert list(map(int, sums)) == [int(checksum(batch)) for batch in prepare("cpu").loader(**options)]
+
+
+def prepare_sifted(device):
+    """Late rows, a limit for each table, and events of varying size."""
+    draw = partial(np.random.default_rng(0).integers, 0, size=400)
+    rows = {"key": draw(20), "time": draw(50), "seen": 25 + draw(50), "tags": [list(range(n)) for n in draw(4)]}
+    history = {"kind": "tokens", "events": {name: {"tags": "vocabulary"} for name in "ab"}, "limits": {"a": 4, "b": 2}}
+    spec = {"tables": {"a": TICKS | {"recorded": "seen"}, "b": TICKS}, "samples": TICKS, "inputs": {"history": history}}
+    spec["targets"] = {"loss": {"input": "history", **masked()}}
+    return eb.prepare(spec, tables={"a": rows, "b": rows}, samples={"key": draw(20), "time": draw(80)}, device=device)
+
+
+def test_sifted_batches_follow_the_stream_with_no_copy_or_synchronisation():
+    batches = iter(prepare_sifted("emulated").loader(batch_size=100))
+    made = [next(batches)]
+    for _ in range(3):
+        with torch_cuda.cuda.stream(torch_cuda.cuda.Stream()), torch_cuda.watch() as counts:
+            made.append(next(batches))
+        assert counts == Counts(launches=7, copies=0, synchronisations=0)
+    assert list(map(plain, made)) == list(map(plain, prepare_sifted("cpu").loader(batch_size=100)))
 
 
 def test_the_emulator_would_notice_a_missing_event(monkeypatch):
