@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from eventbatch.backend.protocol import Gather, Tensors
+from eventbatch.backend.sources import Elapsed, Versioned
 from eventbatch.backend.stores import Address, Placement
 from eventbatch.backend.tracks import Gathering, Output, Tokens
 from eventbatch.backend.trees import kept_arrays
@@ -43,6 +44,8 @@ class _Gatherer:
         launches = [(*shared, self._tokens, masking, first, self._grouping)]
         launches += [(*shared, struct("Tokens"), masking, outputs, struct("Grouping")) for outputs in others]
         self._launches = [[each.packed for each in arguments] for arguments in launches]
+        is_timed = (tokens and tokens.computed) or any(isinstance(o.source, Elapsed | Versioned) for o in track.outputs)
+        self._kernel = "gather_timed_track_kernel" if is_timed else "gather_track_kernel"
 
     def _describe(self, tokens: Tokens) -> list[tuple[str, Address, torch.dtype]]:
         """Fill in what is the same in each step, and list the members that point to outputs."""
@@ -70,7 +73,7 @@ class _Gatherer:
         if events := self._gathering.events:
             blocks = max(blocks, self._move_grouping(events, step, tensors))
         for arguments in self._launches:
-            self._launch("gather_track_kernel", blocks, *arguments)
+            self._launch(self._kernel, blocks, *arguments)
         return tensors
 
     def _move_grouping(self, events: Placement, step: int, tensors: Tensors) -> int:

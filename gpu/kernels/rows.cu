@@ -16,7 +16,7 @@ __global__ void gather_rows_kernel(const i64* rows, const i64* samples, i64 slot
   Place place{};
   place.kind = is_real ? kPiece : kPadding;
   for (int n = 0; n < outputs.count; ++n) {
-    write_output(outputs.sources[n], streams, history, place, outputs.targets[n], slot);
+    write_output<true>(outputs.sources[n], streams, history, place, outputs.targets[n], slot);
   }
 }
 

@@ -25,19 +25,21 @@ struct Grouping {
   i32* cu_seqlens;
 };
 
+template <bool kTimed>
 __device__ __forceinline__ i32 id_at(const Tokens& tokens, const Streams& streams, const History& history,
                                      const Place& place) {
   if (place.kind == kMarker) return streams.markers[place.source];
   const i32 id = tokens.stored[place.source];
-  if (id >= 0) return id;
+  if (!kTimed || id >= 0) return id;
   const Source& source = tokens.computed[-1 - id];
   if (source.kind == kVersioned) return (i32)version_at(source, streams, history, place.ordinal);
   return (i32)id_of_duration(source, duration_at(source, streams, history, place.ordinal));
 }
 
+template <bool kTimed>
 __device__ __forceinline__ void write_token(const Tokens& tokens, const Masking& masking, const Streams& streams,
                                             const History& history, const Place& place, i64 index) {
-  const i32 id = place.kind == kPadding ? (i32)tokens.fill : id_at(tokens, streams, history, place);
+  const i32 id = place.kind == kPadding ? (i32)tokens.fill : id_at<kTimed>(tokens, streams, history, place);
   i32 shown = id;
   i64 label = kIgnore;
   if (place.kind != kPadding && tokens.keys) {
@@ -46,7 +48,7 @@ __device__ __forceinline__ void write_token(const Tokens& tokens, const Masking&
     if (is_supervised(masking, fate)) label = id;
     shown = replacement(masking, key, place, fate, id);
   } else if (place.kind != kPadding && tokens.labels) {
-    label = id_at(tokens, streams, history, place_at(streams, history, place.position + 1));
+    label = id_at<kTimed>(tokens, streams, history, place_at(streams, history, place.position + 1));
   }
   store_bits(tokens.ids, tokens.id_bytes, index, (u64)(i64)shown);
   if (tokens.labels) tokens.labels[index] = label;
@@ -72,9 +74,9 @@ __device__ __forceinline__ void describe_event(const Grouping& events, const Spa
   if (events.cu_seqlens) events.cu_seqlens[t] = (i32)offset;
 }
 
-// One thread owns `kSlotsPerThread` slots of every output.
-__global__ void gather_track_kernel(Spans step, Streams streams, Tokens tokens, Masking masking, Outputs outputs,
-                                    Grouping events) {
+template <bool kTimed>
+__device__ __forceinline__ void gather_track(const Spans& step, const Streams& streams, const Tokens& tokens,
+                                             const Masking& masking, const Outputs& outputs, const Grouping& events) {
   if (events.spans) describe_event(events, step, streams);
   History history{0, -1, 0, 0, 0};
   for_each_slot(step, [&](const Slot& slot) {
@@ -83,9 +85,21 @@ __global__ void gather_track_kernel(Spans step, Streams streams, Tokens tokens, 
     const Place place = !slot.real  ? Place{kPadding, 0, 0, 0, 0}
                         : row_width ? in_event(streams, history, slot.position / row_width, slot.position % row_width)
                                     : place_at(streams, history, slot.position);
-    if (tokens.ids) write_token(tokens, masking, streams, history, place, slot.index);
+    if (tokens.ids) write_token<kTimed>(tokens, masking, streams, history, place, slot.index);
     for (int n = 0; n < outputs.count; ++n) {
-      write_output(outputs.sources[n], streams, history, place, outputs.targets[n], slot.index);
+      write_output<kTimed>(outputs.sources[n], streams, history, place, outputs.targets[n], slot.index);
     }
   });
+}
+
+// One thread owns `kSlotsPerThread` slots of every output.
+__global__ void gather_track_kernel(Spans step, Streams streams, Tokens tokens, Masking masking, Outputs outputs,
+                                    Grouping events) {
+  gather_track<false>(step, streams, tokens, masking, outputs, events);
+}
+
+// The same, for a track with durations or versions. Their code takes registers, and so lets fewer warps run at once.
+__global__ void gather_timed_track_kernel(Spans step, Streams streams, Tokens tokens, Masking masking, Outputs outputs,
+                                          Grouping events) {
+  gather_track<true>(step, streams, tokens, masking, outputs, events);
 }

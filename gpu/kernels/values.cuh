@@ -101,6 +101,8 @@ __device__ __forceinline__ u64 version_at(const Source& source, const Streams& s
   return load_bits(source.data, source.source_bytes, (found > start ? found : source.count) - 1);
 }
 
+// Only with `kTimed` may the source be a duration or a version.
+template <bool kTimed>
 __device__ __forceinline__ void write_output(const Source& source, const Streams& streams, const History& history,
                                              const Place& place, void* target, i64 index) {
   const i32 ordinal = place.ordinal + (i32)source.is_next;
@@ -115,7 +117,9 @@ __device__ __forceinline__ void write_output(const Source& source, const Streams
   else if (source.kind == kSample && is_real) bits = history.sample;
   else if (source.kind == kEvent && has_event) bits = ordinal;
   else if (source.kind == kPlace && has_event) bits = place.within;
-  else if (source.kind == kVersioned && has_event) bits = version_at(source, streams, history, ordinal);
-  else if (source.kind == kElapsed && has_event) bits = in_form(source, duration_at(source, streams, history, ordinal));
+  else if (kTimed && has_event) {
+    bits = source.kind == kVersioned ? version_at(source, streams, history, ordinal)
+                                     : in_form(source, duration_at(source, streams, history, ordinal));
+  }
   store_bits(target, source.target_bytes, index, bits);
 }

@@ -18,6 +18,7 @@ from tests.trace_cases import Bytes, random_requests, write_lines
 SAMPLES, EVENTS, ITEMS = 300, 1000, 40
 WORDS = [first + second for first in string.ascii_lowercase for second in "aeiou"]
 ITEM_FIELDS = {"price": "zscore", "tags": "vocabulary"}
+AGE = {"kind": "buckets", "bins": 4, "time": "age"}
 SPEC = {
     "tables": {
         "users": {"key": "key"},
@@ -30,7 +31,7 @@ SPEC = {
         "history": {"kind": "tokens", "events": {"events": {"item": "vocabulary"}}, "max_events": 8},
         "merged": {
             "kind": "tokens",
-            "events": {"events": {"item": "vocabulary"}, "visits": {"pages": "vocabulary"}},
+            "events": {"events": {"item": "vocabulary"}, "visits": {"pages": "vocabulary", "age": AGE}},
             "limits": {"events": 5, "visits": 3},
         },
         "slate": {
