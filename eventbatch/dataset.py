@@ -112,7 +112,7 @@ class Dataset(HasIds):
         layouts: Mapping[str, Any] | None = None,
         resident_shards: int = 4,
         lanes: int = 1,
-        in_order: bool = True,
+        in_order: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         prefetch: int = 0,
@@ -139,7 +139,7 @@ class Dataset(HasIds):
             layouts: Layouts by input, in place of the spec's.
             resident_shards: For a store in shards, how many a lane keeps on the device and shuffles together.
             lanes: For a store in shards, among how many lanes they are dealt: best the number of ranks.
-            in_order: A store in shards cannot keep the table's order. False accepts that, with no shuffle or bucketing.
+            in_order: A store in shards cannot keep the table's order, and warns. False accepts that, and True refuses.
             rank: By default torch.distributed's.
             world_size: By default torch.distributed's.
             prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.

@@ -51,15 +51,16 @@ def test_each_sample_comes_once_in_an_order_that_the_options_decide(opened, devi
     assert first == rows_of(opened().loader(shuffle=True, resident_shards=2, **options))
 
 
-def test_the_order_of_the_table_is_given_up_only_when_asked(opened):
+def test_the_order_of_the_table_is_never_given_up_in_silence(opened, caplog):
     data, config = opened(), {"kind": "device", "batch_size": 4, "lanes": 2}
     with refused(r"is in \d+ shards, .* not in the order of their table. Give `in_order=False`"):
-        data.loader(batch_size=4)
-    with refused("Give `in_order=False`"):
-        eb.loaders.create(config, [data])
+        data.loader(batch_size=4, in_order=True)
     batches = rows_of(data.loader(batch_size=4, lanes=2, in_order=False))
     assert sorted(row for rows in batches for row in rows) == list(range(COUNT))
     assert rows_of(eb.loaders.create(config | {"in_order": False}, [data])) == batches
+    assert "shard by shard" not in caplog.text
+    assert rows_of(data.loader(batch_size=4, lanes=2)) == batches
+    assert caplog.text.count("shard by shard") == 1
 
 
 def test_shards_are_shuffled_and_the_resident_ones_mixed(opened):

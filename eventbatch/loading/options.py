@@ -38,7 +38,7 @@ class Sharding(Options):
 
     resident_shards: Count = 4
     lanes: Count = 1
-    in_order: bool = True
+    in_order: bool | None = None
 
 
 class Placing(Options):

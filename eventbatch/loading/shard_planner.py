@@ -1,6 +1,7 @@
 """Plan epochs over shards. Each shard is planned as a dataset of its own, and `lanes` orders their batches."""
 
 import hashlib
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,8 @@ from eventbatch.loading.residency import Residency
 from eventbatch.loading.shards import Shards
 from eventbatch.loading.shares import Share, Step
 from eventbatch.randomness import Purpose, epoch_key
+
+_log = logging.getLogger("eventbatch")
 
 
 class _OfShard(Planner):
@@ -43,11 +46,8 @@ class ShardPlanner:
     def __init__(self, shards: Shards, options: Batching, sharding: Sharding, weights: object | None) -> None:
         self.options, self._sharding, self._residency = options, sharding, Residency(shards, sharding)
         rows = [shard.samples.rows(options.split) for shard in shards.members]
-        if sharding.in_order and not (options.shuffle or options.bucket):
-            raise EventbatchError(
-                f"the dataset is in {len(rows)} shards, so its samples come shard by shard and not in the order of "
-                "their table. Give `in_order=False`, and match results by `batch.metadata['sample_index']`."
-            )
+        if not (options.shuffle or options.bucket):
+            _tell_of_order(len(rows), sharding.in_order)
         self._weights = sampling.weights_of(weights, options.balance, list(zip(shards.members, rows, strict=True)))
         quotas = _quotas(np.array(list(map(len, rows))), self._weights, options.max_samples)
         # With nothing to draw, the first shard still checks the options.
@@ -99,6 +99,17 @@ class ShardPlanner:
 
         made: dict[int, Step] = {}
         return Share((wanted >= total).tolist(), self._residency.steps(visits, plans, bind, made), made.pop)
+
+
+def _tell_of_order(shards: int, in_order: bool | None) -> None:
+    problem = (
+        f"the dataset is in {shards} shards, so its samples come shard by shard and not in the order of their table. "
+        "Give `in_order=False`, and match results by `batch.metadata['sample_index']`."
+    )
+    if in_order:
+        raise EventbatchError(problem)
+    if in_order is None:
+        _log.warning(problem)
 
 
 def _quotas(sizes: np.ndarray, weights: list[np.ndarray] | None, most: int | None) -> np.ndarray:
