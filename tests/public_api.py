@@ -6,6 +6,7 @@ A line may be added. One that a release had must stay, unless its replacement ta
 """
 
 import dataclasses
+import dis
 import inspect
 import typing
 from functools import cached_property
@@ -16,8 +17,16 @@ import typer
 
 import eventbatch as eb
 from eventbatch import cli
+from eventbatch.encodings.id_space import Token
+from eventbatch.loading.loader import BatchProfile
+from eventbatch.reuse.views import EncoderView
+from eventbatch.saving import FilterRecord
+from eventbatch.tools.auditing.rebuilding import Audit
+from eventbatch.tools.previewing import Preview
 
 _SPECIAL = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
+_RETURNED = (Audit, BatchProfile, EncoderView, FilterRecord, Preview, Token)
+"""Programs get these and read them, but never import or make them."""
 
 
 def _shown(value):
@@ -53,11 +62,20 @@ def _keys(name, options):
         yield f"{name}.{key}{default}" + (f", one of {values}" if values else "")
 
 
+def _attributes(cls):
+    """List the fields that a class declares, or else what its `__init__` sets."""
+    if dataclasses.is_dataclass(cls):
+        return [field.name for field in dataclasses.fields(cls)]
+    if issubclass(cls, tuple):
+        return cls._fields
+    inits = [vars(base).get("__init__") for base in cls.__mro__ if base.__module__.startswith("eventbatch")]
+    return [step.argval for init in inits if init for step in dis.get_instructions(init) if step.opname == "STORE_ATTR"]
+
+
 def _members(name, cls):
     own = [base for base in reversed(cls.__mro__) if base.__module__.startswith("eventbatch")]
     members = {key: member for base in own for key, member in vars(base).items()}
-    if dataclasses.is_dataclass(cls):
-        yield from (f"{name}.{field.name}" for field in dataclasses.fields(cls) if not field.name.startswith("_"))
+    yield from (f"{name}.{key}" for key in _attributes(cls) if not key.startswith("_"))
     for key, member in sorted(members.items()):
         if (key.startswith("_") and key not in _SPECIAL) or key.startswith("model_"):
             continue
@@ -88,10 +106,14 @@ def _commands(name, command):
         yield from _commands(f"{name} {key}", inner)
 
 
+def _returned():
+    for cls in _RETURNED:
+        yield from (_keys if issubclass(cls, pydantic.BaseModel) else _members)(cls.__name__, cls)
+
+
 def listing():
-    return list(
-        dict.fromkeys([*_describe("eventbatch", eb), *_commands("eventbatch", typer.main.get_command(cli.app))])
-    )
+    lines = [*_describe("eventbatch", eb), *_returned(), *_commands("eventbatch", typer.main.get_command(cli.app))]
+    return list(dict.fromkeys(lines))
 
 
 if __name__ == "__main__":
