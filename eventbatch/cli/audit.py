@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from eventbatch.cli.arguments import Device, SpecFile
+from eventbatch.cli.output import printed_warnings
 
 
 def audit(
@@ -16,7 +17,6 @@ def audit(
 ) -> None:
     """Test your data for leaks, by rebuilding samples without their future. Exits 1 if an input changes."""
     from eventbatch.tools import auditing
-    from eventbatch.tools.text import printed_warnings
 
     with printed_warnings():
         result = auditing.audit(spec, count=samples, seed=seed, device=device)

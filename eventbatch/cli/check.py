@@ -3,13 +3,14 @@
 import typer
 
 from eventbatch.cli.arguments import SpecFile
+from eventbatch.cli.output import printed_warnings
 from eventbatch.errors import counted
+from eventbatch.tools.text import visible_lines
 
 
 def check(spec: SpecFile) -> None:
     """List every problem of a spec and of its files' first rows, without preparing. Exits 1 if there is one."""
     from eventbatch.tools.checking import find_problems
-    from eventbatch.tools.text import printed_warnings, visible_lines
 
     with printed_warnings():
         problems = find_problems(spec)

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from eventbatch.cli.output import printed_warnings, write_whole
 from eventbatch.errors import EventbatchError
+from eventbatch.tools.text import visible
 
 
 def init(
@@ -16,7 +18,6 @@ def init(
 ) -> None:
     """Read a folder's tables, and draft a commented spec that runs."""
     from eventbatch.tools.drafting import draft_spec
-    from eventbatch.tools.text import printed_warnings, visible, write_whole
 
     if output and output.suffix.lower() == ".json":
         raise EventbatchError(f"--output: JSON has no comments. Name a YAML file, such as {output.stem}.yaml.")

@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from eventbatch.cli.arguments import Device, SpecFile
+from eventbatch.cli.output import write_whole
 from eventbatch.errors import EventbatchError
+from eventbatch.tools.text import visible
 
 
 def report(
@@ -17,7 +19,6 @@ def report(
 ) -> None:
     """Write one page on lengths, truncation, padding, times, missing values, rows left out and memory."""
     from eventbatch.tools.reporting import write_up
-    from eventbatch.tools.text import visible, write_whole
 
     if output.suffix.lower() not in (".html", ".htm") or not output.parent.is_dir():
         raise EventbatchError(f"--output: name an .html file in a folder that exists, not {output}.")

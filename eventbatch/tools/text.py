@@ -1,13 +1,8 @@
-"""Show users' text as text, and write what a tool makes."""
+"""Show users' text as text, and gather warnings, which may quote it."""
 
 import logging
-import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
-
-from eventbatch.errors import EventbatchError
 
 
 def visible(value: object, longest: int | None = None) -> str:
@@ -47,24 +42,3 @@ def collected_warnings() -> Iterator[list[str]]:
     finally:
         log.removeHandler(collector)
         log.propagate = propagates
-
-
-@contextmanager
-def printed_warnings() -> Iterator[None]:
-    """Print each distinct warning once the block ends, even if that is by a refusal which they may explain."""
-    with collected_warnings() as warnings:
-        try:
-            yield
-        finally:
-            for warning in warnings:
-                print(f"warning: {visible(warning)}", file=sys.stderr)
-
-
-def write_whole(path: Path, text: str) -> None:
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            draft = Path(folder, path.name)
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(path)
-    except OSError as error:
-        raise EventbatchError(f"cannot write {path} ({error.strerror}). Check the folder.") from error
