@@ -47,6 +47,15 @@ class Batch:
     targets: dict[str, dict[str, Any]]
     metadata: Metadata
 
+    def __repr__(self) -> str:
+        """Show each tensor's dtype and shape, since a batch's numbers would fill a screen."""
+        lines = []
+        for address, leaf in leaves_of(self)[0].items():
+            if isinstance(leaf, torch.Tensor):
+                leaf = f"{str(leaf.dtype).removeprefix('torch.')} {list(leaf.shape)} on {leaf.device}"
+            lines.append(f"    {'.'.join(address)}: {leaf}\n")
+        return f"Batch(\n{''.join(lines)})"
+
     def to(self, device: str | int | torch.device, non_blocking: bool = False) -> Batch:
         """Return a batch with every tensor on `device`."""
         moved: Batch = pytree.tree_map(lambda tensor: tensor.to(device, non_blocking=non_blocking), self)

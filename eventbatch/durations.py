@@ -1,14 +1,19 @@
 """Lengths of time in a spec: text such as `90d`, or a whole number of ticks."""
 
+import re
 from datetime import timedelta
+from fractions import Fraction
 from typing import Annotated
 
 import pydantic
 
 from eventbatch.read.clock import Clock
-from eventbatch.read.options import microseconds
 
 _LONGEST = 2**60
+_MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
+_MICROSECONDS |= {"d": 24 * _MICROSECONDS["h"], "w": 7 * 24 * _MICROSECONDS["h"]}
+_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d|w)\s*"
+_HOW_TO_WRITE = "Write one like 24h or 1d12h, in us, ms, s, m (minutes), h, d or w. For months and years, count days."
 
 
 class Ticks(int):
@@ -17,6 +22,20 @@ class Ticks(int):
 
 class Interval(str):
     pass
+
+
+def microseconds(duration: str) -> int:
+    """Read a duration.
+
+    >>> microseconds("-1h 0.5s")
+    -3600500000
+    """
+    if not re.fullmatch(f"[-+]?(?:{_DURATION_PART})+", duration):
+        raise ValueError(f"{duration!r} is not a duration. {_HOW_TO_WRITE}")
+    total = sum(Fraction(count) * _MICROSECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration))
+    if total.denominator != 1:
+        raise ValueError(f"{duration!r} is not a whole number of microseconds.")
+    return int(-total if duration.startswith("-") else total)
 
 
 def _checked(value: object) -> Ticks | Interval:

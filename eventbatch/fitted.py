@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,13 +31,16 @@ if TYPE_CHECKING:
 _KIND = "fitted state"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fitted(HasIds):
     """Made by `prepare`: the encoders, column types and clock. It holds no rows, and is the same on every backend."""
 
-    spec: Spec = field(repr=False)
+    spec: Spec
     clock: Clock
-    _state: State = field(repr=False)
+    _state: State
+
+    def __repr__(self) -> str:
+        return f"Fitted(inputs={list(self.spec.inputs)}, targets={list(self.spec.targets)}, clock={self.clock!r})"
 
     @cached_property
     def fingerprint(self) -> str:

@@ -43,8 +43,11 @@ def _describe(error: ErrorDetails) -> str:
         message = str(context["error"])
     elif error["type"] == "missing":
         message = "this key is required. Add it."
+    elif error["type"] in ("dict_type", "model_type"):
+        message = f"expected a mapping, as in {{name: value}}, got {error['input']!r:.80}."
     else:
-        message = f"{error['msg']}, got {error['input']!r:.80}."
+        # pydantic calls any value an input, which means something else here.
+        message = f"{error['msg'].removeprefix('Input ')}, got {error['input']!r:.80}."
     return f"{'.'.join(place)}: {message}" if place else message
 
 

@@ -22,7 +22,7 @@ from eventbatch.pipeline.caching import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
-from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs
+from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs, warn_of_unlabelled
 from eventbatch.prepared import KIND, Prepared
 from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.exporting import add_pinned
@@ -94,7 +94,8 @@ def prepare(
     sources = hash_sources(used, readers, state)
 
     def pack(dataset: Dataset) -> saving.Saved:
-        if changed := [place for place, now in hash_sources(used, readers, state).items() if now != sources[place]]:
+        again = hash_sources(used, readers, state, "Hashing again")
+        if changed := [place for place, now in again.items() if now != sources[place]]:
             raise EventbatchError(f"{changed[0]} changed while it was read. Prepare again once it is written.")
         return dataset._prepared.pack()
 
@@ -126,6 +127,7 @@ def _run(
         built.parts[REDRAWING] = joined.redrawing
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, samples.clock, state)
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
+    warn_of_unlabelled(contents)
     log_rates(used, contents)
     return Prepared(spec, fitted, state, contents, joined.left_out, inference=used is not spec)
 

@@ -113,7 +113,7 @@ def test_fitted_state_refuses_another_window():
     [
         ({"window": 4}, "window: applies only with an `aggregate`"),
         ({"aggregate": "sum", "window": "4d"}, "window: use a plain number"),
-        ({"aggregate": "time_to_next"}, "aggregate: Input should be"),
+        ({"aggregate": "time_to_next"}, "aggregate: should be 'count'"),
         ({"aggregate": "sum", "unit": 2}, "unit: `sum` is no length of time"),
         ({"aggregate": "sum", "column": "nam"}, "no column 'nam'.*Did you mean 'name'"),
         ({"aggregate": "sum", "column": "name"}, r"sum\(events.name, last all\): needs numbers, and .* text"),

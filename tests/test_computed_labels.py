@@ -40,6 +40,13 @@ def test_window_past_the_latest_row_gives_no_label(device):
     assert labelled(EVENTS, [20], device, table={}, window=5, aggregate="max", column="x", if_empty=0) == [None]
 
 
+def test_a_label_that_no_sample_has_is_a_warning(device, caplog):
+    labelled(EVENTS, [6, 7], device, table={}, window=5, aggregate="count")
+    assert "has this label" not in caplog.text
+    labelled(EVENTS, [7, 8], device, table={}, window=5, aggregate="count")
+    assert "no sample has this label" in caplog.text
+
+
 def test_next_row_needs_no_window_but_must_be_observed(device):
     assert labelled(EVENTS, [3, 8, 11], device, table={"observed_until": 9}, aggregate="time_to_next") == [
         2,

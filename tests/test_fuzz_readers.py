@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 import eventbatch as eb
-from eventbatch.read.options import microseconds
+from eventbatch.durations import microseconds
 from tests.fuzzing import damaged, survivors
 from tests.helpers import whole
 from tests.reading import opened, read

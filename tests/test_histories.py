@@ -109,7 +109,7 @@ def test_rows_with_no_key_or_time_are_left_out_and_counted(device, caplog):
         data = prepare_counts(device, events, {"key": [1], "time": [9]})
     assert whole(data).inputs["history"]["lengths"].tolist() == [2]
     assert data.left_out == {"events": {"no_key": 2, "no_time": 1}}
-    assert "left out 2 row(s) with no key and 1 with no time" in caplog.text
+    assert "left out 2 rows with no key and 1 with no time" in caplog.text
 
 
 def test_keys_that_match_nothing_are_an_error_only_when_fitting(device):
@@ -122,5 +122,5 @@ def test_keys_that_match_nothing_are_an_error_only_when_fitting(device):
 
 @pytest.mark.parametrize(("column", "place"), [("key", "entity"), ("time", "time")])
 def test_a_sample_with_no_key_or_cutoff_is_refused_with_its_row(device, column, place):
-    with refused(rf"samples\.{place}: is empty for 1 sample\(s\), first in row 1"):
+    with refused(rf"samples\.{place}: is empty for 1 sample, first in row 1"):
         histories({"key": [1], "time": [0]}, {"key": [1, 1], "time": [1, 1]} | {column: [1, None]}, device)

@@ -61,7 +61,7 @@ def test_a_field_follows_several_hops_and_misses_are_counted(device, caplog):
     data = prepared(tables, {"events": {"events": {"shop.city.size": "raw"}}}, [9], device)
     assert values_of(data, "shop.city.size") == [[80, None, None, 70, None]]
     assert data.left_out == {"events": {"no_key": 0, "no_time": 0, "unmatched.shop": 2}, "shops": {"unmatched.city": 1}}
-    assert "tables.events.links.shop: finds nothing for 2 of 5 row(s)" in caplog.text
+    assert "tables.events.links.shop: finds nothing for 2 of 5 rows" in caplog.text
 
 
 def test_a_key_may_have_several_columns_and_dates(device, tmp_path):

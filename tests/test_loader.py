@@ -21,6 +21,13 @@ def test_samples_come_in_the_order_of_their_table(device):
     assert (len(data), len(data.loader(batch_size=2)), len(data.loader(batch_size=2, drop_last=True))) == (5, 3, 2)
 
 
+def test_a_loader_and_its_batch_describe_themselves():
+    loader = prepare_lengths([3, 1, 4], "cpu").loader(batch_size=2)
+    batch = next(iter(loader))
+    assert repr(loader) == "Loader(batch_size=2; in epoch 0, at batch 1)"
+    assert ".ids: int64 [2, 3] on cpu\n" in repr(batch)
+
+
 def shuffling(device, **options):
     return prepare_lengths([8] * 30, device, target=masked()).loader(batch_size=4, shuffle=True, **options)
 
@@ -185,7 +192,7 @@ def test_the_profile_says_where_the_last_batch_spent_its_time(device):
         ({"layouts": {"own": "packed"}}, "layouts: 'own' is no input of events"),
         ({"rank": 2, "world_size": 2}, "rank: must be below"),
         ({"world_size": 2}, "Give both, or neither"),
-        ({"layouts": "packed"}, "layouts: .*dictionary"),
+        ({"layouts": "packed"}, "layouts: expected a mapping"),
         ({"finalizer": 3}, "finalizer: expected a function"),
         ({"epoch": -1}, "epoch: "),
     ],

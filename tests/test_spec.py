@@ -143,7 +143,7 @@ PAYMENTS = "inputs.history.events.payments"
         ("tables.payments.timezone", "Paris", "unknown zone"),
         ("tables.payments", {"entity": "user"}, "give either `entity` and `time`"),
         ("tables.payments", {"entity": "user", "time": "ts"}, "has no `path`"),
-        ("tables.users", {"path": "twice.csv", "key": "user"}, "several rows, such as 2. Keep one"),
+        ("tables.users", {"path": "twice.csv", "key": "user"}, "several rows for 1 key, such as 2. Keep one"),
         ("samples.offset", "1 fortnight", "is not a duration"),
         ("samples.offset", 24, "a duration such as 24h"),
         ("fit_split", None, "the samples have splits. Name the one to fit on"),

@@ -55,6 +55,11 @@ class Loader(Positioned):
         self._position = Position.start(planner.options.epoch)
         self.last_batch_profile: BatchProfile | None = None
 
+    def __repr__(self) -> str:
+        options = self._planner.options.model_dump(exclude_defaults=True)
+        given = ", ".join(f"{key}={value!r}" for key, value in options.items())
+        return f"Loader({given}; in epoch {self.epoch}, at batch {self._position.cursor:,})"
+
     def __len__(self) -> int:
         """The steps in a whole epoch, the same in every epoch and on every rank."""
         return self._steps_from(0)

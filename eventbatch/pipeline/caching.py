@@ -48,9 +48,9 @@ def hash_source(source: Source) -> Any:
     return saving.content_hash([[file.label for file in source.files], hashes])
 
 
-def hash_sources(spec: Spec, readers: Readers, state: State) -> dict[str, Any]:
+def hash_sources(spec: Spec, readers: Readers, state: State, task: str = "Hashing") -> dict[str, Any]:
     """Hash the tables, and the tokenizers that the state does not hold already."""
-    hashes = {reader.source.place: hash_source(reader.source) for reader in tracked(readers.values(), "Hashing")}
+    hashes = {reader.source.place: hash_source(reader.source) for reader in tracked(readers.values(), task)}
     for field in spec._every_field():
         if isinstance(field.encoding, Text) and field.key not in state.encoders and field.key not in hashes:
             with at(field.place):

@@ -20,6 +20,10 @@ _LATE = (
     "tables.%s: ends at %s, and %d of %d cut-offs are later. If no rows are missing, say how far it goes with "
     "`observed_until`."
 )
+_UNLABELLED = (
+    "%s: no sample%s has this label. Its values are missing or unseen, or its window runs into a later split or past "
+    "the table's last row. If the table is complete beyond that row, say how far with `observed_until`."
+)
 
 _Rate = Callable[[np.ndarray], str]
 """Describes some samples, which are at least one."""
@@ -36,8 +40,18 @@ def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
             continue
         end = last_observed(spec, name, joined.relations)
         if end != NEVER and (late := int((horizons > end).sum())):
-            shown = end if database.clock == "ticks" else np.datetime64(end, database.clock)
+            shown = end if database.clock == "ticks" else np.datetime64(end, database.clock).astype("M8[s]")
             _log.warning(_LATE, name, shown, late, len(horizons))
+
+
+def warn_of_unlabelled(contents: Contents) -> None:
+    """A loss or a metric over no label is NaN, or silently zero."""
+    for column in contents.sample_columns:
+        if column.address[0] == "targets" and column.address[2] in ("present", "has_label"):
+            present, place = contents.backend.fetch(column.data), ".".join(column.address[:2] + column.address[3:])
+            for split in contents.samples.splits or [None]:
+                if len(rows := contents.samples.rows(split)) and not present[rows].any():
+                    _log.warning(_UNLABELLED, place, f" of {split!r}" if split else "")
 
 
 def log_rates(spec: Spec, contents: Contents) -> None:

@@ -5,7 +5,6 @@ import os
 import re
 import zoneinfo
 from collections.abc import Callable
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,24 +14,6 @@ from eventbatch.options import Count, Integer, Options, refusal
 from eventbatch.read.files import is_url
 
 TypeName = Literal["text", "integer", "float", "boolean"]
-
-_MICROSECONDS = {"us": 1, "ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
-_MICROSECONDS |= {"d": 24 * _MICROSECONDS["h"], "w": 7 * 24 * _MICROSECONDS["h"]}
-_DURATION_PART = r"(\d+(?:\.\d+)?)\s*(us|ms|s|m|h|d|w)\s*"
-
-
-def microseconds(duration: str) -> int:
-    """Read a duration.
-
-    >>> microseconds("-1h 0.5s")
-    -3600500000
-    """
-    if not re.fullmatch(f"[-+]?(?:{_DURATION_PART})+", duration):
-        raise ValueError(f"{duration!r} is not a duration. Write one like 24h or 1d12h, in {', '.join(_MICROSECONDS)}.")
-    total = sum(Fraction(count) * _MICROSECONDS[unit] for count, unit in re.findall(_DURATION_PART, duration))
-    if total.denominator != 1:
-        raise ValueError(f"{duration!r} is not a whole number of microseconds.")
-    return int(-total if duration.startswith("-") else total)
 
 
 def _path_or_url(value: object) -> Path | str:

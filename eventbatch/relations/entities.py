@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Codes
 from eventbatch.backend.protocol import Array
-from eventbatch.errors import EventbatchError, at
+from eventbatch.errors import EventbatchError, at, counted
 from eventbatch.pooling import pool
 from eventbatch.read.keys import positions_in
 from eventbatch.relations.links import as_versions
@@ -31,8 +31,9 @@ def refuse_duplicate_keys(table: WholeTable) -> None:
         repeated = keys.filter(counts > 1).sort()
         key = "entity" if getattr(table.options, "entity", None) else "key"
         raise EventbatchError(
-            f"{table.place}.{key}: {len(repeated):,} key(s) have several rows, such as {repeated[0].as_py()!r}. "
-            "Keep one row for each key, or declare a table of events, with `entity` and `time`."
+            f"{table.place}.{key}: there are several rows for {counted(len(repeated), 'key')}, such as "
+            f"{repeated[0].as_py()!r}. Keep one row for each key, or declare a table of events, with `entity` and "
+            "`time`."
         )
 
 
@@ -73,7 +74,10 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
             has_key = table.backend.xp.full(len(table), True, np.bool_)
         counts = {"no_key": int((~has_key).sum()), "no_time": int((~table.has_time & has_key).sum())}
         if any(counts.values()):
-            _log.warning("%s: left out %d row(s) with no key and %d with no time", table.place, *counts.values())
+            no_key, no_time = counts.values()
+            _log.warning(
+                "%s: left out %s with no key and %d with no time", table.place, counted(no_key, "row"), no_time
+            )
     if table.options.where and table.name is not None:
         counts["filtered"] = int((table.has_time & ~table.kept).sum())
     for name, link in table.options.links.items():
@@ -82,7 +86,9 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
             rows = table.link(name) if has_event else match.groups.last(match.keys)
             counts[f"unmatched.{name}"] = count = int((rows < 0).sum())
             if count:
-                _log.warning("%s.links.%s: finds nothing for %d of %d row(s)", table.place, name, count, len(rows))
+                _log.warning(
+                    "%s.links.%s: finds nothing for %d of %s", table.place, name, count, counted(len(rows), "row")
+                )
     return counts
 
 

@@ -129,6 +129,8 @@ def read(path: Path) -> object:
     try:
         with path.open("rb") as file:
             stored = file.read(LARGEST_BYTES + 1)
+    except IsADirectoryError as error:
+        raise EventbatchError("is a folder, not a spec. `eventbatch init` drafts one from its tables.") from error
     except (OSError, ValueError) as error:
         raise EventbatchError(f"cannot open the spec ({getattr(error, 'strerror', error)}). Check the path.") from error
     if len(stored) > LARGEST_BYTES:

@@ -65,7 +65,9 @@ class Spec(Options):
         """Read a YAML or JSON file, whose paths are relative to it, or check a dict."""
         if not isinstance(source, str | os.PathLike):
             if not isinstance(source, Mapping | Spec):
-                raise EventbatchError(f"a spec is a mapping with `tables` and `inputs`, not {source!r:.60}.")
+                raise EventbatchError(
+                    f"a spec is a mapping with `tables` and `inputs`, or a file's path, not {type(source).__name__}."
+                )
             files.check_shape(source)
             with plain_errors():
                 return cls.model_validate(source)
@@ -76,6 +78,12 @@ class Spec(Options):
                 raise EventbatchError("a spec is a mapping with `tables` and `inputs`, and this file holds none.")
         spec, folder = cls.load(content), path.absolute().parent
         return spec._with_paths(lambda path: folder / _at_home(path))
+
+    def __repr__(self) -> str:
+        """`to_dict()` has the details."""
+        return f"Spec(tables={list(self.tables)}, inputs={list(self.inputs)}, targets={list(self.targets)})"
+
+    __str__ = __repr__
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write YAML, or JSON if the name ends in `.json`. Paths are written relative to the file."""

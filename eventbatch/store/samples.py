@@ -8,7 +8,7 @@ import pyarrow as pa
 from eventbatch.backend.columns import AnyColumn, Column
 from eventbatch.backend.groups import run_starts
 from eventbatch.backend.protocol import Array, Backend
-from eventbatch.errors import EventbatchError, at, choices
+from eventbatch.errors import EventbatchError, at, choices, counted
 from eventbatch.pooling import pool
 from eventbatch.randomness import mix64
 from eventbatch.read import types
@@ -94,7 +94,7 @@ def refuse_gaps(present: Array, place: str, backend: Backend) -> None:
     if len(gaps):
         row = pool().sample_row(int(gaps[0]))
         raise EventbatchError(
-            f"{place}: is empty for {len(gaps):,} sample(s), first in row {row} (counting from 0). "
+            f"{place}: is empty for {counted(len(gaps), 'sample')}, first in row {row} (counting from 0). "
             "Fill or remove those rows."
         )
 
