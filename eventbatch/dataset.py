@@ -177,6 +177,8 @@ class Dataset(HasIds):
 
     def __getitem__(self, position: int) -> Batch:
         """Return a batch of one sample, as a loader's first epoch has it under seed 0."""
+        if isinstance(position, str) and position in self.splits:
+            raise EventbatchError(f"an index is a sample's position. For a split, use `loader({position!r}, ...)`.")
         member, row = self._rows.locate(position_among(len(self), position, "sample"))
         metadata = HostMetadata(member, np.array([row]), member.samples.split_of(row), 0, 0, False)
         return only_batch(member.alone(row), metadata, self._contents.backend)

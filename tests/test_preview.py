@@ -78,6 +78,8 @@ def test_samples_and_slots_can_be_chosen(spec):
     assert data.preview(positions=[-1], slots=1).to_dict()["samples"] == [bob]
     with refused("no split 'vald'.*Did you mean 'valid'"):
         data.preview(split="vald")
+    with refused(r"For a split, use `loader\('valid'"):
+        data["valid"]
     with refused("none at 2"):
         data.preview(positions=[2])
 
