@@ -46,7 +46,9 @@ def cells(sample):
 
 def test_tokens_masks_and_labels_stand_beside_their_source_row(spec, device):
     shown = eb.prepare(spec, device=device).preview(1).to_dict()
-    assert shown == json.loads(command("preview", spec, "-n", 1, "--json", "--device", device))
+    printed = json.loads(command("preview", spec, "-n", 1, "--json", "--device", device))
+    assert shown == printed | {"notes": []}
+    assert printed["notes"][0].startswith("targets.churn: no sample of 'valid' has this label")
     (ann,) = shown["samples"]
     assert (ann["entity_id"], ann["cutoff"], ann["split"]) == ("ann", "2024-02-01 00:00:00Z", "train")
     assert ann["sources"][1] == {"table": "users", "row": 1, "values": {"user": "ann", "age": "30"}}

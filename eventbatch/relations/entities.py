@@ -103,6 +103,8 @@ def check_keys_match(tables: Mapping[str, WholeTable], entities: Mapping[str, Ar
             f"table has {keys[:3].to_pylist()}. Check the key columns and their spelling"
             f"{', and `where`' * bool(table.options.where)}."
         )
+        if not (len(keys) or len(entity_keys)):
+            message = f"{table.place}: no row has a sample's key, since no row has a key at all. Check the source."
         if len(unmatched) == len(tables):
             raise EventbatchError(message)
         _log.warning(message)

@@ -126,7 +126,7 @@ class Preview:
             lines += [f"{visible(name)} has {_value(keys)}" for name, keys in sample.get("candidate_id", {}).items()]
             yield heading, lines, [grid for sheet in sample["sheets"] for grid in _grids(sheet)]
         tensors = [[visible(each["name"]), str(each["shape"]), each["dtype"]] for each in self._content["tensors"]]
-        yield "The tensors of one batch", [], [_Grid("", ["name", "shape", "dtype"], tensors)]
+        yield "The tensors of a loader's first batch", [], [_Grid("", ["name", "shape", "dtype"], tensors)]
         if notes := self._content["notes"]:
             yield "Notes", list(map(visible, notes)), []
 
