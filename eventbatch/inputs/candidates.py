@@ -11,14 +11,7 @@ from eventbatch.histories.named_keys import NamedKeys
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.catalogue import NAME_THE_ITEMS, ItemInput
-from eventbatch.inputs.fields import (
-    Encodings,
-    in_spaces,
-    refuse_repeated_names,
-    sample_fields,
-    table_fields,
-    used_as,
-)
+from eventbatch.inputs.fields import Encodings, in_spaces, refuse_repeated_names, sample_fields, table_fields, used_as
 from eventbatch.inputs.whole_tables import key_field
 from eventbatch.layouts import AnyLayout, Padded, Rows
 from eventbatch.options import Count, Options, refusal

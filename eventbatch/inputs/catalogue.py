@@ -11,10 +11,7 @@ from eventbatch.histories.outputs import sample_columns
 from eventbatch.histories.row_fields import RowPlacer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    in_spaces,
-    used_as,
-)
+from eventbatch.inputs.fields import in_spaces, used_as
 from eventbatch.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, viewed_fields
 from eventbatch.options import refusal
 from eventbatch.ranking.items import Items, count_existing

@@ -14,10 +14,7 @@ from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.selection import Site
 from eventbatch.histories.timeline import Strand, Timeline, merge
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    table_fields,
-    used_as,
-)
+from eventbatch.inputs.fields import table_fields, used_as
 from eventbatch.inputs.streams import Stream
 from eventbatch.options import Count, refusal
 from eventbatch.special_ids import MISSING

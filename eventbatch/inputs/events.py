@@ -12,9 +12,7 @@ from eventbatch.histories.selection import Selection, Site
 from eventbatch.histories.timeline import Timeline
 from eventbatch.inputs.base import Input, Surroundings
 from eventbatch.inputs.choosing import EventChoice
-from eventbatch.inputs.fields import (
-    used_as,
-)
+from eventbatch.inputs.fields import used_as
 from eventbatch.layouts import AnyLayout, Padded
 from eventbatch.options import refusal
 from eventbatch.store.parts import Built

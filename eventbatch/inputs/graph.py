@@ -17,10 +17,7 @@ from eventbatch.histories.named_keys import NamedKeys
 from eventbatch.histories.row_fields import RowPlacer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    in_spaces,
-    used_as,
-)
+from eventbatch.inputs.fields import in_spaces, used_as
 from eventbatch.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, key_field, viewed_fields
 from eventbatch.options import refusal
 from eventbatch.relations.tables import Table

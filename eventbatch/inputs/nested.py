@@ -10,9 +10,7 @@ from eventbatch.backend.tracks import Markers, Output, Track
 from eventbatch.histories.laid import Laid
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
-from eventbatch.inputs.fields import (
-    used_as,
-)
+from eventbatch.inputs.fields import used_as
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.pooling import pool
 from eventbatch.store.parts import Built

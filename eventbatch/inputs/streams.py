@@ -13,9 +13,7 @@ from eventbatch.histories.laid import Laid
 from eventbatch.histories.outputs import UNALIGNED, Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    used_as,
-)
+from eventbatch.inputs.fields import used_as
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.options import Options, refusal
 from eventbatch.store.parts import Built

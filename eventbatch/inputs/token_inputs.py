@@ -20,13 +20,7 @@ from eventbatch.histories.timeline import Strand, Timeline, merge
 from eventbatch.histories.token_ids import computed_ids, stored_ids, with_tokens
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.events import EventInput
-from eventbatch.inputs.fields import (
-    EncodingsByTable,
-    in_spaces,
-    merged_by_name,
-    table_fields,
-    used_as,
-)
+from eventbatch.inputs.fields import EncodingsByTable, in_spaces, merged_by_name, table_fields, used_as
 from eventbatch.options import Count, refusal
 from eventbatch.special_ids import ROLES
 from eventbatch.store.fields import Field, Space

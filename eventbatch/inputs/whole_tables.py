@@ -7,10 +7,7 @@ from eventbatch.encodings.keys import Keys
 from eventbatch.encodings.time_fields import Gap
 from eventbatch.errors import choices
 from eventbatch.inputs.base import Input, Surroundings
-from eventbatch.inputs.fields import (
-    Encodings,
-    table_fields,
-)
+from eventbatch.inputs.fields import Encodings, table_fields
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.views import ViewKind

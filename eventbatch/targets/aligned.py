@@ -9,12 +9,7 @@ from eventbatch.histories.outputs import UNALIGNED, Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.events import EventInput
-from eventbatch.inputs.fields import (
-    EncodingsByTable,
-    in_spaces,
-    merged_by_name,
-    table_fields,
-)
+from eventbatch.inputs.fields import EncodingsByTable, in_spaces, merged_by_name, table_fields
 from eventbatch.inputs.streams import Stream
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field

@@ -12,9 +12,7 @@ from eventbatch.encodings.aggregates import COMPARISONS, Aggregate, Filler, Numb
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    in_spaces,
-)
+from eventbatch.inputs.fields import in_spaces
 from eventbatch.options import refusal
 from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field

@@ -13,9 +13,7 @@ from eventbatch.backend.tracks import ALL_DRAWS, Masking
 from eventbatch.errors import choices
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    used_as,
-)
+from eventbatch.inputs.fields import used_as
 from eventbatch.inputs.token_inputs import TokenInput
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field

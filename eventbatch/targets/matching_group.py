@@ -13,14 +13,7 @@ from eventbatch.fitting.tuples import ONE_OF_EACH, TupleKinds
 from eventbatch.histories.outputs import rows_of_samples, sample_columns
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    Encodings,
-    EncodingsByTable,
-    read_by_row,
-    sample_fields,
-    table_fields,
-    used_as,
-)
+from eventbatch.inputs.fields import Encodings, EncodingsByTable, read_by_row, sample_fields, table_fields, used_as
 from eventbatch.options import refusal
 from eventbatch.special_ids import FIRST_ID
 from eventbatch.store.fields import Field, Space

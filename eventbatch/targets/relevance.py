@@ -8,11 +8,7 @@ import pydantic
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
 from eventbatch.inputs.candidates import Candidates
-from eventbatch.inputs.fields import (
-    Encodings,
-    in_spaces,
-    sample_fields,
-)
+from eventbatch.inputs.fields import Encodings, in_spaces, sample_fields
 from eventbatch.ranking.given import of_candidates
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part

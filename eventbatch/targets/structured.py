@@ -8,11 +8,7 @@ import pydantic
 from eventbatch.histories.outputs import Placer
 from eventbatch.histories.selection import Site
 from eventbatch.inputs.base import Surroundings
-from eventbatch.inputs.fields import (
-    Encodings,
-    in_spaces,
-    sample_fields,
-)
+from eventbatch.inputs.fields import Encodings, in_spaces, sample_fields
 from eventbatch.options import refusal
 from eventbatch.store.fields import Field
 from eventbatch.store.parts import Built, Part
