@@ -142,4 +142,5 @@ def _run_in_shards(
     warn_of_unknown(store.unknown, set())
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, store.clock, store.state)
     contents = store.contents(backend, {"spec": spec, "fitted": fitted})
+    warn_of_unlabelled(contents)
     return Prepared(spec, fitted, store.state, contents, store.left_out, inference=job.spec is not spec)

@@ -172,6 +172,14 @@ def test_random_cutoffs_are_followed_by_graphs_and_candidates(device):
         assert drawn == [[shop for shop, t in ((10, 1), (20, 3), (30, 6)) if t < cutoff] for _, cutoff in samples]
 
 
+def test_under_random_cutoffs_a_root_is_fitted_on_if_any_draw_could_see_it(device):
+    dated = {"users": TICKS, "payments": {"entity": "user"}}
+    spec = spec_of(nodes={"users": {"name": "vocabulary"}, "payments": {}}, hops=[1], tables=dated)
+    spec["samples"] = {"table": "payments", "random": 1, "start": 0, "end": 1000}
+    data = eb.prepare(spec, tables=FRAMES | {"users": FRAMES["users"] | {"time": [0, 998, 2000]}}, device=device)
+    assert data.fitted.encoders["inputs.graph.nodes.users.name"].values == ("Ann", "Bob")
+
+
 def test_a_payment_is_scored_with_the_earlier_ones_at_its_shop(device):
     hops, nodes = [{"reverse": {"payments.shop": 9}}], {"shops": {}, "payments": {"amount": "raw"}}
     spec = spec_of(root="shops", root_column="shop", nodes=nodes, hops=hops, tables={"payments": {"entity": "user"}})

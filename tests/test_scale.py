@@ -266,6 +266,25 @@ def test_a_giant_keeps_the_old_rows_that_an_input_lists_as_facts(tmp_path):
     compared(spec, tmp_path, tables={"events": events(key=keys)}, samples=samples(key=[5, *range(29)]))
 
 
+def test_a_giant_is_filtered_in_the_precision_of_training(tmp_path):
+    spec = spec_of(history={"max_events": 3}, tables={"events": TICKS | {"where": [["narrow", ">", 0.1]]}})
+    keys, times = np.where(np.arange(900) % 9, 5, np.arange(900) % 24), np.arange(900)
+    narrow, cutoffs = np.where(times < 50, 0.7, 0.1).astype(np.float32), samples(key=[5, *range(29)], time=[900] * 30)
+    trained, widened = (events(900, key=keys, time=times, narrow=each) for each in (narrow, narrow.astype(np.float64)))
+    state = eb.prepare(spec, tables={"events": trained}, samples=cutoffs, device="cpu").fitted
+    compared(spec, tmp_path, limit="100KB", tables={"events": widened}, samples=cutoffs, fitted=state)
+
+
+def test_a_split_with_no_label_in_any_shard_is_a_warning(tmp_path, caplog):
+    spec = spec_of(samples=TICKS | {"split": "split"}, fit_split="train")
+    spec["targets"] = {"y": {"kind": "label", "column": "y", "encoding": "raw"}}
+    given = samples(split=["train", "test"] * 15, y=[1, *[None] * 29])
+    assert shard_count(eb.prepare(spec, cache=tmp_path, memory_limit="40KB", **GIVEN | {"samples": given})) > 1
+    assert [line.partition(" has ")[0] for line in caplog.messages if "this label" in line] == [
+        "targets.y: no sample of 'test'"
+    ]
+
+
 def test_another_release_or_format_uses_no_entry_of_this_one(tmp_path, monkeypatch):
     given = {"tables": {"events": events(60)}, "samples": samples(5)}
 

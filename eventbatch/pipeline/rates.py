@@ -1,6 +1,7 @@
 """Tell the user what the samples turned out like, since a wrong window or table shows there first."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -46,12 +47,21 @@ def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
 
 def warn_of_unlabelled(contents: Contents) -> None:
     """A loss or a metric over no label is NaN, or silently zero."""
+    labelled = Counter[tuple[str, str | None]]()
+    for member in contents.members:
+        labelled.update(dict(_label_counts(member)))
+    for (place, split), count in labelled.items():
+        if not count:
+            _log.warning(_UNLABELLED, place, f" of {split!r}" if split else "")
+
+
+def _label_counts(contents: Contents) -> Iterator[tuple[tuple[str, str | None], int]]:
     for column in contents.sample_columns:
         if column.address[0] == "targets" and column.address[2] in ("present", "has_label"):
             present, place = contents.backend.fetch(column.data), ".".join(column.address[:2] + column.address[3:])
             for split in contents.samples.splits or [None]:
-                if len(rows := contents.samples.rows(split)) and not present[rows].any():
-                    _log.warning(_UNLABELLED, place, f" of {split!r}" if split else "")
+                if len(rows := contents.samples.rows(split)):
+                    yield (place, split), int(present[rows].sum())
 
 
 def log_rates(spec: Spec, contents: Contents) -> None:

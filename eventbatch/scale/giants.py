@@ -19,6 +19,7 @@ from eventbatch.backend.picks import ALWAYS
 from eventbatch.devices import open_backend
 from eventbatch.encodings.tuples import Tuples
 from eventbatch.fitting.fitter import by_key
+from eventbatch.fitting.state import State
 from eventbatch.inputs.events import EventInput, event_inputs
 from eventbatch.inputs.nested import Nested
 from eventbatch.pipeline.opening import open_tables
@@ -39,6 +40,9 @@ from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
 
 _log = logging.getLogger("eventbatch")
+
+_Compared = dict[str, pa.DataType]
+"""`State.compared`: thinning must filter rows just as building will."""
 
 
 def _event_tables(spec: Spec) -> set[str]:
@@ -86,11 +90,13 @@ class Thinned:
     """The giants' counts, which their shards cannot make."""
 
 
-def thin_giants(partitions: list[Partition], stage: Stage, budget: float, limit: Limit, runner: Runner) -> Thinned:
+def thin_giants(
+    partitions: list[Partition], stage: Stage, state: State, budget: float, limit: Limit, runner: Runner
+) -> Thinned:
     giants = [each for each in partitions if each.high - each.low == 1 and each.cost > budget]
     obstacle, found = next(_obstacles(stage.spec), None), {}
     if not obstacle:
-        results = runner.map(partial(_thin, stage, budget), giants, "Thinning large entities")
+        results = runner.map(partial(_thin, stage, state.compared, budget), giants, "Thinning large entities")
         found = {giant.low: result for giant, result in zip(giants, results, strict=True) if result}
     for giant in giants:
         if giant.low not in found and giant.cost > limit.size:
@@ -121,18 +127,18 @@ def _slices(giant: Partition, spec: Spec, budget: float) -> list[Partition]:
     return found
 
 
-def _thin(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | None:
+def _thin(stage: Stage, compared: _Compared, budget: float, giant: Partition) -> dict[str, Any] | None:
     """Find the rows that a sample can keep, and count those that are left out. Give None if it is several entities."""
     name = entry_name("giant", stage.identity, giant.identity)
     if (done := stage.shelf.find(name)) is None:
         with holding_messages():
-            done = {"found": _search(stage, budget, giant)}
+            done = {"found": _search(stage, compared, budget, giant)}
         stage.shelf.put(name, done)
     found: dict[str, Any] | None = done["found"]
     return found
 
 
-def _search(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | None:
+def _search(stage: Stage, compared: _Compared, budget: float, giant: Partition) -> dict[str, Any] | None:
     """Go through the slices, each together with the rows that are still within reach after those before it."""
     spec, keys = stage.spec, list[pa.Array]()
     most = max(part.max_events or 0 for part in event_inputs(spec.inputs).values())
@@ -141,7 +147,7 @@ def _search(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | N
     for piece in _slices(giant, spec, budget):
         name = next(name for name in held if piece.tables[name].spans)
         blocks = [*held[name], *piece.tables[name].blocks(stage.shelf)]
-        relations = _read(stage, piece, name, blocks)
+        relations = _read(stage, compared, piece, name, blocks)
         table, cutoffs = relations[name], _cutoffs(spec, relations)
         keys = [sorted_distinct([*keys, table.entity[0].value_counts(table.backend)[0]])]
         if len(keys[0]) > 1:
@@ -157,12 +163,12 @@ def _search(stage: Stage, budget: float, giant: Partition) -> dict[str, Any] | N
     }
 
 
-def _read(stage: Stage, piece: Partition, name: str, blocks: list[Block]) -> Relations:
+def _read(stage: Stage, compared: _Compared, piece: Partition, name: str, blocks: list[Block]) -> Relations:
     """Open these blocks of a table of events, and the entity's samples."""
     spec, samples = stage.spec, piece.tables.get(SAMPLES)
     frames = dict.fromkeys(spec.tables, NO_ROWS) | {name: piece.tables[name].pieces(blocks)[0]}
     readers = open_tables(spec, frames, samples and samples.pieces(list(samples.blocks(stage.shelf)))[0])
-    return Relations(readers, open_backend("cpu"), stage.clock, spec._counts_ticks, spec.include_cutoff)
+    return Relations(readers, open_backend("cpu"), stage.clock, spec._counts_ticks, spec.include_cutoff, dict(compared))
 
 
 def _cutoffs(spec: Spec, relations: Relations) -> np.ndarray:

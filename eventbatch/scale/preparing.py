@@ -107,7 +107,7 @@ class Job:
     def _build(self, stage: Stage, state: State, tables: dict[str | None, Spilled], listing: Listing) -> Store:
         whole = {table: sum(own.costs) for table, own in tables.items() if own.is_whole}
         budget = needs.budget_beside(whole, self.limit)
-        thinned = thin_giants(cut_partitions(tables, budget), stage, budget, self.limit, self.runner)
+        thinned = thin_giants(cut_partitions(tables, budget), stage, state, budget, self.limit, self.runner)
         partitions = thinned.partitions
         _log.info("Preparing %d partition(s).", len(partitions))
         stage = learn(stage, state, [*partitions, *thinned.slices], self.runner, Room(self.limit.values, self.shelf))
