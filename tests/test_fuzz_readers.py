@@ -139,6 +139,23 @@ def test_any_cells_that_python_writes_are_read_back_in_blocks_of_any_size(tmp_pa
     assert survivors(170, attempt) == 1
 
 
+def test_a_line_reads_the_same_whichever_reader_takes_its_block(tmp_path):
+    def outcome(text, **options):
+        (tmp_path / "e.csv").write_text(text)
+        try:
+            return read(tmp_path, separator=",", header_row=1, **options)
+        except eb.EventbatchError:
+            return None
+
+    def attempt(rng):
+        line, quoted = "".join(rng.choices('"" a,', k=rng.randrange(9))), rng.random() < 0.8
+        # A blank line sends its block to Python's reader.
+        quick, careful = (outcome(f"n,x,y\n{blank}1,{line},z\n2,b,c\n", quoted=quoted) for blank in ("", "\n"))
+        assert quick == careful, line
+
+    assert survivors(400, attempt) == 1
+
+
 @pytest.mark.parametrize(
     "spelling",
     ["%d/%m/%Y %H:%M:%S", "%m-%d-%Y %I:%M:%S %p", "%a, %d %b %Y %H:%M:%S", "%B %d, %Y %H:%M:%S", "%Y%m%dT%H%M%S"],

@@ -203,6 +203,7 @@ def test_csv_as_other_programs_save_it(tmp_path, content):
         ("", "samples.csv: the file is empty"),
         ("key,x\n1,5\n2\n", "samples.csv: line 3 has 1 value, and the header 2"),
         ('key,x,note\n1,5,a\n2,6,"b\n3,7,c\n', "samples.csv: a quote in the row at line 3 does not close"),
+        ('key,x,note\n1,5,a\n2,6,"Big" Joe\n3,7,c\n', "samples.csv: a quote in the row at line 3 does not close"),
         ('key,x,note\n1,5,"a\n2,6,b\n3,7,"c\n', "samples.csv: a quote in the row at line 2 does not close"),
         ("key,x,x\n1,5,6\n", "several columns named 'x'"),
         ("key,x\n1,5\n2,five\n", r"inputs\.own\.sample\.x: .*csv: column 'x': the value 'five'.*`vocabulary`"),

@@ -39,7 +39,7 @@ class CsvPart(TextPart):
         return " If the header holds several names, give `separator`." if len(self.names) == 1 else ""
 
     def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
-        parser = RowParser(self._header, self._header_text, names)
+        parser = RowParser(self._header, self._header_text, names, quoted=self._options.quoted)
         for block, is_last in self._body(max_bytes):
             table = parser.parse(block, is_last=is_last)
             if is_last and self._options.footer_rows is None:

@@ -36,9 +36,9 @@ class Header:
         return sum(agree) / len(agree), -self.row.first_line, width
 
 
-def _rows(lines: list[bytes], separator: str, skipped: int) -> list[Row]:
+def _rows(lines: list[bytes], separator: str, skipped: int, *, quoted: bool) -> list[Row]:
     text = (line.decode(errors="replace") for line in lines[skipped : skipped + _SAMPLE_LINES])
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ")
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ", quotechar='"' if quoted else None)
     rows, line = [], skipped + 1
     # What is wrong with a row is said when it is read.
     with suppress(csv.Error):
@@ -64,8 +64,8 @@ def _naming_row(rows: list[Row]) -> Row | None:
 
 
 def find_header(lines: list[bytes], options: FileOptions) -> Header:
-    skipped = (options.header_row or 1) - 1
-    samples = {s: rows for s in options.separator or _SEPARATORS if (rows := _rows(lines, s, skipped))}
+    skipped, separators = (options.header_row or 1) - 1, options.separator or _SEPARATORS
+    samples = {s: rows for s in separators if (rows := _rows(lines, s, skipped, quoted=options.quoted))}
     if not samples and skipped:
         raise EventbatchError(f"there is no header at line {options.header_row}. Correct `header_row`.")
     if not samples:

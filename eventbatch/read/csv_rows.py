@@ -47,12 +47,24 @@ def _has_space_by_quote(block: bytes) -> bool:
     return b' "' in block or b'" ' in block
 
 
+def _has_text_after_quotes(block: bytes, separator: str) -> bool:
+    r"""Arrow would drop such quotes without a word.
+
+    >>> [_has_text_after_quotes(line, ",") for line in (b'1,"Big" Joe\n', b'1,"a ""b"" c" ,5" nail\n')]
+    [True, False]
+    """
+    edge, in_quotes = rf"\x{ord(separator):02x}", r'"(?:[^"\n]|"")*"'
+    cell = rf'(?:{in_quotes} *|[^"{edge}\n][^{edge}\n]*)?'
+    pattern = rf'(?m)^(?:{cell}{edge})*{in_quotes}(?:[^"{edge}\r\n ]| +[^{edge}\r\n ])'
+    return bool(pc.match_substring_regex(pa.array([block], BYTES), pattern)[0].as_py())
+
+
 class RowParser:
     """Parses a file's blocks in order. Spaces around a cell are dropped, unless they are inside its quotes."""
 
-    def __init__(self, header: Header, header_text: bytes, names: Sequence[str]) -> None:
+    def __init__(self, header: Header, header_text: bytes, names: Sequence[str], *, quoted: bool) -> None:
         self._separator, self._cells, self._names = header.separator, header.row.cells, list(names)
-        self._header_text = header_text.rstrip(b"\r\n")
+        self._header_text, self._quoted = header_text.rstrip(b"\r\n"), quoted
         self._positions = [self._cells.index(name) for name in names]
         self._unfinished = b""
         self.line = header.row.last_line + 1
@@ -67,15 +79,22 @@ class RowParser:
         self.line += len(table)
         return table
 
+    def _has_quotes(self, block: bytes) -> bool:
+        return self._quoted and b'"' in block
+
     def _quickly(self, block: bytes) -> pa.Table | None:
         numbers, wanted = list(map(str, range(len(self._cells)))), list(map(str, self._positions))
         last_line = block[block.rfind(b"\n", 0, -1) + 1 :].decode(errors="replace")
+        has_quotes = self._has_quotes(block)
         try:
-            list(csv.reader([last_line], delimiter=self._separator, strict=True, skipinitialspace=True))
+            if has_quotes:
+                list(csv.reader([last_line], delimiter=self._separator, strict=True, skipinitialspace=True))
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(block),
                 pyarrow.csv.ReadOptions(column_names=numbers, block_size=2**21),
-                pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=b'"' in block),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator, quote_char=has_quotes and '"', newlines_in_values=has_quotes
+                ),
                 pyarrow.csv.ConvertOptions(
                     include_columns=wanted,
                     column_types=dict.fromkeys(wanted, pa.string()),
@@ -87,12 +106,15 @@ class RowParser:
             return None
         if len(table) != block.count(b"\n") or self._header_text in block:
             return None
+        if has_quotes and _has_text_after_quotes(block, self._separator):
+            return None
         padded = list(map(_is_padded, table.columns))
         columns = [_trimmed(column) if pad else column for column, pad in zip(table.columns, padded, strict=True)]
         if _has_blank_row(columns):
             return None
         table = pa.table(columns, self._names)
-        return self._with_quoted_spaces(table, block) if any(padded) and _has_space_by_quote(block) else table
+        is_unsure = has_quotes and any(padded) and _has_space_by_quote(block)
+        return self._with_quoted_spaces(table, block) if is_unsure else table
 
     def _with_quoted_spaces(self, trimmed: pa.Table, block: bytes) -> pa.Table | None:
         """Arrow does not say which cells had quotes. So read again the lines, mostly few, with a space beside one."""
@@ -118,9 +140,10 @@ class RowParser:
         return re.sub(padding, rb"\1", block)
 
     def _carefully(self, block: bytes, is_last: bool) -> pa.Table:
-        is_stripped = self._separator != " " and _has_space_by_quote(block)
+        quote = '"' if self._has_quotes(block) else None
+        is_stripped = quote and self._separator != " " and _has_space_by_quote(block)
         text = (self._without_padding(block) if is_stripped else block).decode(errors="surrogateescape")
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=self._separator, strict=True)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=self._separator, quotechar=quote, strict=True)
         rows, lines, done = [], [], 0
         try:
             for cells in reader:
@@ -132,7 +155,7 @@ class RowParser:
             if is_last or "end of data" not in str(error):
                 raise EventbatchError(
                     f"a quote in the row at line {self.line + done} does not close where a value ends ({error}). "
-                    "Put such values in quotes, with their own quotes doubled."
+                    "Put such values in quotes, with their own quotes doubled. If no value is, give `quoted: false`."
                 ) from error
             self._unfinished = b"".join(block.splitlines(keepends=True)[done:])
         self.line += done

@@ -44,6 +44,8 @@ class FileOptions(Options):
     """Values that mean missing: in every column, or by column."""
     text_encoding: str | None = None
     separator: str | None = None
+    quoted: bool = True
+    """Whether a CSV value may be in quotes. If not, a quote is a character like any other."""
     decimal_mark: Literal[".", ","] | None = None
     header_row: Count | None = None
     """The line of a CSV file that names its columns, counted from 1."""
