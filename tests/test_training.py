@@ -4,7 +4,9 @@ import json
 import multiprocessing
 import os
 import socket
+import subprocess
 import sys
+from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -25,23 +27,32 @@ def as_rank(rank, port, job, arguments):
     ranks = {"RANK": rank, "LOCAL_RANK": rank, "GROUP_RANK": 0, "WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2}
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "TORCHELASTIC_RUN_ID": "test"}
     os.environ.update({name: str(value) for name, value in (ranks | meeting).items()})
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     job(*arguments)
 
 
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def torchrun(module, *arguments):
+    loopback = ["--master-addr=127.0.0.1", f"--master-port={free_port()}", "--local-addr=127.0.0.1"]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *loopback, "-m", module]
+    subprocess.run([*command, *arguments], cwd=Path(__file__).parents[1], check=True, timeout=300)
 
 
 def on_two_ranks(job, *arguments):
     """Ranks are forked from one server, since importing takes far longer than these jobs."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     multiprocessing.set_forkserver_preload(SLOW_IMPORTS)
     ranks = torch.multiprocessing.start_processes(
-        as_rank, (port, job, arguments), nprocs=2, join=False, daemon=True, start_method="forkserver"
+        as_rank, (free_port(), job, arguments), nprocs=2, join=False, daemon=True, start_method="forkserver"
     )
     # A join returns as soon as one rank has ended.
     assert ranks.join(timeout=300) or ranks.join(timeout=60), "a rank hangs"
@@ -56,8 +67,8 @@ def test_a_killed_job_resumes_to_the_weights_of_an_uninterrupted_one(tmp_path):
     state = torch.load(folders[1] / "checkpoint.pt")["loader"]
     assert state["epoch"] == 1
     assert state["cursor"] > 0
-    for folder in folders:
-        on_two_ranks(train, folder)
+    on_two_ranks(train, folders[0])
+    torchrun("tests.training_job", folders[1])
 
     straight, resumed = ([torch.load(folder / f"rank{rank}.pt") for rank in range(2)] for folder in folders)
     assert sorted(resumed[0]["seen"] + resumed[1]["seen"]) == list(range(120))

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import sys
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -13,6 +15,7 @@ from tests.helpers import masked, prepare_lengths, varied_lengths
 def train(folder, kill_at=None):
     dist.init_process_group("gloo")
     torch.manual_seed(0)
+    torch.set_num_threads(1)
     data = prepare_lengths(varied_lengths(120) + 1, "cpu", targets={"mlm": {"input": "history", **masked()}})
     loader = data.loader(max_tokens=128, bucket=True, shuffle=True, prefetch=2)
     model = torch.nn.parallel.DistributedDataParallel(SmallTransformer(data.vocab_size("history"), 64, 16, 1))
@@ -40,3 +43,7 @@ def train(folder, kill_at=None):
                 os.kill(os.getpid(), signal.SIGKILL)
     torch.save({"weights": model.state_dict(), "seen": seen, "step": step}, folder / f"rank{dist.get_rank()}.pt")
     dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    train(Path(sys.argv[1]))
