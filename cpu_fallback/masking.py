@@ -1,6 +1,7 @@
 """Choose the tokens to predict, and what stands in their place."""
 
 import numpy as np
+import torch
 
 from eventbatch.backend.tracks import ALL_DRAWS, Masking
 from eventbatch.cpu_fallback.draws import RunDraws, below, draw
@@ -25,6 +26,16 @@ def _blend(switches: np.ndarray, on: np.ndarray | int, off: np.ndarray | int) ->
     return values
 
 
+def _hide(ids: np.ndarray, has_label: np.ndarray, stream: Stream) -> tuple[np.ndarray, torch.Tensor]:
+    if stream.is_padded_by_sample:
+        # Moving only the few labels to their slots saves a pass over the padding.
+        shown, places = ids.copy(), has_label.nonzero()[0]
+        shown[places] = MASK
+        return shown, stream.slots.scatter(ids.take(places), places, np.int64, fill=IGNORE)
+    switches = np.negative(has_label.view(np.int8)).astype(np.int32)
+    return _blend(switches, MASK, ids), stream.lay_out(_blend(switches, ids, IGNORE), np.int64, fill=IGNORE)
+
+
 class Masks:
     """An epoch's masks. Each entry of the plan gets a 32-bit key for each kind of draw."""
 
@@ -39,8 +50,8 @@ class Masks:
         self._token_draws = RunDraws(self._keys[_TOKEN], runs)
         self._any_place = runs.firsts + below(self._keys[_PICK], runs.sizes)
 
-    def apply(self, ids: np.ndarray, stream: Stream) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ids to show and the labels, for the stream's int32 `ids` [S]."""
+    def apply(self, ids: np.ndarray, stream: Stream) -> tuple[np.ndarray, torch.Tensor]:
+        """Return the ids to show [S] and the labels in their slots, for the stream's int32 `ids` [S]."""
         masking = self._masking
         fields = None if masking.fields is None else stream.with_markers(stream.read(masking.fields))
         eligible = self._eligible(fields, stream)
@@ -53,11 +64,10 @@ class Masks:
             has_label[chosen[fates == _UNKNOWN]] = masking.supervises_unknown
         forced = self._forced(has_label, eligible, stream) if masking.forces_one else np.empty(0, np.int64)
         has_label[forced] = True
-        switches = np.negative(has_label.view(np.int8)).astype(np.int32)
-        shown = _blend(switches, MASK, ids)
+        shown, labels = _hide(ids, has_label, stream)
         if masking.fates[-1]:
             shown[chosen], shown[forced] = replacements, MASK
-        return shown, _blend(switches, ids, IGNORE)
+        return shown, labels
 
     def _eligible(self, fields: np.ndarray | None, stream: Stream) -> np.ndarray | None:
         """Flag the places that can be chosen [S], or return None if all can."""

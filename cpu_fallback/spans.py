@@ -60,6 +60,15 @@ class Slots:
         output[self.valid if flags is None else flags] = values
         return torch.from_numpy(output.reshape(self.shape + depth))
 
+    def scatter(self, values: np.ndarray, places: np.ndarray, dtype: type, *, fill: int) -> torch.Tensor:
+        """Put values at these rising places among the real slots, and `fill` everywhere else."""
+        edges, output = places.searchsorted(self.totals), np.empty(self.shape, dtype)
+        slots = (self.firsts - self.totals[:-1]).repeat(edges[1:] - edges[:-1])
+        slots += places
+        output[...] = np.full(self.shape[-1], fill, dtype)
+        output.ravel()[slots] = values.astype(dtype)
+        return torch.from_numpy(output)
+
     def describe(self) -> Tensors:
         """Make the tensors that describe the layout."""
         return {address: make(self) for address, make in self._spans.makers.items()}

@@ -160,6 +160,11 @@ class Stream:
         firsts = self.picked.ordinals * (self._track.row_width or 0) + self.slots.firsts.repeat(self.picked.counts)
         return flag_runs(firsts, self.widths, self.slots.size)
 
+    @property
+    def is_padded_by_sample(self) -> bool:
+        """Whether there is padding, and the stream's places [S] are the real slots."""
+        return self._streams.runs is self._streams.spans.real and self.totals[-1] < self.slots.size
+
     def lay_out(self, values: np.ndarray, dtype: np.dtype | type, *, fill: int = 0, ahead: int = 0) -> torch.Tensor:
         """Put the stream's values [S] in their slots, each taken from `ahead` places on. May reuse `values`."""
         if self._streams.drops_last:

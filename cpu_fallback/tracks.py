@@ -43,8 +43,7 @@ def _ids_and_labels(tokens: Tokens, masks: Masks | None, stream: Stream) -> Tens
         stream.write_markers(ids)
     shown, targets = ids, {}
     if tokens.labels and tokens.masking and masks:
-        shown, labels = masks.apply(ids, stream)
-        targets[tokens.labels] = stream.lay_out(labels, np.int64, fill=IGNORE)
+        shown, targets[tokens.labels] = masks.apply(ids, stream)
         if tokens.masking.changed:
             targets[tokens.masking.changed] = stream.lay_out(shown != ids, bool)
     elif tokens.labels:
