@@ -62,9 +62,11 @@ class Slots:
 
     def scatter(self, values: np.ndarray, places: np.ndarray, dtype: type, *, fill: int) -> torch.Tensor:
         """Put values at these rising places among the real slots, and `fill` everywhere else."""
-        edges, output = places.searchsorted(self.totals), np.empty(self.shape, dtype)
+        edges = places.searchsorted(self.totals)
         slots = (self.firsts - self.totals[:-1]).repeat(edges[1:] - edges[:-1])
         slots += places
+        output: np.ndarray = np.empty(self.shape, dtype)
+        # Copying a row again and again is faster than filling.
         output[...] = np.full(self.shape[-1], fill, dtype)
         output.ravel()[slots] = values.astype(dtype)
         return torch.from_numpy(output)
