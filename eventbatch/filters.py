@@ -114,8 +114,9 @@ def column(
         if isin is not None:
             kept = pc.and_(kept, pc.is_in(values, _like(isin, values)))
     except (*types.ARROW_REFUSALS, OverflowError) as error:
-        kind = types.type_name(values.type)
-        raise EventbatchError(f"column {name!r} holds {kind}, and cannot be compared with that ({error}).") from error
+        kind, has_zone = types.type_name(values.type), getattr(values.type, "tz", None)
+        why = ". Give a time with its zone, such as '2025-01-31T00:00Z'." if has_zone else f" ({error})."
+        raise EventbatchError(f"column {name!r} holds {kind}, and cannot be compared with that{why}") from error
     return np.asarray(kept.to_numpy(), bool)
 
 

@@ -77,6 +77,17 @@ def test_a_table_with_a_wrong_key_still_has_its_fields_checked(tmp_path):
     assert places(tmp_path, *faults) == ["inputs.history.events.pay.store", "tables.pay.entity"]
 
 
+def test_samples_of_a_table_with_a_wrong_key_are_no_second_problem(tmp_path):
+    spec = """
+tables:
+  users: {path: labels.csv, key: user}
+  pay: {path: pay.csv, entity: user, time: at}
+samples: {table: users, every: 1d, start: 2024-01-01, end: 2024-02-01}
+inputs: {recent: {kind: columns, events: {pay: {amount: zscore}}}}
+"""
+    assert places(tmp_path, ("key: user", "key: who"), spec=spec) == ["tables.users.key"]
+
+
 def test_tables_are_checked_even_if_no_input_is_right(tmp_path):
     faults = OTHERS["inputs.history"], ("kind: columns", "kind: cols"), FAULTS["tables.views.path"]
     assert places(tmp_path, *faults) == ["inputs.history", "inputs.recent", "tables.views.path"]

@@ -47,6 +47,34 @@ def test_a_label_that_no_sample_has_is_a_warning(device, caplog):
     assert "no sample has this label" in caplog.text
 
 
+def test_an_event_that_ends_the_observation_leaves_one_value_and_a_warning(device, caplog):
+    def positives(until):
+        spec = {
+            "tables": {"people": {"key": "key"}, "events": TICKS | {"observed_until": until}},
+            "samples": TICKS,
+            "inputs": {"history": ROWS},
+            "targets": {"y": {"kind": "label", "table": "events", "window": 5, "aggregate": "count"}},
+        }
+        tables = {"people": {"key": range(60), "end": [3] + [99] * 59}, "events": {"key": [0], "time": [3]}}
+        data = eb.prepare(spec, tables=tables, samples={"key": range(60), "time": [1] * 60}, device=device)
+        return or_none(whole(data).targets["y"]).count(1), "targets.y: all labelled samples have" in caplog.text
+
+    assert positives(99) == (1, False)
+    assert positives("people.end") == (0, True)
+
+
+def test_a_filter_that_keeps_no_row_is_named(device):
+    with refused(r"tables\.events\.where: keeps no row"):
+        labelled(EVENTS, [6], device, table={"where": [["x", "==", 77]]}, window=5, aggregate="count")
+
+
+def test_a_split_with_no_sample_is_a_warning(caplog):
+    split = {"kind": "time", "starts": {"valid": 50}}
+    spec = {"tables": {"events": TICKS}, "samples": TICKS | {"split": split}, "inputs": {"history": ROWS}}
+    eb.prepare(spec | {"fit_split": "train"}, tables={"events": EVENTS}, samples=one_entity([6]), device="cpu")
+    assert caplog.messages == ["samples.split: no sample is in 'valid', so its loader gives no batch."]
+
+
 def test_next_row_needs_no_window_but_must_be_observed(device):
     assert labelled(EVENTS, [3, 8, 11], device, table={"observed_until": 9}, aggregate="time_to_next") == [
         2,

@@ -71,6 +71,9 @@ def test_cut_offs_are_compared_in_the_samples_zone():
     data = eb.prepare(spec, samples={"key": [1, 2, 3], "time": times, "x": [0, 0, 0]}, device="cpu")
     assert kept(data.filter_by.cutoff(start=datetime.date(2025, 1, 2))) == [1, 2]
     assert kept(data.filter_by.cutoff(end="2025-01-02T00:00Z")) == [0, 1]
+    with refused("Give a time with its zone"):
+        data.filter_by.column("cutoff", min="2025-01-02")
+    assert kept(data.filter_by.column("cutoff", min="2025-01-02T00:00Z")) == [2]
 
 
 def test_a_sample_keeps_its_index_and_masks(device):

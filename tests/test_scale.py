@@ -152,6 +152,17 @@ def test_what_cannot_be_sharded_says_what_it_needs(tmp_path):
     assert len(limited(spec, tables=GIVEN["tables"], memory_limit="1MB")) == 48
 
 
+def test_samples_of_a_linked_table_are_sharded_as_the_refusal_says(tmp_path):
+    visits = events(40, id=range(40))
+    given = {"events": events(visit=np.arange(400) % 40), "visits": visits}
+    tables = {"events": TICKS | {"links": {"visit": "visits"}}, "visits": TICKS | {"key": "id"}}
+    spec = spec_of({"visit.word": "vocabulary"}, tables=tables, samples={"table": "visits"})
+    with refused("make the samples from a second table with the same `path`"):
+        eb.prepare(spec, tables=given, device="cpu", cache=tmp_path, memory_limit="60KB")
+    spec |= {"tables": tables | {"again": TICKS}, "samples": {"table": "again"}}
+    compared(spec, tmp_path, limit="60KB", tables=given | {"again": visits})
+
+
 def test_bad_rows_are_refused_as_in_memory(tmp_path):
     limited = partial(eb.prepare, spec_of(), device="cpu", cache=tmp_path, memory_limit="40KB", tables=GIVEN["tables"])
     with refused(r"samples\.time: is empty .* first in row 29 "):

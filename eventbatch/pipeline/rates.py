@@ -1,7 +1,7 @@
 """Tell the user what the samples turned out like, since a wrong window or table shows there first."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -25,6 +25,11 @@ _UNLABELLED = (
     "%s: no sample%s has this label. Its values are missing or unseen, or its window runs into a later split or past "
     "the table's last row. If the table is complete beyond that row, say how far with `observed_until`."
 )
+_ALIKE = (
+    "%s: all labelled samples%s have the same value. Check the label's table and filters. If its event ends an "
+    "entity's data, as a death does, `observed_until` must be a fixed time."
+)
+_TOO_MANY_TO_BE_ALIKE = 50
 
 _Rate = Callable[[np.ndarray], str]
 """Describes some samples, which are at least one."""
@@ -45,23 +50,38 @@ def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
             _log.warning(_LATE, name, shown, late, len(horizons))
 
 
-def warn_of_unlabelled(contents: Contents) -> None:
-    """A loss or a metric over no label is NaN, or silently zero."""
-    labelled = Counter[tuple[str, str | None]]()
+def warn_of_empty_splits(contents: Contents) -> None:
+    for split, size in contents.split_sizes.items():
+        if not size:
+            _log.warning("samples.split: no sample is in %r, so its loader gives no batch.", split)
+
+
+def warn_of_useless_labels(contents: Contents) -> None:
+    """A loss or a metric over no label is NaN, or silently zero. One over a single value looks perfect."""
+    counts, extremes = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[float]](set)
     for member in contents.members:
-        labelled.update(dict(_label_counts(member)))
-    for (place, split), count in labelled.items():
+        for key, count, values in _labels(member):
+            counts[key] += count
+            extremes[key] |= {values.min(), values.max()} if values is not None and count else set()
+    for key, count in counts.items():
         if not count:
-            _log.warning(_UNLABELLED, place, f" of {split!r}" if split else "")
+            _log.warning(_UNLABELLED, *key)
+        elif count >= _TOO_MANY_TO_BE_ALIKE and len(extremes[key]) == 1:
+            _log.warning(_ALIKE, *key)
 
 
-def _label_counts(contents: Contents) -> Iterator[tuple[tuple[str, str | None], int]]:
-    for column in contents.sample_columns:
-        if column.address[0] == "targets" and column.address[2] in ("present", "has_label"):
-            present, place = contents.backend.fetch(column.data), ".".join(column.address[:2] + column.address[3:])
-            for split in contents.samples.splits or [None]:
-                if len(rows := contents.samples.rows(split)):
-                    yield (place, split), int(present[rows].sum())
+def _labels(contents: Contents) -> Iterator[tuple[tuple[str, str], int, np.ndarray | None]]:
+    """For each label in each split: how many samples have it, and their values, unless those are lists."""
+    columns = {column.address: column.data for column in contents.sample_columns if column.address[0] == "targets"}
+    for (_, name, key, *named), flags in columns.items():
+        if key not in ("present", "has_label"):
+            continue
+        present, stored = contents.backend.fetch(flags), columns.get(("targets", name, "values", *named))
+        values = None if stored is None else contents.backend.fetch(stored)
+        for split in contents.samples.splits or [None]:
+            if len(rows := contents.samples.rows(split)):
+                place, rows = ".".join(["targets", name, *named]), rows[present[rows]]
+                yield (place, f" of {split!r}" if split else ""), len(rows), None if values is None else values[rows]
 
 
 def log_rates(spec: Spec, contents: Contents) -> None:

@@ -95,16 +95,25 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
 def check_keys_match(tables: Mapping[str, WholeTable], entities: Mapping[str, Array], entity_keys: pa.Array) -> None:
     """When fitting, keys that match nothing mean a wrong column or spelling far more often than new customers."""
     matches = {name: pool().largest(f"{name} matches", bool((entities[name] >= 0).any())) for name in tables}
-    unmatched = [table for name, table in tables.items() if not matches[name]]
-    for table in unmatched:
-        keys = table.entity[0].dictionary.drop_null()
-        message = (
-            f"{table.place}: no row has a sample's key. Samples have keys like {entity_keys[:3].to_pylist()}, and this "
-            f"table has {keys[:3].to_pylist()}. Check the key columns and their spelling"
-            f"{', and `where`' * bool(table.options.where)}."
-        )
-        if not (len(keys) or len(entity_keys)):
-            message = f"{table.place}: no row has a sample's key, since no row has a key at all. Check the source."
+    has_rows = {
+        name: not table.options.where or pool().largest(f"{name} has rows", bool(table.kept.any()))
+        for name, table in tables.items()
+    }
+    unmatched = [name for name in tables if not matches[name]]
+    for name in unmatched:
+        table = tables[name]
+        message = _mismatch(table, entity_keys) if has_rows[name] else f"{table.place}.where: keeps no row. Check it."
         if len(unmatched) == len(tables):
             raise EventbatchError(message)
         _log.warning(message)
+
+
+def _mismatch(table: WholeTable, entity_keys: pa.Array) -> str:
+    keys = table.entity[0].dictionary.drop_null()
+    if not (len(keys) or len(entity_keys)):
+        return f"{table.place}: no row has a sample's key, since no row has a key at all. Check the source."
+    return (
+        f"{table.place}: no row has a sample's key. Samples have keys like {entity_keys[:3].to_pylist()}, and this "
+        f"table has {keys[:3].to_pylist()}. Check the key columns and their spelling"
+        f"{', and `where`' * bool(table.options.where)}."
+    )

@@ -52,9 +52,11 @@ def fits_whole(spec: Spec, readers: Readers, limit: Limit) -> bool:
         return False
     needed = _OF_WHAT_IS_READ * sum(reader.source.memory_needed() for reader in readers.values())
     if needed > limit.size:
+        is_avoidable = reasons[0].startswith("samples:") and spec.samples and _own_entity(readers, spec.samples.table)
+        remedy = "make the samples from a second table with the same `path`" if is_avoidable else "give none"
         raise EventbatchError(
             f"{reasons[0]}, so it cannot be sharded by entity. It needs all tables in memory at once: about "
-            f"{in_units(needed)}, and `memory_limit` is {in_units(limit.size)}. Raise the limit, or leave it out."
+            f"{in_units(needed)}, and `memory_limit` is {in_units(limit.size)}. Raise the limit, or {remedy}."
         )
     return True
 

@@ -111,7 +111,9 @@ def _check_origin(field: Field, origin: Origin, spec: Spec, around: Surroundings
     is_timed = is_timed or bool(origin.viewed and spec.tables[origin.viewed[0]].time)
     if not is_timed or (lapse and origin.table is SAMPLES):
         raise refusal(
-            f"{origin.place}.time", f"`{time.kind}` needs rows with a time of their own, and these have none."
+            f"{origin.place}.time",
+            f"`{time.kind}` needs rows with a time of their own, and these have none. For the time since a date of "
+            "an entity, declare its table as events too, and use `aggregate: time_since_last`.",
         )
     if isinstance(time, Age) and not around.has_cutoffs:
         raise refusal(

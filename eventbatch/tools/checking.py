@@ -92,6 +92,7 @@ class _Checker:
             if removed[: len(keys)] == keys and (keys or problem.startswith(removed[0])):
                 return True
             is_named = any(mention in problem for mention in (f"`{name}`", f"{name!r}", f"no {name} "))
+            is_named |= removed[0] == "tables" and name in ("key", "entity") and f"{removed[1]!r} is no" in problem
             if is_named or (is_entry and name in keys[2:]) or (removed == ("samples",) and "samples" in problem):
                 return True
         return False

@@ -88,7 +88,7 @@ def _row_id(column: Profile, role: Role) -> str:
         return "says little more than the key"
     is_shared = role.entity is None or len(role.entity.distinct) < 2 or len(column.distinct) <= _FEW_VALUES
     if is_named and role.entity and not is_shared and column.pairs_with(role.entity) < 1.05 * len(column.distinct):
-        return f"looks like a row id: its values belong to one {role.entity.name} each"
+        return f"looks like a row id: nearly all its values belong to one {role.entity.name} each"
     return ""
 
 
