@@ -244,6 +244,16 @@ def test_quotes_are_ordinary_characters_in_a_file_that_is_not_quoted(tmp_path, b
     assert read(tmp_path, quoted=False)["title"] == ['"Big" Joe', '"Heroes"', '"Til dawn']
 
 
+def test_a_row_of_empty_quotes_with_spaces_between_them_is_blank(tmp_path):
+    (tmp_path / "e.csv").write_text('a,b\n"1", "5"\n"", ""\n"2", "6"\n')
+    assert read(tmp_path) == {"a": ["1", "2"], "b": ["5", "6"]}
+
+
+def test_a_byte_order_mark_in_a_value_stays_wherever_a_block_starts(tmp_path):
+    (tmp_path / "e.csv").write_text("a,b\n\ufeffx,1\n\ufeffx,2\n")
+    assert read(tmp_path)["a"] == ["\ufeffx"] * 2
+
+
 def test_a_category_named_total_is_no_row_of_totals(tmp_path):
     (tmp_path / "e.csv").write_text("test,value\ntotal,5\nldl,3\ntotal,6\n")
     assert read(tmp_path)["value"] == ["5", "3", "6"]

@@ -4,6 +4,7 @@ Arrow reads a block whose every line is one ordinary row. Python's slower reader
 line numbers, and notices a stray quote that Arrow would let swallow the rows after it.
 """
 
+import codecs
 import csv
 import io
 import re
@@ -104,7 +105,8 @@ class RowParser:
             )
         except (csv.Error, pa.ArrowInvalid):
             return None
-        if len(table) != block.count(b"\n") or self._header_text in block:
+        # Arrow would take a byte-order mark off the start of any block.
+        if len(table) != block.count(b"\n") or self._header_text in block or block.startswith(codecs.BOM_UTF8):
             return None
         if has_quotes and _has_text_after_quotes(block, self._separator):
             return None
@@ -128,6 +130,8 @@ class RowParser:
         except (csv.Error, UnicodeError):
             return None
         if list(map(len, rows)) != [len(self._cells)] * is_unsure.true_count:
+            return None
+        if not all("".join(row).strip(" ") for row in rows):
             return None
         exact = (pa.array([row[position] or None for row in rows], pa.string()) for position in self._positions)
         pairs = zip(trimmed.columns, exact, strict=True)
