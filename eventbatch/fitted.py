@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -55,7 +55,8 @@ class Fitted(HasIds):
             "schema": fingerprint([self.clock, sorted(types.items()), list(self._state.columns().items())]),
             "spec": self.spec.fingerprint,
             "state": self.fingerprint,
-            "inputs": fingerprint([self.clock, self.inputs_only()._state.content()]),
+            # Weights stay usable under other filters.
+            "inputs": fingerprint([self.clock, replace(self.inputs_only()._state, compared={}).content()]),
         }
 
     @cached_property

@@ -172,6 +172,31 @@ def test_a_filter_compares_in_the_precision_of_training(device):
         state.encode(tables={"buys": [{"key": 1, "time": 1, "x": 0.1}]}, device=device)
 
 
+@pytest.mark.parametrize(("trained", "later", "above"), [("float32", "float64", 0), ("float64", "float32", 1)])
+def test_the_same_values_in_another_type_pass_the_same_filters_and_thresholds(trained, later, above, device):
+    label = {"kind": "label", "table": "all", "aggregate": "min", "column": "x", "window": 3, "greater_than": 0.1}
+    spec = {
+        "tables": {"buys": TICKS | {"where": [["x", ">", 0.1]]}, "all": TICKS},
+        "samples": TICKS,
+        "inputs": {"own": {"kind": "columns", "events": {"buys": {"time": "raw"}}}},
+        "targets": {"y": label},
+    }
+
+    def prepared(kind, fitted=None):
+        rows = pa.table({"key": [1] * 3, "time": [1, 5, 9], "x": np.float32([0.1] * 3).astype(kind)})
+        given = {"tables": {"buys": rows, "all": rows}, "samples": {"key": [1], "time": [4]}}
+        return eb.prepare(spec, fitted=fitted, device=device, **given)
+
+    state = prepared(trained).fitted
+    for fitted in (state, state.pin("inputs.own", "targets.y")):
+        batch = whole(prepared(later, fitted))
+        assert (batch.inputs["own"]["lengths"].item(), batch.targets["y"]["values"].item()) == (above, above)
+    tuned = prepared(later, state.inputs_only())
+    assert whole(tuned).inputs["own"]["lengths"].item() == above
+    spec["tables"]["all"] = TICKS | {"where": [["x", ">", 0]]}
+    assert prepared(later, state.inputs_only()).fitted.fingerprints["inputs"] == state.fingerprints["inputs"]
+
+
 def test_shards_keep_the_same_types_of_summed_and_compared_columns(tmp_path):
     spec = sharding.spec_of(tables={"events": TICKS | {"where": [["narrow", ">", 0.1]]}})
     spec["inputs"]["own"] = {"kind": "columns", "entity": {"events": {"narrow": {"kind": "raw", "aggregate": "sum"}}}}

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from eventbatch.encodings.base import Encoder
 from eventbatch.encodings.id_space import IdSpace
+from eventbatch.relations.precision import Precisions
 
 Shape: TypeAlias = Literal["value", "list"] | int
 """What a row holds: one value, any number of them, or a vector of this many."""
@@ -24,8 +25,8 @@ class State:
     """By `Space.key`."""
     summed: dict[str, pa.DataType] = field(default_factory=dict)
     """By `Origin.place`: the type of the column that an aggregate adds up."""
-    compared: dict[str, pa.DataType] = field(default_factory=dict)
-    """By place and column: the type of a float narrower than float64 that a `where` compares."""
+    compared: Precisions = field(default_factory=dict)
+    """Of the columns that a `where` or a label compares with a number."""
 
     def copy(self) -> "State":
         return State(**{name: dict(part) for name, part in vars(self).items()})

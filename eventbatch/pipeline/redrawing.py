@@ -28,7 +28,7 @@ def _redrawn(spec: Spec, state: State, contents: Contents, seed: int, epoch: int
     cutoffs = own.lottery.draw(epoch_key(seed, epoch, Purpose.CUTOFF), backend)
     samples = replace(own.samples, times=cutoffs)
     database = database_of(spec, samples, own.tables, own.views, index.entity_keys, index.clock, backend)
-    database = with_windows(spec, database, own.bounds)
+    database = with_windows(spec, database, own.bounds, dict(state.compared))
     index = replace(index, cutoffs=backend.download(cutoffs), keys=backend.download(database.sample_keys))
     index, built = fit_and_build(spec, database, index, state.copy(), may_fit=False)
     return index, map_kept(built, backend.keep)

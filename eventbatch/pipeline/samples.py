@@ -72,7 +72,7 @@ def add_samples(
     if source is None or spec.samples is None:
         own = Rows({}, xp.arange(len(entity_keys), dtype=np.int32), None)
         database = database_of(spec, own, tables, views, entity_keys, clock, backend)
-        return with_windows(spec, database, Bounds({}, database.horizons)), _index(database), None
+        return with_windows(spec, database, Bounds({}, database.horizons), relations.compared), _index(database), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
     chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
     splits, next_starts = _split(chooser, chosen, source, has_labels=reaches_ahead(spec))
@@ -98,7 +98,7 @@ def add_samples(
     if chosen.lottery:
         redrawing = Redrawing.of(chosen.lottery, own, tables, views, bounds)
         database = replace(database, furthest=chosen.lottery.latest - database.strictness)
-    return with_windows(spec, database, bounds), index, redrawing
+    return with_windows(spec, database, bounds, relations.compared), index, redrawing
 
 
 def database_of(

@@ -10,6 +10,7 @@ from eventbatch.errors import at
 from eventbatch.pooling import pool
 from eventbatch.read.moments import column_on_clock, moment_on_clock
 from eventbatch.read.options import Rows
+from eventbatch.relations.precision import Precisions
 from eventbatch.relations.whole import Relations
 from eventbatch.spec import Spec
 from eventbatch.store.database import Database
@@ -61,6 +62,6 @@ def ends_of_labels(spec: Spec, relations: Relations, database: Database) -> dict
     return ends
 
 
-def with_windows(spec: Spec, database: Database, bounds: Bounds) -> Database:
+def with_windows(spec: Spec, database: Database, bounds: Bounds, fitted: Precisions) -> Database:
     times = Rows(time="", time_unit="ticks") if spec._counts_ticks else spec.samples or Rows()
-    return with_computed_columns(database, spec._origins(), bounds, spec._relational_schema, times)
+    return with_computed_columns(database, spec._origins(), bounds, spec._relational_schema, times, fitted)

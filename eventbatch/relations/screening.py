@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch import durations
-from eventbatch.backend.columns import AnyColumn, Column, Numbers
+from eventbatch.backend.columns import AnyColumn, Numbers
 from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array
-from eventbatch.errors import EventbatchError, at
-from eventbatch.read import types
+from eventbatch.errors import at
 from eventbatch.relations.conditions import holds
 from eventbatch.relations.following import linked_column, walk_to
+from eventbatch.relations.precision import in_fitted_precision
 from eventbatch.relations.where import Condition, Where
 from eventbatch.store.database import SAMPLES
 
@@ -75,22 +75,7 @@ def _holds_from(table: WholeTable, condition: Condition) -> Array:
         values = linked_column(table, name)
     else:
         values = walk.values(walk.table.own[column])
-    values = _as_fitted(table, name, values)
+    if any(type(value) in (int, float) for value in condition.values):
+        values = in_fitted_precision(values, name, f"{table.place}.where.{name}", relations.compared, table.backend)
     since = NEVER if walk.gates is None or table.name is SAMPLES else walk.gates
     return table.backend.xp.where(holds(condition, values, table.backend, zone), since, ALWAYS)
-
-
-def _as_fitted(table: WholeTable, name: str, column: AnyColumn) -> AnyColumn:
-    """A float compares in its column's precision, so later data must come in that of training."""
-    if not isinstance(column, Column):
-        return column
-    place, compared = f"{table.place}.where.{name}", table.relations.compared
-    if place in compared:
-        try:
-            return types.convert(column, compared[place], table.backend, parse=True)
-        except EventbatchError as error:
-            remedy = f"The state was fitted on {compared[place]}; give it that."
-            raise EventbatchError(f"column {name!r}: {error} {remedy}") from error
-    if column.type in (pa.float16(), pa.float32()):
-        compared[place] = column.type
-    return column

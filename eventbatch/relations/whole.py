@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from eventbatch import durations
 from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists
@@ -18,6 +17,7 @@ from eventbatch.read.keys import read_keys
 from eventbatch.read.times import Times, read_times
 from eventbatch.relations.following import Walk, linked_column, walk_to
 from eventbatch.relations.links import Match, match_link
+from eventbatch.relations.precision import Precisions
 from eventbatch.relations.readers import Readers, TableReader
 from eventbatch.relations.screening import screen
 from eventbatch.relations.versions import picked
@@ -33,7 +33,7 @@ class Relations:
     fitted_clock: Clock | None = None
     counts_ticks: bool = False
     include_cutoff: bool = False
-    compared: dict[str, pa.DataType] = field(default_factory=dict)
+    compared: Precisions = field(default_factory=dict)
     """The fitted state's, which screening adds to."""
 
     def __post_init__(self) -> None:

@@ -77,7 +77,10 @@ class Pinned:
         singly = [use for use in spec._every_field() if use.key in single]
         places = {origin.place for use in (*uses, *singly) for origin in use.origins}
         summed = {place: kind for place, kind in state.summed.items() if place in places}
-        return cls(spec, clock, State(encoders, shapes, spaces, summed), whole, single, all_inputs)
+        # Filters decide which rows any input sees.
+        prefixes = ("tables.", *(f"{place}." for place in places))
+        compared = {place: kind for place, kind in state.compared.items() if place.startswith(prefixes)}
+        return cls(spec, clock, State(encoders, shapes, spaces, summed, compared), whole, single, all_inputs)
 
     def state_for(self, spec: Spec) -> State:
         names = spec.inputs if self.holds_all_inputs else self.whole

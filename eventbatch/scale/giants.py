@@ -27,6 +27,7 @@ from eventbatch.read.frames import NO_ROWS
 from eventbatch.read.keys import sorted_distinct
 from eventbatch.read.memory import in_units
 from eventbatch.relations import entities
+from eventbatch.relations.precision import Precisions
 from eventbatch.relations.whole import Relations
 from eventbatch.scale.limits import Limit
 from eventbatch.scale.messages import holding_messages
@@ -40,9 +41,6 @@ from eventbatch.store.database import SAMPLES
 from eventbatch.store.fields import Field
 
 _log = logging.getLogger("eventbatch")
-
-_Compared = dict[str, pa.DataType]
-"""`State.compared`: thinning must filter rows just as building will."""
 
 
 def _event_tables(spec: Spec) -> set[str]:
@@ -127,7 +125,7 @@ def _slices(giant: Partition, spec: Spec, budget: float) -> list[Partition]:
     return found
 
 
-def _thin(stage: Stage, compared: _Compared, budget: float, giant: Partition) -> dict[str, Any] | None:
+def _thin(stage: Stage, compared: Precisions, budget: float, giant: Partition) -> dict[str, Any] | None:
     """Find the rows that a sample can keep, and count those that are left out. Give None if it is several entities."""
     name = entry_name("giant", stage.identity, giant.identity)
     if (done := stage.shelf.find(name)) is None:
@@ -138,7 +136,7 @@ def _thin(stage: Stage, compared: _Compared, budget: float, giant: Partition) ->
     return found
 
 
-def _search(stage: Stage, compared: _Compared, budget: float, giant: Partition) -> dict[str, Any] | None:
+def _search(stage: Stage, compared: Precisions, budget: float, giant: Partition) -> dict[str, Any] | None:
     """Go through the slices, each together with the rows that are still within reach after those before it."""
     spec, keys = stage.spec, list[pa.Array]()
     most = max(part.max_events or 0 for part in event_inputs(spec.inputs).values())
@@ -163,7 +161,7 @@ def _search(stage: Stage, compared: _Compared, budget: float, giant: Partition) 
     }
 
 
-def _read(stage: Stage, compared: _Compared, piece: Partition, name: str, blocks: list[Block]) -> Relations:
+def _read(stage: Stage, compared: Precisions, piece: Partition, name: str, blocks: list[Block]) -> Relations:
     """Open these blocks of a table of events, and the entity's samples."""
     spec, samples = stage.spec, piece.tables.get(SAMPLES)
     frames = dict.fromkeys(spec.tables, NO_ROWS) | {name: piece.tables[name].pieces(blocks)[0]}

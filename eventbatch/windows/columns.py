@@ -1,6 +1,5 @@
 """Give the samples a column for each aggregate, and take away the labels that cannot be known."""
 
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -15,6 +14,7 @@ from eventbatch.encodings.aggregates import OF_LISTS, Aggregate
 from eventbatch.errors import at
 from eventbatch.read.moments import column_on_clock
 from eventbatch.read.options import Rows as TimeOptions
+from eventbatch.relations.precision import Precisions, in_fitted_precision
 from eventbatch.relations.schema import Schema
 from eventbatch.store.database import SAMPLES, Database
 from eventbatch.store.fields import Origin
@@ -23,8 +23,6 @@ from eventbatch.windows.covers import Cover
 from eventbatch.windows.finding import Windows, shifted
 from eventbatch.windows.reducing import REDUCERS
 from eventbatch.windows.values import as_numbers, as_seen, compared, filled, take_or_missing
-
-_log = logging.getLogger("eventbatch")
 
 
 @dataclass(frozen=True)
@@ -41,15 +39,20 @@ class Bounds:
 
 
 def with_computed_columns(
-    database: Database, origins: Iterable[Origin], bounds: Bounds, schema: Schema, times: TimeOptions
+    database: Database,
+    origins: Iterable[Origin],
+    bounds: Bounds,
+    schema: Schema,
+    times: TimeOptions,
+    fitted: Precisions,
 ) -> Database:
     """`times` says how the samples' columns of times are written."""
     backend, columns, maker = database.backend, dict(database.samples.columns), None
     for origin in origins:
-        if origin.aggregate and str(origin.aggregate) not in columns:
-            maker = maker or _Maker(database, bounds, schema)
+        if origin.aggregate and (origin.aggregate.tests or str(origin.aggregate) not in columns):
+            maker = maker or _Maker(database, bounds, schema, fitted)
             with at(f"{origin.place}: {origin.aggregate}"):
-                columns[str(origin.aggregate)] = maker.column(origin.aggregate)
+                columns[str(origin.aggregate)] = maker.column(origin.aggregate, origin.place)
         elif origin.known_at is not None and origin.column is not None:
             with at(f"{origin.place}: known_at {origin.known_at!r}"):
                 written = database.samples.columns[origin.known_at]
@@ -60,11 +63,12 @@ def with_computed_columns(
 
 
 class _Maker:
-    def __init__(self, database: Database, bounds: Bounds, schema: Schema) -> None:
-        self._database, self._bounds, self._schema, self._windows = database, bounds, schema, Windows(database)
+    def __init__(self, database: Database, bounds: Bounds, schema: Schema, fitted: Precisions) -> None:
+        self._database, self._bounds, self._schema, self._fitted = database, bounds, schema, fitted
+        self._windows = Windows(database)
         self._latest: tuple[object, Cover] | None = None
 
-    def column(self, wanted: Aggregate) -> AnyColumn:
+    def column(self, wanted: Aggregate, place: str) -> AnyColumn:
         database, backend, windows = self._database, self._database.backend, self._windows
         cutoffs, own_rows = database.samples.times, self._current_rows(wanted)
         source = Reduction(
@@ -79,6 +83,8 @@ class _Maker:
         )
         reduced = REDUCERS[wanted.kind](source)
         column = reduced.column
+        if wanted.tests and wanted.column:
+            column = in_fitted_precision(column, wanted.column, f"{place}.compared", self._fitted, backend)
         if wanted.if_empty is not None:
             column = filled(column, reduced.is_empty, wanted.if_empty, backend)
         if wanted.tests:
@@ -89,10 +95,7 @@ class _Maker:
             # An empty window is a label too. With no window, the next row may yet come.
             everyone = backend.xp.full(len(column), True, np.bool_)
             column = replace(column, present=everyone if wanted.window else source.earliest < len(source.table))
-        is_complete = self._is_complete(wanted, source)
-        if len(is_complete) and not bool(is_complete.any()):
-            _log.warning("%s: no sample has this label. Every window runs past the data or into a later split", wanted)
-        return _taken_where(is_complete, column, windows.of_samples, backend)
+        return _taken_where(self._is_complete(wanted, source), column, windows.of_samples, backend)
 
     def _values(self, wanted: Aggregate) -> AnyColumn | None:
         """A label may use a linked row that became known late, unless the link asks for the cut-off's version."""
