@@ -200,6 +200,8 @@ def test_the_same_values_in_another_type_pass_the_same_filters_and_thresholds(tr
 def test_shards_keep_the_same_types_of_summed_and_compared_columns(tmp_path):
     spec = sharding.spec_of(tables={"events": TICKS | {"where": [["narrow", ">", 0.1]]}})
     spec["inputs"]["own"] = {"kind": "columns", "entity": {"events": {"narrow": {"kind": "raw", "aggregate": "sum"}}}}
+    spec["targets"]["y"] = {"kind": "label", "table": "events", "aggregate": "max", "column": "narrow"}
+    spec["targets"]["y"] |= {"window": 9, "at_most": 0.7}
     events = sharding.events(narrow=np.resize(np.float32([0.1, 0.7]), 400))
     state = sharding.compared(spec, tmp_path, tables={"events": events}, samples=sharding.samples()).fitted._state
-    assert [*state.summed.values(), *state.compared.values()] == [pa.float32()] * 2
+    assert [*state.summed.values(), *state.compared.values()] == [pa.float32()] * 3
