@@ -202,12 +202,12 @@ def test_a_file_that_would_run_code_is_refused(tmp_path, save):
 
 def test_indexing_reads_no_file(tmp_path):
     # A link to nothing cannot be opened.
-    for number in range(5000):
+    for number in range(50_000):
         (tmp_path / f"step={number // 5}___rank=0___dump_index={number}___name=t{number % 5}.pt").symlink_to("nothing")
     dumps = eb.dumps.open(tmp_path)
-    assert dumps.table["dump_index"].to_pylist() == list(range(5000))
-    with refused("dump_index=4999.*cannot be read"):
-        dumps.load("t4", step=999)
+    assert dumps.table["dump_index"].to_pylist() == list(range(50_000))
+    with refused("dump_index=49999.*cannot be read"):
+        dumps.load("t4", step=9999)
 
 
 def test_damage_to_any_byte_is_found(tmp_path):

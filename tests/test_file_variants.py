@@ -237,11 +237,11 @@ def test_a_quote_after_a_space_may_hold_a_line_that_looks_like_a_row(tmp_path):
 
 
 @pytest.mark.parametrize("blank_line", ["", "\n"], ids=["arrow's reader", "python's reader"])
-def test_quotes_are_ordinary_characters_in_a_file_that_is_not_quoted(tmp_path, blank_line):
+def test_quotes_are_ordinary_characters_in_a_file_that_is_not_quoted(tmp_path, blank_line, device):
     (tmp_path / "e.tsv").write_text(f'n\ttitle\n1\t"Big" Joe\n{blank_line}2\t"Heroes"\n3\t "Til dawn\n')
     with refused("at line 2 does not close.*`quoted: false`"):
-        read(tmp_path)
-    assert read(tmp_path, quoted=False)["title"] == ['"Big" Joe', '"Heroes"', '"Til dawn']
+        read(tmp_path, device)
+    assert read(tmp_path, device, quoted=False)["title"] == ['"Big" Joe', '"Heroes"', '"Til dawn']
 
 
 def test_a_row_of_empty_quotes_with_spaces_between_them_is_blank(tmp_path):

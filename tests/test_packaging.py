@@ -15,7 +15,6 @@ import pytest
 import eventbatch as eb
 
 ROOT = Path(__file__).parents[1]
-ONE_EPOCH = "from eventbatch import cli; from eventbatch.demo import run; run._EPOCHS = 1; cli.main()"
 
 
 def run(*command, **options):
@@ -77,8 +76,8 @@ def test_a_wheel_holds_every_file_and_runs_the_demo(repository, tmp_path):
 
 def test_a_git_url_installs_the_same_files_and_they_build_the_kernels(repository, tmp_path):
     python = install(f"git+{repository.as_uri()}", repository, tmp_path)
-    output = run(python, "-c", ONE_EPOCH, "demo", "--device", "emulated", cwd=tmp_path)
+    output = run(python.with_name("eventbatch"), "demo", "--device", "emulated", cwd=tmp_path)
     before, after = losses(output)
-    assert after < before
+    assert after < before / 3
     assert "samples on emulated" in output
     assert "masked; the label is" in output

@@ -51,8 +51,8 @@ def test_each_sample_comes_once_in_an_order_that_the_options_decide(opened, devi
     assert first == rows_of(opened().loader(shuffle=True, resident_shards=2, **options))
 
 
-def test_the_order_of_the_table_is_never_given_up_in_silence(opened, caplog):
-    data, config = opened(), {"kind": "device", "batch_size": 4, "lanes": 2}
+def test_the_order_of_the_table_is_never_given_up_in_silence(opened, caplog, device):
+    data, config = opened(device), {"kind": "device", "batch_size": 4, "lanes": 2}
     with refused(r"is in \d+ shards, .* not in the order of their table. Give `in_order=False`"):
         data.loader(batch_size=4, in_order=True)
     batches = rows_of(data.loader(batch_size=4, lanes=2, in_order=False))
