@@ -22,7 +22,7 @@ from eventbatch.pipeline.caching import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.inference import open_inputs
 from eventbatch.pipeline.joining import join_tables
 from eventbatch.pipeline.opening import Readers, check_types, open_tables
-from eventbatch.pipeline.rates import log_rates, warn_of_empty_splits, warn_of_late_cutoffs, warn_of_useless_labels
+from eventbatch.pipeline.rates import log_rates, warn_of_late_cutoffs, warn_of_samples
 from eventbatch.prepared import KIND, Prepared
 from eventbatch.relations.readers import naming_files
 from eventbatch.reuse.exporting import add_pinned
@@ -127,9 +127,7 @@ def _run(
         built.parts[REDRAWING] = joined.redrawing
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, samples.clock, state)
     contents = Contents(samples, backend, map_kept(built, backend.keep), {"spec": spec, "fitted": fitted})
-    if will_fit:
-        warn_of_empty_splits(contents)
-    warn_of_useless_labels(contents)
+    warn_of_samples(contents, were_fitted_on=will_fit)
     log_rates(used, contents)
     return Prepared(spec, fitted, state, contents, joined.left_out, inference=used is not spec)
 
@@ -144,7 +142,5 @@ def _run_in_shards(
     warn_of_unknown(store.unknown, set())
     fitted = fitted if isinstance(fitted, Fitted) else Fitted(spec, store.clock, store.state)
     contents = store.contents(backend, {"spec": spec, "fitted": fitted})
-    if will_fit:
-        warn_of_empty_splits(contents)
-    warn_of_useless_labels(contents)
+    warn_of_samples(contents, were_fitted_on=will_fit)
     return Prepared(spec, fitted, store.state, contents, store.left_out, inference=job.spec is not spec)

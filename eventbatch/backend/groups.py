@@ -87,3 +87,8 @@ def versions_at(column: Versions, horizons: Array, backend: Backend) -> Array:
     """Return the version of each row that its horizon sees, or the number of versions where it sees none."""
     found = backend.find_stops(column.known, column.starts, column.stops, horizons)
     return backend.xp.where(found > column.starts, found - 1, len(column.values))
+
+
+def take_or_missing(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
+    """The row after the last has no value."""
+    return take_rows(with_missing_row(column, backend), rows, backend)

@@ -50,13 +50,15 @@ def warn_of_late_cutoffs(spec: Spec, joined: Joined) -> None:
             _log.warning(_LATE, name, shown, late, len(horizons))
 
 
-def warn_of_empty_splits(contents: Contents) -> None:
-    for split, size in contents.split_sizes.items():
+def warn_of_samples(contents: Contents, *, were_fitted_on: bool) -> None:
+    """Later data may well fill only some of the splits."""
+    for split, size in contents.split_sizes.items() if were_fitted_on else ():
         if not size:
             _log.warning("samples.split: no sample is in %r, so its loader gives no batch.", split)
+    _warn_of_useless_labels(contents)
 
 
-def warn_of_useless_labels(contents: Contents) -> None:
+def _warn_of_useless_labels(contents: Contents) -> None:
     """A loss or a metric over no label is NaN, or silently zero. One over a single value looks perfect."""
     counts, extremes = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[float]](set)
     for member in contents.members:

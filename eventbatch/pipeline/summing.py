@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from eventbatch.backend.columns import Codes, Column, is_plain
-from eventbatch.errors import EventbatchError
+from eventbatch.errors import at
 from eventbatch.fitting.conversion import values_of
 from eventbatch.fitting.state import State
 from eventbatch.read import types
+from eventbatch.relations.precision import as_fitted
 from eventbatch.spec import Spec
 from eventbatch.store.database import Database
 
@@ -38,8 +39,5 @@ def settle_summed_types(spec: Spec, database: Database, state: State) -> None:
         if (kind := state.summed.get(place)) is None:
             state.summed[place] = _number_type(column)
         elif column.type != kind:
-            try:
-                types.convert(column, kind, database.backend, parse=True)
-            except EventbatchError as error:
-                remedy = f"The state was fitted on {types.type_name(kind)}; give it that."
-                raise EventbatchError(f"{place}: column {name!r}: {error} {remedy}") from error
+            with at(place):
+                as_fitted(column, name, kind, database.backend)

@@ -18,9 +18,13 @@ def in_fitted_precision(column: AnyColumn, name: str, place: str, fitted: Precis
     if not isinstance(column, Column) or pa.types.is_null(column.type):
         return column
     own = column.type if column.type in _NARROW else pa.float64()
-    if (wanted := fitted.setdefault(place, own)) == own:
-        return column
+    wanted = fitted.setdefault(place, own)
+    return column if wanted == own else as_fitted(column, name, wanted, backend)
+
+
+def as_fitted(column: Column, name: str, kind: pa.DataType, backend: Backend) -> Column:
     try:
-        return types.convert(column, wanted, backend, parse=True)
+        return types.convert(column, kind, backend, parse=True)
     except EventbatchError as error:
-        raise EventbatchError(f"column {name!r}: {error} The state was fitted on {wanted}; give it that.") from error
+        remedy = f"The state was fitted on {types.type_name(kind)}; give it that."
+        raise EventbatchError(f"column {name!r}: {error} {remedy}") from error

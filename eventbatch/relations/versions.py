@@ -3,7 +3,7 @@
 import numpy as np
 
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
-from eventbatch.backend.groups import owners_of, spread, take_rows, with_missing_row
+from eventbatch.backend.groups import owners_of, spread, take_or_missing
 from eventbatch.backend.picks import ALWAYS, NEVER
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.errors import EventbatchError
@@ -12,7 +12,7 @@ from eventbatch.relations.matching import Groups
 
 def taken(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
     """Select rows, and a missing value for -1."""
-    return take_rows(with_missing_row(column, backend), backend.xp.where(rows < 0, len(column), rows), backend)
+    return take_or_missing(column, backend.xp.where(rows < 0, len(column), rows), backend)
 
 
 def picked(values: Array, rows: Array, fill: int, backend: Backend) -> Array:

@@ -44,7 +44,10 @@ def fits_whole(spec: Spec, readers: Readers, limit: Limit) -> bool:
     """Say whether the spec must be prepared in one piece, and refuse if the limit is too low for that."""
     named = {f"inputs.{n}": c for n, c in spec.inputs.items()} | {f"targets.{n}": c for n, c in spec.targets.items()}
     reasons = [f"{place}: `{c.kind}` looks across entities" for place, c in named.items() if c.kind not in _BY_ENTITY]
+    remedy = "give none"
     if spec.samples and partition_columns(readers)[spec.samples.table] is None:
+        if not reasons and _own_entity(readers, spec.samples.table):
+            remedy = "make the samples from a second table with the same `path`"
         reasons.append("samples: a link leads to their table or gives them their entity")
     if spec.samples and spec.samples.random:
         reasons.append("samples.random: builds all samples again in each epoch")
@@ -52,8 +55,6 @@ def fits_whole(spec: Spec, readers: Readers, limit: Limit) -> bool:
         return False
     needed = _OF_WHAT_IS_READ * sum(reader.source.memory_needed() for reader in readers.values())
     if needed > limit.size:
-        is_avoidable = reasons[0].startswith("samples:") and spec.samples and _own_entity(readers, spec.samples.table)
-        remedy = "make the samples from a second table with the same `path`" if is_avoidable else "give none"
         raise EventbatchError(
             f"{reasons[0]}, so it cannot be sharded by entity. It needs all tables in memory at once: about "
             f"{in_units(needed)}, and `memory_limit` is {in_units(limit.size)}. Raise the limit, or {remedy}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eventbatch.backend.columns import AnyColumn, Lists
-from eventbatch.backend.groups import take_rows
+from eventbatch.backend.groups import take_or_missing, take_rows
 from eventbatch.backend.picks import ALWAYS
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.durations import on_clock
@@ -22,7 +22,7 @@ from eventbatch.windows.contents import Reduction
 from eventbatch.windows.covers import Cover
 from eventbatch.windows.finding import Windows, shifted
 from eventbatch.windows.reducing import REDUCERS
-from eventbatch.windows.values import as_numbers, as_seen, compared, filled, take_or_missing
+from eventbatch.windows.values import as_numbers, as_seen, compared, filled
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Numbers
+from eventbatch.backend.groups import take_or_missing
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.relations.ties import sort_keys
 from eventbatch.windows import sums
 from eventbatch.windows.contents import Reduction, next_basket
 from eventbatch.windows.covers import Cover
-from eventbatch.windows.values import as_numbers, as_seen, take_or_missing
+from eventbatch.windows.values import as_numbers, as_seen
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions, is_plain
-from eventbatch.backend.groups import take_rows, versions_at, with_missing_row
+from eventbatch.backend.groups import take_or_missing, versions_at
 from eventbatch.backend.protocol import Array, Backend
 from eventbatch.encodings.aggregates import COMPARISONS
 from eventbatch.errors import EventbatchError, at
 from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
-
-
-def take_or_missing(column: AnyColumn, rows: Array, backend: Backend) -> AnyColumn:
-    """The row after the last has no value."""
-    return take_rows(with_missing_row(column, backend), rows, backend)
 
 
 def as_seen(column: AnyColumn, horizons: Array, backend: Backend) -> AnyColumn:
