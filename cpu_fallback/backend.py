@@ -1,4 +1,8 @@
-"""The NumPy implementation of `eventbatch.backend.protocol.Backend`."""
+"""The NumPy implementation of `eventbatch.backend.protocol.Backend`.
+
+Reading and preparing need only NumPy. The gathers make tensors, and so import torch, which takes seconds. Each is
+therefore imported when an epoch first asks for it, and `eventbatch check` and `eventbatch init` never wait for torch.
+"""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -9,20 +13,15 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array, ArrayModule, PersistentArray, StoredArray
+from eventbatch.backend.candidates import NegativeSamplingArgs
 from eventbatch.backend.columns import Column
-from eventbatch.cpu_fallback import (
-    arrays,
-    candidates,
-    columns,
-    graphs,
-    keys,
-    output_groups,
-    prefetch,
-    prompts,
-    rows,
-    summaries,
-    windows,
-)
+from eventbatch.backend.graphs import StoredGraph
+from eventbatch.backend.output_groups import GatherArgs
+from eventbatch.backend.placement import Entries, StoredColumn
+from eventbatch.backend.prompts import PromptArgs
+from eventbatch.backend.protocol import Gather, GatherRows
+from eventbatch.backend.rows import RowFields
+from eventbatch.cpu_fallback import arrays, keys, prefetch, summaries, windows
 from eventbatch.cpu_fallback.array_kinds import as_numpy, as_persistent
 
 
@@ -44,12 +43,6 @@ class CpuBackend:
     mix_in = staticmethod(keys.mix_in)
     number_repeats = staticmethod(keys.number_repeats)
     find_stops = staticmethod(windows.find_stops)
-    gather_output_group = staticmethod(output_groups.gather_output_group)
-    gather_samples = staticmethod(columns.gather_samples)
-    gather_prompts = staticmethod(prompts.gather_prompts)
-    gather_rows = staticmethod(rows.gather_rows)
-    draw_candidates = staticmethod(candidates.draw_candidates)
-    sample_graph = staticmethod(graphs.sample_graph)
     prefetch = staticmethod(prefetch.prefetch)
 
     def workspace(self) -> AbstractContextManager[None]:
@@ -89,3 +82,33 @@ class CpuBackend:
 
     def read_cudf(self, frame: Any, schema: pa.Schema) -> dict[str, Column]:
         return {}
+
+    def gather_output_group(self, gather_args: GatherArgs) -> Gather:
+        from eventbatch.cpu_fallback.output_groups import gather_output_group
+
+        return gather_output_group(gather_args)
+
+    def gather_samples(self, columns: Sequence[StoredColumn], entries: Entries) -> Gather:
+        from eventbatch.cpu_fallback.columns import gather_samples
+
+        return gather_samples(columns, entries)
+
+    def gather_prompts(self, prompt_args: PromptArgs) -> Gather:
+        from eventbatch.cpu_fallback.prompts import gather_prompts
+
+        return gather_prompts(prompt_args)
+
+    def gather_rows(self, fields: RowFields, entries: Entries) -> GatherRows:
+        from eventbatch.cpu_fallback.rows import gather_rows
+
+        return gather_rows(fields, entries)
+
+    def draw_candidates(self, sampling_args: NegativeSamplingArgs) -> Gather:
+        from eventbatch.cpu_fallback.candidates import draw_candidates
+
+        return draw_candidates(sampling_args)
+
+    def sample_graph(self, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather:
+        from eventbatch.cpu_fallback.graphs import sample_graph
+
+        return sample_graph(graph, entries, key)

@@ -1,4 +1,7 @@
-"""Turn a `device` argument into a backend. This is the only shared module that knows there are two."""
+"""Turn a `device` argument into a backend. This is the only shared module that knows there are two.
+
+torch and the GPU backend are imported only where they are needed, so that `open_backend("cpu")` imports neither.
+"""
 
 from __future__ import annotations
 
@@ -9,16 +12,13 @@ from collections.abc import Callable, Generator, Iterator
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-import torch
-
 from eventbatch.backend.protocol import Backend, Tensors
 from eventbatch.cpu_fallback.backend import CpuBackend
 from eventbatch.errors import EventbatchError, at, choices
-from eventbatch.gpu.backend import GpuBackend
-from eventbatch.gpu.prefetch import deliver
-from eventbatch.gpu.runtime import cuda_device, cuda_runtime
 
 if TYPE_CHECKING:
+    import torch
+
     from eventbatch.gpu.runtime import Runtime
 
 Delivery = Callable[[Iterator[Tensors], int], Generator[Tensors, None, None]]
@@ -30,6 +30,13 @@ _log = logging.getLogger("eventbatch")
 def open_backend(device: str | torch.device) -> Backend:
     """Return the backend for `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"emulated"`."""
     name = str(device)
+    if name == "cpu":
+        return CpuBackend()
+
+    import torch
+
+    from eventbatch.gpu.runtime import cuda_runtime
+
     if name == "auto":
         backend, reason = choose_backend()
         # A user who has a GPU expects it to be used, so falling back to the CPU deserves a warning.
@@ -37,8 +44,6 @@ def open_backend(device: str | torch.device) -> Backend:
         level = logging.WARNING if leaves_gpu_idle else logging.INFO
         _log.log(level, "device='auto' chose %s: %s", backend.name, reason)
         return backend
-    if name == "cpu":
-        return CpuBackend()
     with at(f"device={name!r}"):
         if name == "emulated":
             from eventbatch.gpu.emulator import emulated_runtime
@@ -50,6 +55,10 @@ def open_backend(device: str | torch.device) -> Backend:
 
 def choose_backend() -> tuple[Backend, str]:
     """Return the backend for `device="auto"`, and a sentence that says why it was chosen."""
+    import torch
+
+    from eventbatch.gpu.runtime import cuda_runtime
+
     try:
         runtime = cuda_runtime(_gpu_index("cuda"))
     except EventbatchError as error:
@@ -61,6 +70,11 @@ def choose_backend() -> tuple[Backend, str]:
 
 def open_delivery(source: Backend, device: str | torch.device) -> Delivery | None:
     """Return what brings a backend's batches to `device`, or None if they are there already."""
+    import torch
+
+    from eventbatch.gpu.prefetch import deliver
+    from eventbatch.gpu.runtime import cuda_device
+
     name = str(device)
     if name == "auto":
         if source.name != "cpu" or not torch.cuda.is_available():
@@ -84,6 +98,8 @@ def open_delivery(source: Backend, device: str | torch.device) -> Delivery | Non
 @cache
 def _gpu_backend(runtime: Runtime) -> Backend:
     """Return the one backend of a GPU, which all datasets on that GPU share."""
+    from eventbatch.gpu.backend import GpuBackend
+
     return GpuBackend(runtime)
 
 
@@ -92,6 +108,8 @@ def _gpu_index(name: str) -> int | None:
 
     In a distributed run, a bare `cuda` is the GPU of the local rank.
     """
+    import torch
+
     match = re.fullmatch(r"cuda(?::(?P<index>\d+))?", name)
     if not match:
         raise EventbatchError(f"unknown device {choices(name, ['auto', 'cuda', 'cuda:N', 'cpu', 'emulated'])}")

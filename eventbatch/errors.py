@@ -2,11 +2,15 @@
 
 import difflib
 import operator
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import SupportsIndex
 
-_MAX_LISTED = 12
+_MAX_LISTED = 1000
+"""Lists of keys and of columns are shown whole. A folder can have a million names, which would bury the message."""
+_NEAREST_LISTED = 20
+_MAX_SLIPS = 2
 _SYNONYMS = {
     "categorical": "vocabulary",
     "gpu": "cuda",
@@ -70,23 +74,52 @@ def choices(wrong: object, known: Iterable[str]) -> str:
     names = list(known)
     if not names:
         return "(there are none)."
-    listed = ", ".join(names[:_MAX_LISTED])
-    if len(names) > _MAX_LISTED:
-        listed += ", ..."
-    nearest = _nearest(str(wrong), names)
-    if nearest is None:
-        return f"(there are: {listed})."
-    return f"(there are: {listed}). Did you mean {nearest!r}?"
+    if len(names) <= _MAX_LISTED:
+        listed = f"there are: {', '.join(names)}"
+    else:
+        nearest = difflib.get_close_matches(str(wrong), names, n=_NEAREST_LISTED, cutoff=0)
+        listed = f"there are {len(names):,}, and the nearest are: {', '.join(nearest)}"
+    return f"({listed}).{suggestion(wrong, names)}"
 
 
-def _nearest(wrong: str, names: list[str]) -> str | None:
-    """Return the name that was most likely meant, whatever its case, or None if none is close."""
-    word = wrong.casefold()
-    names_by_word = {name.casefold(): name for name in names}
-    synonym = _SYNONYMS.get(word)
-    if synonym in names_by_word and word not in names_by_word:
-        return names_by_word[synonym]
-    matches = difflib.get_close_matches(word, names_by_word, n=1)
-    if not matches:
-        return None
-    return names_by_word[matches[0]]
+def suggestion(wrong: object, known: Iterable[str]) -> str:
+    """Return a sentence that names what was most likely meant, after a space. It is empty if no name is near.
+
+    >>> suggestion("Workers", ["kind", "num_workers"]), suggestion("in", ["kind", "num_workers"])
+    (" Did you mean 'num_workers'?", '')
+    """
+    names_by_word = {name.casefold(): name for name in known}
+    meant = _meant(str(wrong).casefold(), list(names_by_word))
+    if meant is None:
+        return ""
+    return f" Did you mean {names_by_word[meant]!r}?"
+
+
+def _meant(wrong: str, words: list[str]) -> str | None:
+    """Return the word that `wrong` is a synonym of, a misspelling of, or a shorter or a longer form of."""
+    if wrong not in words and _SYNONYMS.get(wrong) in words:
+        return _SYNONYMS[wrong]
+    for word in difflib.get_close_matches(wrong, words):
+        if _is_misspelling(wrong, word):
+            return word
+    # To choose among several, such as `max_events` and `max_tokens` for `max`, would be a guess.
+    related = [word for word in words if _is_short_for(wrong, word) or _is_short_for(word, wrong)]
+    if len(related) == 1:
+        return related[0]
+    return None
+
+
+def _is_misspelling(wrong: str, word: str) -> bool:
+    """Allow one letter in three to be added, dropped, changed or out of place, and two at most."""
+    shared = sum(block.size for block in difflib.SequenceMatcher(None, word, wrong).get_matching_blocks())
+    letters = max(len(wrong), len(word))
+    return letters - shared <= min(letters // 3, _MAX_SLIPS)
+
+
+def _is_short_for(short: str, long: str) -> bool:
+    """Say whether `short` is at least the first half of `long`, or is some of its parts, as `user` is of `user_id`."""
+    if long.startswith(short) and 2 * len(short) >= len(long):
+        return True
+    short_parts = set(re.findall(r"[^\W_]+", short))
+    long_parts = set(re.findall(r"[^\W_]+", long))
+    return bool(short_parts) and short_parts <= long_parts

@@ -1,6 +1,6 @@
 """`Options`, the base of every class in a spec, and helpers for trees of options.
 
-pydantic does the validation. This module words its errors for users, each after the dotted place of its key.
+pydantic does the validation. `plain_errors` turns its report into an `EventbatchError`.
 """
 
 import hashlib
@@ -12,14 +12,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import pydantic
-from pydantic_core import ErrorDetails, PydanticCustomError
+from pydantic_core import PydanticCustomError
 
 from eventbatch.errors import EventbatchError, choices
+from eventbatch.option_messages import OPTION_ERROR, describe
 
 _Options = TypeVar("_Options", bound="Options")
-
-_OPTION_ERROR = "option_error"
-"""The type by which pydantic's report marks an error that `option_error` made."""
 
 
 def _whole_number(value: object) -> int:
@@ -42,34 +40,12 @@ Count = Annotated[Integer, pydantic.Field(ge=1, lt=2**31)]
 def option_error(key: str, message: str) -> PydanticCustomError:
     """Make the error that a validator raises about `key`, a dotted path below the validator's own class."""
     context = {"key": _escape_surrogates(key), "message": _escape_surrogates(message)}
-    return PydanticCustomError(_OPTION_ERROR, "{message}", context)
+    return PydanticCustomError(OPTION_ERROR, "{message}", context)
 
 
 def _escape_surrogates(text: str) -> str:
     """Make text valid UTF-8, which pydantic requires. A name from a user's file may not be."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def _describe(error: ErrorDetails) -> str:
-    """Word one of pydantic's errors as `dotted.place: what is wrong`."""
-    context = error.get("ctx", {})
-    if error["type"] == _OPTION_ERROR:
-        message = str(context["message"])
-    elif error["type"] == "value_error":
-        message = str(context["error"])
-    elif error["type"] == "missing":
-        message = "this key is required. Add it."
-    elif error["type"] in ("dict_type", "model_type"):
-        message = f"expected a mapping, as in {{name: value}}, got {error['input']!r:.80}."
-    else:
-        # pydantic calls any value an input, which means something else here.
-        message = f"{error['msg'].removeprefix('Input ')}, got {error['input']!r:.80}."
-
-    keys = [*error["loc"], context.get("key", "")]
-    place = ".".join(str(key) for key in keys if key != "")
-    if not place:
-        return message
-    return f"{place}: {message}"
 
 
 @contextmanager
@@ -78,7 +54,15 @@ def plain_errors() -> Iterator[None]:
     try:
         yield
     except pydantic.ValidationError as error:
-        raise EventbatchError("\n".join(map(_describe, error.errors()))) from None
+        raise EventbatchError("\n".join(describe(error.errors()))) from None
+
+
+class _UnnamedOptionError(EventbatchError, TypeError):
+    """Also a `TypeError`, as Python raises for arguments that do not fit."""
+
+
+class _FrozenOptionError(EventbatchError, ValueError):
+    """Also a `ValueError`, as pydantic raises for a change to a frozen model."""
 
 
 # mypy only checks the arguments of a model's constructor if the model has pydantic's own metaclass.
@@ -93,12 +77,20 @@ else:
         their place in the spec.
         """
 
-        def __call__(cls, /, **options: Any) -> Any:
+        def __call__(cls, /, *unnamed: object, **options: Any) -> Any:
+            if unnamed:
+                keys = ", ".join(cls.model_fields)
+                raise _UnnamedOptionError(f"{cls.__name__} takes its options by name, as key=value. They are: {keys}.")
             with plain_errors():
                 return super().__call__(**options)
 
     class _ModelWithPlainErrors(pydantic.BaseModel, metaclass=_PlainErrorsMeta):
-        pass
+        def __setattr__(self, name: str, value: object) -> None:
+            try:
+                super().__setattr__(name, value)
+            except pydantic.ValidationError:
+                kind = type(self).__name__
+                raise _FrozenOptionError(f"{name}: a {kind} is frozen. Make a new one with this value.") from None
 
 
 class Options(_ModelWithPlainErrors):

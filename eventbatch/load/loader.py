@@ -1,5 +1,6 @@
 """`Loader`: passes over a dataset, and where in them the training run stands."""
 
+import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from time import perf_counter
@@ -13,6 +14,7 @@ from eventbatch.devices import Delivery
 from eventbatch.errors import EventbatchError
 from eventbatch.load.checkpoint import LoaderCheckpoint
 from eventbatch.load.dumps.dumper import Dumper, default_dumper
+from eventbatch.load.forks import unless_forked
 from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.options import RankOptions
 from eventbatch.load.plan import step_count
@@ -118,8 +120,13 @@ class Loader(Positioned):
         # The pass moves its own position, so that one left half done cannot disturb a later one.
         position = self._position = self._position.for_next_pass()
         epoch = position.epoch
-        total = self._planner.count(epoch)
-        rank_steps = self._planner.rank_steps(epoch, position.cursor, rank, world_size)
+        try:
+            total = self._planner.count(epoch)
+            rank_steps = self._planner.rank_steps(epoch, position.cursor, rank, world_size)
+        except MemoryError as error:
+            raise EventbatchError(
+                f"memory ran out while an epoch was planned ({error}). Free some, or shorten epochs with `max_samples`."
+            ) from error
         last = len(rank_steps.fillers) - 1
         if rank_steps.fillers:
             first_step = epoch * len(self) + position.cursor // world_size
@@ -151,13 +158,19 @@ class Loader(Positioned):
     def _steps(self, rank_steps: RankSteps) -> Iterator[Iterator[Tensors]]:
         """Give the tensors of each step: made ahead and moved to another device, if the options ask for that."""
         depth = self._rank_options.prefetch
+        process = os.getpid()
         with ExitStack() as stack:
             steps = stack.enter_context(closing(rank_steps.tensors))
             if depth:
                 steps = stack.enter_context(closing(self._store.backend.prefetch(steps, depth)))
             if self._delivery:
                 steps = stack.enter_context(closing(self._delivery(steps, min(depth, 1))))
-            yield steps
+            try:
+                yield unless_forked(steps, process) if depth or self._delivery else steps
+            finally:
+                if os.getpid() != process:
+                    # The parent's thread may have been inside a generator at the fork. That one cannot be closed.
+                    stack.pop_all()
 
     @staticmethod
     def _check_not_in_worker() -> None:

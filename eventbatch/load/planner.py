@@ -91,7 +91,7 @@ class Planner:
         warn_of_empty_batches(self.shapes.count_empty())
 
     def _checked_weights(self, given: object | None) -> np.ndarray | None:
-        weights = sampling.weights_of(given, self.options.balance, [(self._store, self._rows)])
+        weights = sampling.weights_of(given, self.options, [(self._store, self._rows)])
         return weights[0] if weights else None
 
 

@@ -9,21 +9,35 @@ from eventbatch.backend.randomness import Purpose, epoch_key, mix64, order_of, r
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.load.options import Batching
 from eventbatch.load.store import Store
+from eventbatch.read.memory import check_fits
 
 Members = Sequence[tuple[Store, np.ndarray]]
 """A dataset or each of its shards, with the rows of the split."""
 
+_PLANNING_BYTES_OF_A_DRAW = 24
+"""The least that planning takes. Every rank plans the whole epoch."""
+_DRAWS_WORTH_CHECKING = 2**20
 
-def weights_of(given: object | None, balance: str | None, members: Members) -> list[np.ndarray] | None:
+
+def weights_of(given: object | None, options: Batching, members: Members) -> list[np.ndarray] | None:
     """Return the sampling weights of each member's rows, or None if the samples have no weights."""
     weights = None if given is None else _given_weights(given, members)
-    if balance is not None:
+    if options.balance is not None:
         if weights is not None:
             raise EventbatchError("give `weights` or `balance`, not both.")
-        weights = _balancing_weights(balance, members)
+        weights = _balancing_weights(options.balance, members)
     if weights and any(map(len, weights)) and not any(each.any() for each in weights):
         raise EventbatchError("every sample of this split has the weight 0, so none can be drawn.")
+    if weights:
+        _check_draws_fit(options.max_samples)
     return weights
+
+
+def _check_draws_fit(max_samples: int | None) -> None:
+    """Weighted samples are drawn with replacement, so nothing but `max_samples` bounds an epoch's size."""
+    if max_samples is not None and max_samples > _DRAWS_WORTH_CHECKING:
+        task = f"max_samples: planning an epoch of {max_samples:,} draws"
+        check_fits(max_samples * _PLANNING_BYTES_OF_A_DRAW, task, "Lower `max_samples`, and run more epochs.")
 
 
 def _as_numbers(weights: object) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Bring shards to the device just before their first batch, and let them go after their last."""
 
+import os
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from eventbatch.backend.device_tree import device_arrays, map_device_arrays
 from eventbatch.backend.protocol import Tensors
 from eventbatch.errors import EventbatchError
 from eventbatch.load.assembler import Assembler, Step
+from eventbatch.load.forks import check_not_forked
 from eventbatch.load.options import Sharding
 from eventbatch.load.plan import Plan
 from eventbatch.load.shards import Shards
@@ -38,11 +40,13 @@ class ShardCache:
         order = visits.tolist()
         done = dict.fromkeys(plans, 0)
         resident: dict[int, Assembler] = {}
+        process = os.getpid()
         with ThreadPoolExecutor(1, "eventbatch-upload") as uploader:
             uploads = (uploader.submit(self._upload, number) for number in dict.fromkeys(order))
             coming = next(uploads, None)
             for step, shard in enumerate(order):
                 if coming and shard not in resident:
+                    check_not_forked(process)
                     try:
                         resident[shard] = bind(coming.result(), plans[shard])
                     except MemoryError as error:

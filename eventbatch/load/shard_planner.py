@@ -50,7 +50,7 @@ class ShardPlanner:
         rows = [shard.samples.rows(options.split) for shard in shards.members]
         if not (options.shuffle or options.bucket):
             _report_sample_order(len(rows), sharding.in_order)
-        self._weights = sampling.weights_of(weights, options.balance, list(zip(shards.members, rows, strict=True)))
+        self._weights = sampling.weights_of(weights, options, list(zip(shards.members, rows, strict=True)))
         quotas = _quotas(np.array(list(map(len, rows))), self._weights, options.max_samples)
         # With nothing to draw, the first shard still checks the options.
         self._planners = {

@@ -11,6 +11,7 @@ from eventbatch.backend.event_ranges import NEVER
 from eventbatch.encode.fields import Field
 from eventbatch.features.histories.history import History
 from eventbatch.features.targets.future import SampleTarget
+from eventbatch.join.database import Database
 from eventbatch.load.store import Store
 from eventbatch.pipeline.join import Joined
 from eventbatch.pipeline.windows import last_observed
@@ -48,9 +49,19 @@ def warn_of_late_cutoffs(spec: ResolvedSpec, joined: Joined) -> None:
             continue
         end = last_observed(spec, name, joined.relations)
         late = np.count_nonzero(visible_until > end)
-        if end != NEVER and late:
+        if end != NEVER and late and _has_repeated_entity(database, name):
             shown = end if database.clock == "ticks" else np.datetime64(end, database.clock).astype("M8[s]")
             _log.warning(_LATE, name, shown, late, len(visible_until))
+
+
+def _has_repeated_entity(database: Database, name: str) -> bool:
+    """Tell a stream of events from one date for each entity, such as a birth, which ends early with no row missing."""
+    backend, entities = database.backend, database.tables[name].entities
+    owners = entities[backend.xp.flatnonzero(entities >= 0)]
+    if len(owners) > database.entity_count:
+        return True
+    offsets = backend.find_offsets(owners, database.entity_count)
+    return backend.count_true(offsets[1:] - offsets[:-1] > 1) > 0
 
 
 def warn_of_unknown(counts: Mapping[str, tuple[int, int]], warned: set[object]) -> None:

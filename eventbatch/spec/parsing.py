@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -17,6 +18,8 @@ from eventbatch.spec import limits
 
 _TAG = "tag:yaml.org,2002:"
 _NO_BREAK_SPACE = "\xa0"
+_QUICKEST_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+"""PyYAML can be built without libyaml."""
 
 _SINGLE_QUOTED = r"'[^'\n]*+'"
 _DOUBLE_QUOTED = r'"(?:[^"\\\n]|\\.)*+"'
@@ -36,7 +39,7 @@ def parse_yaml(text: str) -> object:
         # Text that is copied from a web page has them in its indents, and after its colons.
         text = _replace_outside_quotes(text, f"^[ {_NO_BREAK_SPACE}]+|(?<=:){_NO_BREAK_SPACE}+", " ")
     try:
-        return yaml.load(text, _SpecLoader)
+        return _load(text)
     except yaml.scanner.ScannerError as error:
         if "\t" not in text or not error.problem_mark:
             raise
@@ -46,7 +49,34 @@ def parse_yaml(text: str) -> object:
                 f"line {error.problem_mark.line + 1}: some lines are indented with tabs and some with spaces. "
                 "Use spaces for all."
             ) from error
-        return yaml.load(_replace_outside_quotes(text, "\t", "  "), _SpecLoader)
+        return _load(_replace_outside_quotes(text, "\t", "  "))
+
+
+def _load(text: str) -> object:
+    # A value takes at least one character, so a short text needs no count.
+    if len(text) > limits.MAX_VALUES:
+        _check_size_quickly(text)
+    return yaml.load(text, _SpecLoader)
+
+
+def _check_size_quickly(text: str) -> None:
+    """Count the values with libyaml, which builds nothing. PyYAML's own parser takes many seconds over a megabyte."""
+    open_collections: list[yaml.Event] = []
+    # A mapping's keys and values come in turn, so each counts as half of a value.
+    value_count = 0.0
+    # What is wrong with the syntax is left for `_SpecLoader` to say.
+    with suppress(yaml.YAMLError):
+        for event in yaml.parse(text, _QUICKEST_LOADER):
+            if isinstance(event, yaml.NodeEvent) and open_collections:
+                value_count += 0.5 if isinstance(open_collections[-1], yaml.MappingStartEvent) else 1
+            if isinstance(event, yaml.CollectionStartEvent):
+                open_collections.append(event)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                open_collections.pop()
+            if value_count > limits.MAX_VALUES:
+                raise limits.too_many_values()
+            if len(open_collections) > limits.MAX_DEPTH + 1:
+                raise limits.too_deep()
 
 
 def _replace_outside_quotes(text: str, pattern: str, replacement: str) -> str:

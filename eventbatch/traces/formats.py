@@ -108,6 +108,15 @@ def format_named(name: str) -> type[Format]:
     return _FORMATS[name]
 
 
+def has_doubtful_unit(form: Format) -> bool:
+    """Say whether the unit of time is only a default, for a column that other formats count in another unit."""
+    if "time_unit" in form.model_fields_set:
+        return False
+    usual = type(form).model_construct()
+    others = [kind.model_construct() for kind in _FORMATS.values()]
+    return any(other.time == usual.time and other.time_unit != usual.time_unit for other in others)
+
+
 def recognise(names: Sequence[str]) -> str:
     """Pick the format that has the most of its columns among `names`, then lacks the fewest, then came first.
 

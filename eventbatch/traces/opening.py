@@ -13,11 +13,12 @@ from eventbatch.read.source import Source
 from eventbatch.storage import Cache
 from eventbatch.traces.caching import cached_requests
 from eventbatch.traces.checking import Checker
-from eventbatch.traces.formats import Format, format_named, recognise
+from eventbatch.traces.formats import Format, format_named, has_doubtful_unit, recognise
 from eventbatch.traces.prompts import Prompts
 from eventbatch.traces.replay import Replay, ReplayOptions
 from eventbatch.traces.tokenizer import Tokenizer
 from eventbatch.traces.trace import Trace
+from eventbatch.traces.units import warn_of_unlikely_rate
 from eventbatch.traces.vocabulary import find_vocabulary
 
 
@@ -70,7 +71,9 @@ def open(
     source = _open_source(path, options)
     name = recognise(source.names) if format == "auto" else format
     kind = format_named(name)
-    with at(f"{source.files[0].label if len(source.files) == 1 else 'the trace'}, read as {name}"):
+    label = source.files[0].label if len(source.files) == 1 else "the trace"
+    place = f"{label}, read as {name}"
+    with at(place):
         with plain_errors():
             form = kind.model_validate(options)
         _want_columns(source, form, replaying.passthrough)
@@ -78,6 +81,8 @@ def open(
             encoder = Tokenizer(tokenizer)
             vocabulary, is_proved = find_vocabulary(encoder, special_tokens=replaying.special_tokens)
         requests = cached_requests(cache, source, name, form, replaying.passthrough, len(vocabulary))
+        if has_doubtful_unit(form):
+            warn_of_unlikely_rate(requests, place, form.time)
         checker = None if is_proved else Checker(encoder, vocabulary, replaying.special_tokens)
         replay = Replay(name, requests, Prompts(requests.input_counts, requests.blocks, vocabulary, checker), replaying)
     return Trace(replay, replay.window)
@@ -97,7 +102,7 @@ def _want_columns(source: Source, form: Format, passthrough: Sequence[str]) -> N
         raise EventbatchError("has no requests. A trace needs at least one row.")
     if not set(map(folded, form.columns())) & set(map(folded, source.names)):
         raise EventbatchError(
-            f"has none of that format's columns (it has {', '.join(source.names):.200}). "
+            f"has none of that format's columns (it has {', '.join(source.names)}). "
             "Set `format`, or name them with `time`, `input_tokens` and `output_tokens`."
         )
     keys = {getattr(form, key): key for key in ("time", "input_tokens", "output_tokens", "block_ids")}

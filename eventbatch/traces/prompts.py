@@ -9,6 +9,8 @@ import numpy as np
 from eventbatch.backend.prompt_words import choose_words, token_ids
 from eventbatch.backend.prompts import Wording
 from eventbatch.backend.ragged import running_totals
+from eventbatch.errors import counted
+from eventbatch.read.memory import check_fits
 from eventbatch.traces.blocks import Blocks, of_prompts
 from eventbatch.traces.checking import Checker
 from eventbatch.traces.vocabulary import Vocabulary
@@ -17,6 +19,8 @@ _log = logging.getLogger("eventbatch")
 
 _TOKENS_AT_ONCE = 2**14
 """Enough to spread the cost of a NumPy call, and few enough to stay in the processor's cache."""
+_BYTES_TO_MAKE_A_TOKEN = 24
+_TOKENS_WORTH_CHECKING = 2**22
 
 
 class Prompts:
@@ -55,8 +59,12 @@ class Prompts:
             rows = rows[min(count, len(ahead)) :]
 
     def _words(self, rows: np.ndarray, key: np.uint64) -> tuple[np.ndarray, np.ndarray]:
-        words = choose_words(self._wording, rows, self.lengths[rows], key)
         offsets = running_totals(self.lengths[rows] - self._specials)
+        tokens = int(offsets[-1])
+        if tokens > _TOKENS_WORTH_CHECKING:
+            task = f"making {counted(len(rows), 'prompt')} of {tokens:,} tokens in all"
+            check_fits(tokens * _BYTES_TO_MAKE_A_TOKEN, task, "Lower `batch_size`, or leave out the longest requests.")
+        words = choose_words(self._wording, rows, self.lengths[rows], key)
         if self.checker:
             for prompt in np.split(words, offsets[1:-1]):
                 self.checker.repair(prompt)

@@ -25,6 +25,8 @@ class Requests:
     blocks: Blocks
     """Their ids are codes, from `coded`."""
     passthrough: dict[str, pa.Array]
+    time_unit: str | None = None
+    """What the file's times were taken to count. None for dates, and in a cache entry from before this was kept."""
 
     def __len__(self) -> int:
         return len(self.micros)
@@ -48,7 +50,8 @@ def read_requests(source: Source, form: Format, passthrough: Sequence[str], word
     order = np.lexsort((nanos, micros))
     kept = {name: values.take(order).combine_chunks() for name, values in source.read_on_host([*passthrough]).items()}
     blocks = coded(of_prompts(blocks, order), words)
-    return Requests(micros[order], nanos[order], inputs[order], outputs[order], blocks, kept)
+    time_unit = None if pa.types.is_timestamp(table[form.time].type) else form.time_unit
+    return Requests(micros[order], nanos[order], inputs[order], outputs[order], blocks, kept, time_unit)
 
 
 def _checked_blocks(blocks: Blocks, table: TraceTable, lengths: np.ndarray) -> Blocks:

@@ -6,6 +6,7 @@ import numpy as np
 
 from eventbatch.traces.blocks import UNBROKEN, of_prompts, reusable_tokens
 from eventbatch.traces.replay import Replay
+from eventbatch.traces.units import UNIT_NAMES
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Summary:
     output_tokens: Lengths
     reusable_tokens: int | None
     """The prompt tokens that a prefix cache with no limit would find. None where the trace has no blocks."""
+    time_unit: str | None = None
+    """What the file's times were taken to count, such as `ms`. None where they are dates."""
 
     @property
     def rate(self) -> float | None:
@@ -54,6 +57,8 @@ class Summary:
             "output tokens": self.output_tokens,
             "prefix reuse": reuse,
         }
+        if self.time_unit:
+            lines["times read as"] = f"{UNIT_NAMES[self.time_unit]} (time_unit={self.time_unit})"
         return "\n".join(f"{name:<15}{value}" for name, value in lines.items())
 
 
@@ -72,4 +77,4 @@ def summarize(replay: Replay, rows: np.ndarray) -> Summary:
     reusable = None
     if requests.blocks.size != UNBROKEN:
         reusable = reusable_tokens(of_prompts(requests.blocks, rows), requests.input_counts[rows])
-    return Summary(len(rows), duration, peak, prompts, outputs, reusable)
+    return Summary(len(rows), duration, peak, prompts, outputs, reusable, requests.time_unit)

@@ -6,6 +6,7 @@ import pytest
 
 import eventbatch as eb
 from eventbatch import devices
+from eventbatch.gpu.backend import GpuBackend
 from eventbatch.gpu.emulator import cudf as emulated_cudf
 from eventbatch.gpu.emulator import emulated_runtime
 from eventbatch.gpu.runtime import cuda_runtime
@@ -19,7 +20,7 @@ from tests.support.small_datasets import plain, whole
 def runtime(gpu, monkeypatch):
     """A runtime of the test's own, which `prepare` then uses."""
     own = copy.copy(cuda_runtime(None) if gpu == "cuda" else emulated_runtime())
-    monkeypatch.setattr(devices, "_gpu_backend", lambda _: devices.GpuBackend(own))
+    monkeypatch.setattr(devices, "_gpu_backend", lambda _: GpuBackend(own))
     return own
 
 
@@ -45,7 +46,7 @@ def test_cudf_reads_parquet_and_frames_without_arrow(gpu, cudf, tmp_path, monkey
 
 
 def test_a_cudf_that_fails_its_check_is_not_used(tmp_path, monkeypatch):
-    monkeypatch.setattr(devices, "_gpu_backend", devices.GpuBackend)
+    monkeypatch.setattr(devices, "_gpu_backend", GpuBackend)
     monkeypatch.setattr(emulated_cudf.Series, "fillna", lambda series, value: series.astype("float64"))
     with pytest.warns(UserWarning, match="cuDF failed its check"):
         data = eb.prepare(SPEC, tables={"events": write(EVENTS, tmp_path / "e.parquet")}, device="emulated")

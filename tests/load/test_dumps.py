@@ -161,6 +161,16 @@ def test_an_sglang_folder_with_mixed_tags(sglang):
     assert dumps.load("q_proj_", forward_pass_id=2, expr="a=b").item() == 3
 
 
+@pytest.mark.parametrize("written", ["step", "curr_step", "forward_pass_id"])
+def test_each_of_sglang_s_names_for_the_step_is_read(tmp_path, written):
+    for step in (1, 2):
+        content = {"value": torch.tensor(step * 10), "meta": {}}
+        torch.save(content, tmp_path / f"{written}={step}___rank=0___dump_index={step}___name=hidden.pt")
+    dumps = eb.dumps.open(tmp_path)
+    assert dumps.table["step"].to_pylist() == [1, 2]
+    assert [dumps.load("hidden", **{asked: 2}).item() for asked in ("step", written)] == [20, 20]
+
+
 @pytest.mark.parametrize(
     ("name", "tags", "message"),
     [

@@ -8,9 +8,10 @@ import itertools
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+import pydantic
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
@@ -28,7 +29,7 @@ class TorchOptions(LoaderOptions):
     shuffle: bool = False
     shuffle_buffer: Count = 1024
     """How many rows are shuffled among each other, where a dataset has no random access."""
-    num_workers: Natural = 0
+    num_workers: Annotated[Natural, pydantic.Field(le=1024)] = 0
     prefetch_factor: Count | None = None
     """Items made ahead by each worker."""
 

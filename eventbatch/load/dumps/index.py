@@ -84,8 +84,9 @@ class Dumps:
 
     def _conditions(self, name: str, tags: Mapping[str, object]) -> dict[str, object]:
         given = {"name": name, **tags}
-        if "forward_pass_id" in given and "forward_pass_id" not in self._types:
-            given["step"] = given.pop("forward_pass_id")
+        for older_name in names.OLDER_NAMES_OF_STEP:
+            if older_name in given and older_name not in self._types:
+                given["step"] = given.pop(older_name)
         wanted: dict[str, object] = {
             key: _cast(names.as_tag(key, value), self._types[key]) for key, value in given.items() if key in self._types
         }

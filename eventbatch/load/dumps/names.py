@@ -12,6 +12,8 @@ Tag: TypeAlias = bool | int | float | str
 
 OURS, SGLANG = ".safetensors", ".pt"
 COUNTERS = ("step", "rank", "dump_index")
+OLDER_NAMES_OF_STEP = ("forward_pass_id", "curr_step")
+"""What earlier versions of SGLang call the step."""
 ADDED_COLUMNS = ("duplicate_index", "filename")
 
 _LONGEST_NAME = 255
@@ -84,8 +86,9 @@ def parse(name: str) -> dict[str, Tag]:
         values = {unquote(key): unquote(v) if isinstance(v, str) else v for key, v in values.items()}
     if len(values) < len(pairs) or any(key in values for key in ADDED_COLUMNS):
         raise ValueError("a key is repeated or reserved")
-    if "step" not in values and "forward_pass_id" in values:
-        values["step"] = values.pop("forward_pass_id")
+    for older_name in OLDER_NAMES_OF_STEP:
+        if "step" not in values and older_name in values:
+            values["step"] = values.pop(older_name)
     if "name" not in values or any(type(values.get(key)) is not int for key in COUNTERS):
         raise ValueError(f"it lacks a name, or a whole number for one of {', '.join(COUNTERS)}")
     return {key: value for key, value in values.items() if value is not None}

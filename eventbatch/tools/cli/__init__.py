@@ -11,8 +11,8 @@ import typer
 
 import eventbatch
 from eventbatch.errors import EventbatchError
-from eventbatch.preview.text import visible_lines
 from eventbatch.tools.cli import audit, cache, check, demo, diff, doctor, init, prepare, preview, report, schema, trace
+from eventbatch.tools.cli.output import printed_logs, say
 
 _COMMANDS = {
     "Start": (demo.demo, doctor.doctor, init.init, schema.schema),
@@ -31,15 +31,16 @@ app.add_typer(cache.app, name="cache", rich_help_panel="Build")
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
-        print(f"eventbatch {eventbatch.__version__}")
+        say(f"eventbatch {eventbatch.__version__}")
         raise typer.Exit
 
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    context.with_resource(printed_logs())
 
 
 def main() -> None:
@@ -47,5 +48,9 @@ def main() -> None:
         app()
     except EventbatchError as error:
         # Status 1 is left to mean that a command found what it looks for: a problem, a leak or a difference.
-        print(f"eventbatch: {visible_lines(error)}", file=sys.stderr)
+        say(f"eventbatch: {error}", to_stderr=True)
+        sys.exit(2)
+    except MemoryError as error:
+        size = f" ({error})" if str(error) else ""
+        say(f"eventbatch: memory ran out{size}. Free some, or lower the sizes in the spec or options.", to_stderr=True)
         sys.exit(2)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from eventbatch.tools.cli.arguments import Device, SpecFile
-from eventbatch.tools.cli.output import printed_warnings
+from eventbatch.tools.cli.output import printed_warnings, say
 
 
 def audit(
@@ -20,5 +20,5 @@ def audit(
 
     with printed_warnings():
         result = audit.audit(spec, count=samples, seed=seed, device=device)
-    print(result)
+    say(result)
     raise typer.Exit(int(bool(result.leaks or (strict and result.suspects))))

@@ -7,6 +7,7 @@ import typer
 
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.tools.cli.arguments import USUAL_CACHE
+from eventbatch.tools.cli.output import say
 
 app = typer.Typer(help="List, verify or remove a cache's entries.", no_args_is_help=True)
 
@@ -53,9 +54,9 @@ def list_entries(folder: _Folder = USUAL_CACHE) -> None:
             about = f"{manifest.kind}  {decimal(manifest.size)}  {_brief(manifest.summary)}"
         except EventbatchError as error:
             about = str(error)
-        print(f"{entry.name}  {about}".rstrip())
+        say(f"{entry.name}  {about}".rstrip())
     if not entries:
-        print(f"{folder} has no entries.")
+        say(f"{folder} has no entries.")
 
 
 def _brief(summary: object) -> str:
@@ -71,9 +72,9 @@ def verify(folder: _Folder = USUAL_CACHE, names: _Names = None) -> None:
     is_saved = not names and any((folder / name).exists() for name in (MANIFEST, TREE))
     problems = {entry: _damage(entry) for entry in ([folder] if is_saved else _chosen(folder, names))}
     for entry, problem in problems.items():
-        print(problem or f"{entry} is sound.")
+        say(problem or f"{entry} is sound.")
     if not problems:
-        print(f"{folder} has no entries.")
+        say(f"{folder} has no entries.")
     raise typer.Exit(int(any(problems.values())))
 
 
@@ -92,5 +93,5 @@ def remove(
     for entry in _chosen(folder, names):
         if not damaged or _damage(entry):
             remove_entry(entry)
-            print(f"Removed {entry.name}.")
+            say(f"Removed {entry.name}.")
     remove_stale_temporaries(folder)

@@ -3,9 +3,8 @@
 import typer
 
 from eventbatch.errors import counted
-from eventbatch.preview.text import visible_lines
 from eventbatch.tools.cli.arguments import SpecFile
-from eventbatch.tools.cli.output import printed_warnings
+from eventbatch.tools.cli.output import printed_warnings, say
 
 
 def check(spec: SpecFile) -> None:
@@ -15,6 +14,6 @@ def check(spec: SpecFile) -> None:
     with printed_warnings():
         problems = find_problems(spec)
     for problem in problems:
-        print(visible_lines(problem))
-    print(f"{counted(len(problems), 'problem')}." if problems else "No problem in the spec or the first rows.")
+        say(problem)
+    say(f"{counted(len(problems), 'problem')}." if problems else "No problem in the spec or the first rows.")
     raise typer.Exit(int(bool(problems)))

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from eventbatch.errors import EventbatchError
 from eventbatch.tools.cli.arguments import Device
+from eventbatch.tools.cli.output import SafeConsole
 
 
 def demo(
@@ -21,4 +21,4 @@ def demo(
     if keep and keep.exists() and (not keep.is_dir() or any(keep.iterdir())):
         raise EventbatchError(f"--keep: {keep} is not an empty folder. Name a new one.")
     with tempfile.TemporaryDirectory() as scratch:
-        run_demo(keep or Path(scratch), device, Console(highlight=False))
+        run_demo(keep or Path(scratch), device, SafeConsole())

@@ -7,6 +7,7 @@ import typer
 
 from eventbatch.errors import EventbatchError
 from eventbatch.tools.cli.arguments import AsJson
+from eventbatch.tools.cli.output import say
 
 
 def diff(
@@ -32,5 +33,5 @@ def diff(
         findings = list(compare_folders(folders[0], folders[1], Tolerance(rtol, atol)))
     else:
         raise EventbatchError("give either two folders of dumps, or --spec with --devices.")
-    print(report.as_json(findings) if json else report.as_text(findings, only_differences=only_differences))
+    say(report.as_json(findings) if json else report.as_text(findings, only_differences=only_differences))
     raise typer.Exit(int(any(finding.comparison.problem for finding in findings)))

@@ -3,8 +3,9 @@
 import importlib.metadata
 import shutil
 
-from rich.console import Console
 from rich.table import Table
+
+from eventbatch.tools.cli.output import SafeConsole
 
 _LIBRARIES = {"eventbatch": "eventbatch", "torch": "torch", "NumPy": "numpy", "Arrow": "pyarrow"}
 _LIBRARIES |= {"CuPy": "cupy", "cuDF": "cudf"}
@@ -23,4 +24,4 @@ def doctor() -> None:
         versions = [importlib.metadata.version(name) for name in dict.fromkeys(installed.get(module, []))]
         table.add_row(label, ", ".join(versions) or "not installed")
     table.add_row("Emulator", "ready" if shutil.which("g++") else "needs g++")
-    Console(highlight=False, markup=False).print(table)
+    SafeConsole().print(table)

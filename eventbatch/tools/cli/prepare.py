@@ -11,24 +11,20 @@ import typer
 
 from eventbatch.errors import EventbatchError
 from eventbatch.tools.cli.arguments import USUAL_CACHE, Device, SpecFile
+from eventbatch.tools.cli.output import SafeConsole, say
 
 
 @contextmanager
 def _showing_progress(*, quiet: bool) -> Iterator[None]:
-    from rich.console import Console
-    from rich.logging import RichHandler
-
     from eventbatch.progress import bars_on, shown_on
 
-    console, log = Console(stderr=True, highlight=False), logging.getLogger("eventbatch")
-    handler, level = RichHandler(console=console, show_time=False, show_path=False), log.level
-    log.addHandler(handler)
+    log = logging.getLogger("eventbatch")
+    level = log.level
     log.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
-        with shown_on(None if quiet else bars_on(console)):
+        with shown_on(None if quiet else bars_on(SafeConsole(stderr=True))):
             yield
     finally:
-        log.removeHandler(handler)
         log.setLevel(level)
 
 
@@ -101,4 +97,4 @@ def prepare(
         if output:
             data.save(output)
         splits = ", ".join(f"{count:,} in {name}" for name, count in data.splits.items())
-        print(f"{len(data):,} samples{splits and f' ({splits})'}, {decimal(data.nbytes)}, in the cache {folder}")
+        say(f"{len(data):,} samples{splits and f' ({splits})'}, {decimal(data.nbytes)}, in the cache {folder}")

@@ -3,9 +3,9 @@
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from eventbatch.tools.cli.arguments import AsJson, Device, SpecFile
+from eventbatch.tools.cli.output import SafeConsole, say
 
 
 def preview(
@@ -23,8 +23,8 @@ def preview(
 
     choice = Choice(count=count, split=split, positions=tuple(position) if position else None, slots=slots)
     shown = preview_spec(spec, choice, device)
-    console = Console()
+    console = SafeConsole()
     if console.is_terminal and not json:
         console.print(shown)
     else:
-        print(shown.to_json() if json else shown)
+        say(shown.to_json() if json else shown)

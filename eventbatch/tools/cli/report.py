@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from eventbatch.errors import EventbatchError
-from eventbatch.preview.text import visible
 from eventbatch.tools.cli.arguments import Device, SpecFile
-from eventbatch.tools.cli.output import write_whole
+from eventbatch.tools.cli.output import say, write_whole
 
 
 def report(
@@ -23,4 +22,4 @@ def report(
     if output.suffix.lower() not in (".html", ".htm") or not output.parent.is_dir():
         raise EventbatchError(f"--output: name an .html file in a folder that exists, not {output}.")
     write_whole(output, make_report(spec, device=device, batch_size=batch_size))
-    print(visible(f"Wrote {output}."))
+    say(f"Wrote {output}.")

@@ -2,9 +2,11 @@
 
 import json
 
+from eventbatch.tools.cli.output import say
+
 
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
     from eventbatch.tools.schema import json_schema
 
-    print(json.dumps(json_schema(), indent=2))
+    say(json.dumps(json_schema(), indent=2))

@@ -7,6 +7,7 @@ import typer
 import yaml
 
 from eventbatch.errors import EventbatchError
+from eventbatch.tools.cli.output import say
 
 
 def trace(
@@ -44,10 +45,10 @@ def trace(
         raise EventbatchError(f"--set: {clashes[0]} is no option of a format. See --help for how to give it.")
     requests = traces.open(file, **arguments, **options)
     requests.set_epoch(epoch)
-    print(f"{'format':<15}{requests.format}\n{requests.summary()}")
+    say(f"{'format':<15}{requests.format}\n{requests.summary()}")
     if output:
         requests.write(output)
-        print(f"{'written to':<15}{output}")
+        say(f"{'written to':<15}{output}")
 
 
 def _setting(text: str) -> tuple[str, Any]:

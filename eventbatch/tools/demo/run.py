@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from eventbatch._prepare import prepare
 from eventbatch.batch import Batch
@@ -29,7 +30,8 @@ def run_demo(folder: Path, device: str, console: Console) -> None:
         console.print(f"Prepared {len(data):,} samples on {data.device}, with {data.vocab_size('history')} token ids.")
         console.print(_sample_table(data))
         before, after = _train(data, console)
-    console.print(f"The masked loss on held-out customers fell from {before:.2f} to [bold]{after:.2f}[/].")
+    result = f"The masked loss on held-out customers fell from {before:.2f} to "
+    console.print(Text.assemble(result, (f"{after:.2f}", "bold"), "."))
 
 
 def _value(token: Token) -> str:
