@@ -102,7 +102,7 @@ def _check_unique(keys: list[str], message_prefix: str = "") -> None:
             raise EventbatchError(f"{message_prefix}the key {key!r} is given {count} times in one mapping. Keep one.")
 
 
-def _implicit_resolvers() -> dict[str, list[tuple[str, re.Pattern[str]]]]:
+def _implicit_resolvers() -> dict[str | None, list[tuple[str, re.Pattern[str]]]]:
     """Return PyYAML's rules for the type of unquoted text, without those that would take a name for something else.
 
     The rules are (tag, pattern) pairs, listed by the first character of the text that they can match.
