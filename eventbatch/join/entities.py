@@ -100,12 +100,19 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
     counts: dict[str, int] = {}
     if table.reader.is_joined or (not is_samples and table.times is not None):
         counts |= _count_incomplete_rows(table)
-    if table.options.where is not None and not is_samples:
+    if _filter_of(table) and not is_samples:
         counts["filtered"] = table.backend.count_true(table.has_time & ~table.kept)
     for name, link in table.options.links.items():
         if name in table.matched_links and not link.many:
             counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name)
     return counts
+
+
+def _filter_of(table: WholeTable) -> str | None:
+    """Name the key under which the table filters its rows. Of two, it is the one that is applied last."""
+    if isinstance(table.options, Table) and table.options.min_rows:
+        return "min_rows"
+    return None if table.options.where is None else "where"
 
 
 def _count_incomplete_rows(table: WholeTable) -> dict[str, int]:
@@ -154,14 +161,14 @@ def check_keys_match(
     # Every partition must give the reducer the same names, so this asks about the tables that match too.
     emptied_by_filter = set()
     for name, table in tables.items():
-        if table.options.where is None:
+        if not _filter_of(table):
             continue
         if not reducer.largest(f"{name} has rows", backend.count_true(table.kept) > 0):
             emptied_by_filter.add(name)
 
     for name in unmatched:
         if name in emptied_by_filter:
-            message = f"{tables[name].place}.where: keeps no row. Check it."
+            message = f"{tables[name].place}.{_filter_of(tables[name])}: keeps no row. Check it."
         else:
             message = _describe_mismatch(tables[name], entity_keys)
         if len(unmatched) == len(tables):

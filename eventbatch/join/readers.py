@@ -49,6 +49,8 @@ class TableReader:
         place = self.source.place
         for column in self.key:
             self.source.want(column, f"{place}.key")
+        for column in self.options.min_rows if isinstance(self.options, Table) else ():
+            self.source.want(column, f"{place}.min_rows")
         for key, name in self.schema.structure(self.name):
             self._want_route(name, f"{place}.{key}")
         for link in self.options.links:

@@ -22,6 +22,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
 from eventbatch.join import visibility
 from eventbatch.join.conditions import rows_meeting
+from eventbatch.join.frequent_keys import rows_of_frequent_keys
 from eventbatch.join.linked_columns import Walk, linked_column
 from eventbatch.join.links import LinkTarget, MatchedLink, match_link
 from eventbatch.join.precision import Precisions, in_fitted_precision
@@ -130,6 +131,16 @@ class WholeTable:
         if isinstance(self.options, Samples):
             return Walk(self.backend, as_of).known_by(links, column, until=as_of)
         return linked_column(links, column, self.times, self.visible_from, self.backend)
+
+    def column_until(self, name: str, until: int) -> AnyColumn:
+        """Return a column of the samples whose links find only the rows that were known by `until` too."""
+        route = self._route(name)
+        if not any(hop.is_timed for hop in route.hops):
+            return self.columns[name]
+        assert self._as_of is not None
+        as_of = self.backend.xp.minimum(self._as_of, until)
+        column = self.relations[route.table].own[route.column]
+        return Walk(self.backend, as_of).known_by(self._match_route(route), column, until=as_of)
 
     @cached_property
     def keys(self) -> list[Codes]:
@@ -258,7 +269,7 @@ class WholeTable:
 
     @property
     def kept(self) -> Array:
-        """Flags the rows that pass `where` and, in a timed table, have a time. No link finds the others."""
+        """Flags the rows that pass `where` and `min_rows`, and have a time if any does. No link finds the others."""
         return self._visibility.kept
 
     @property
@@ -280,13 +291,17 @@ class WholeTable:
 
     @cached_property
     def _visibility(self) -> visibility.Visibility:
-        has_time = self.has_time
+        found = visibility.Visibility(self.has_time)
         waits = self._waits()
-        if not waits:
-            return visibility.Visibility(has_time)
-        # A sample's time is its cut-off, so a sample is never late.
-        times = None if isinstance(self.options, Samples) else self.times
-        return visibility.visibility_after(waits, has_time, times, self.backend)
+        if waits:
+            # A sample's time is its cut-off, so a sample is never late.
+            times = None if isinstance(self.options, Samples) else self.times
+            found = visibility.visibility_after(waits, found.kept, times, self.backend)
+        if not isinstance(self.options, Table) or not self.options.min_rows:
+            return found
+        place = f"{self.place}.min_rows"
+        minimums = [(self.read_key_column(name, place), least) for name, least in self.options.min_rows.items()]
+        return visibility.Visibility(rows_of_frequent_keys(found.kept, minimums, self.backend), found.known)
 
     def _waits(self) -> list[Array]:
         """List all that its rows wait for. `visibility.py` says what a wait is."""

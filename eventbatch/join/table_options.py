@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 import pydantic
 
 from eventbatch.join.where import Where
-from eventbatch.options import Integer, Options, option_error
+from eventbatch.options import Count, Integer, Options, option_error
 from eventbatch.read.durations import Duration
 from eventbatch.read.options import SourceOptions
 from eventbatch.read.time_literals import AS_WRITTEN, Date, checked_moment
@@ -92,6 +92,8 @@ class Table(Linked):
     """Rows that share this column's value, and their entity and time, are one event."""
     observed_until: _End | None = None
     """Where the data ends, for labels: a time, or a keyed table's column as `table.column`."""
+    min_rows: dict[str, Count] = pydantic.Field(default_factory=dict)
+    """By column, the fewest rows that a key must have for its rows to count. Later rows count towards it too."""
 
     @property
     def observed_column(self) -> tuple[str, str] | None:

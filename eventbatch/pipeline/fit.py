@@ -11,6 +11,7 @@ memory, and `sharded/tasks.py` reduces it to partial statistics.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def start_fitting(
     """Find which samples, and which rows of lookup tables, fitting may see."""
     settle_summed_types(spec.field_sources, database, state)
     build = BuildContext(spec.tables, spec.inputs, spec.fields, Encoders(database, state), reducer)
-    fit_rows = database.backend.upload(_fit_rows(samples, spec.fit_split, may_fit=may_fit))
+    fit_rows = database.backend.upload(_fit_rows(samples, spec.fit_splits, may_fit=may_fit))
     return FitContext(spec, build, samples, may_fit, fit_rows, _find_reachable_until(spec, build, fit_rows))
 
 
@@ -90,7 +91,7 @@ def select_events(context: FitContext) -> FitContext:
         if event_input.stride:
             database, samples = tile_samples(build.database, context.samples, event_input.count_tiles(name, build))
             build = replace(build, encoders=Encoders(database, context.state))
-            fit_rows = database.backend.upload(_fit_rows(samples, spec.fit_split, may_fit=context.may_fit))
+            fit_rows = database.backend.upload(_fit_rows(samples, spec.fit_splits, may_fit=context.may_fit))
             context = replace(context, build=build, samples=samples, fit_rows=fit_rows)
 
     # An input with a leader takes the leader's events, so it comes after it.
@@ -116,8 +117,10 @@ def time_delta_pass(context: FitContext) -> Iterator[FitData]:
         yield _time_delta_data(key, uses, columns, context)
 
 
-def _fit_rows(samples: SampleIndex, fit_split: str | None, *, may_fit: bool) -> np.ndarray:
-    return samples.rows(fit_split) if may_fit else np.zeros(0, np.int64)
+def _fit_rows(samples: SampleIndex, fit_splits: Sequence[str], *, may_fit: bool) -> np.ndarray:
+    if not may_fit:
+        return np.zeros(0, np.int64)
+    return reduce(np.union1d, map(samples.rows, fit_splits)) if fit_splits else samples.rows(None)
 
 
 def _find_reachable_until(spec: ResolvedSpec, build: BuildContext, fit_rows: Array) -> dict[LookupName, Array]:

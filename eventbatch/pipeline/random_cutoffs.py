@@ -10,8 +10,8 @@ from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS, RandomCut
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.store import Store
 from eventbatch.pipeline.build import fit_and_build
+from eventbatch.pipeline.inputs_until import as_inputs_see_it
 from eventbatch.pipeline.samples import database_of
-from eventbatch.pipeline.windows import with_windows
 from eventbatch.reducer import Reducer
 from eventbatch.spec.resolved import ResolvedSpec
 
@@ -35,7 +35,7 @@ def _redrawn(
     samples = replace(own.samples, times=cutoffs)
     database = database_of(spec, samples, own.tables, own.lookup_tables, index.entity_keys, index.clock, backend)
     state = state.copy()
-    database = with_windows(spec, database, own.bounds, state.compared)
+    database = as_inputs_see_it(spec, database, own.bounds, state.compared)
     index = replace(index, cutoffs=backend.download(cutoffs), keys=backend.download(database.sample_keys))
     index, feature_store = fit_and_build(spec, database, index, state, Reducer(), may_fit=False)
     return index, map_device_arrays(feature_store, backend.persist)

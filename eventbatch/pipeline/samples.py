@@ -20,6 +20,7 @@ from eventbatch.join.source_tables import Relations
 from eventbatch.join.splits import Split, Unsplit, next_starts_of
 from eventbatch.join.table_rows import TableRows
 from eventbatch.pipeline.cutoffs import Chooser, Chosen
+from eventbatch.pipeline.inputs_until import as_inputs_see_it, sample_columns
 from eventbatch.pipeline.windows import ends_of_labels, reaches_ahead, with_windows
 from eventbatch.read.clock import Clock
 from eventbatch.spec.resolved import ResolvedSpec
@@ -93,7 +94,7 @@ def add_samples(
         _check_fit_split(spec, has_samples, filled)
 
     is_numbered_by_rows = not spec.samples.is_scheduled and len(chosen.rows) < len(whole)
-    columns = whole.columns
+    columns = sample_columns(spec, whole)
     if spec.samples.is_scheduled or is_numbered_by_rows:
         columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
     own = TableRows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)
@@ -109,7 +110,7 @@ def add_samples(
     if chosen.cutoff_sampler:
         random_cutoffs = RandomCutoffs.of(chosen.cutoff_sampler, own, tables, lookup_tables, bounds)
         database = replace(database, furthest=chosen.cutoff_sampler.latest - database.cutoff_margin)
-    return with_windows(spec, database, bounds, relations.compared), index, random_cutoffs
+    return as_inputs_see_it(spec, database, bounds, relations.compared), index, random_cutoffs
 
 
 def database_of(
@@ -160,10 +161,9 @@ def _check_fit_split(spec: ResolvedSpec, has_samples: bool, splits: list[str] | 
             if is_plain
             else "samples: there are none, so there is nothing to fit on. Check `where`, `active` and the cut-offs."
         )
-    if splits is not None and spec.fit_split not in splits:
-        raise EventbatchError(
-            f"fit_split: no sample is in the split {spec.fit_split!r} {choices(spec.fit_split, splits)}"
-        )
+    for name in spec.fit_splits:
+        if splits is not None and name not in splits:
+            raise EventbatchError(f"fit_split: no sample is in the split {name!r} {choices(name, splits)}")
 
 
 def _with_host_columns(index: SampleIndex, chooser: Chooser, chosen: Chosen) -> SampleIndex:

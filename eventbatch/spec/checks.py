@@ -106,9 +106,9 @@ def _check_values_suit_the_clock(values: PlacedValues, *, counts_ticks: bool) ->
 
 def _check_fit_split(spec: ResolvedSpec) -> None:
     has_splits = spec.samples is not None and spec.samples.split is not None
-    if has_splits and spec.fit_split is None:
+    if has_splits and not spec.fit_splits:
         raise option_error("fit_split", "the samples have splits. Name the one to fit on, as in `fit_split: train`.")
-    if spec.fit_split is not None and not has_splits:
+    if spec.fit_splits and not has_splits:
         raise option_error(
             "fit_split", "the samples have no `split`. Name a column or a rule there, or remove this key."
         )

@@ -16,6 +16,7 @@ from eventbatch.join.sample_options import Samples
 from eventbatch.join.table_options import Table
 from eventbatch.options import Options, fingerprint, option_error, plain_errors, rewritten, walk
 from eventbatch.read.options import FileOptions
+from eventbatch.read.time_literals import Moment
 from eventbatch.spec import files, limits
 from eventbatch.spec.checks import check_spec
 from eventbatch.spec.resolved import ResolvedSpec
@@ -47,7 +48,10 @@ class Spec(Options):
     samples: Samples | None = None
     """With none, each entity is one sample with its whole history."""
     include_cutoff: bool = False
-    fit_split: str | None = None
+    inputs_until: Moment | None = None
+    """No input sees a row that became known after this time, however late its cut-off is. Labels do."""
+    fit_split: str | Annotated[tuple[str, ...], pydantic.Field(min_length=1)] | None = None
+    """The split that encoders are fitted on, or several."""
     encoders: dict[str, AnyEncoding] = pydantic.Field(default_factory=dict)
     """Encodings that several fields share, with one fit."""
     id_spaces: dict[str, SharedIds] = pydantic.Field(default_factory=dict)
@@ -105,6 +109,15 @@ class Spec(Options):
         """A hash of everything but the paths."""
         return fingerprint(without_paths(self).to_dict())
 
+    @pydantic.field_validator("fit_split", mode="wrap")
+    @classmethod
+    def _check_fit_split(cls, names: object, validate: pydantic.ValidatorFunctionWrapHandler) -> object:
+        """A union would report a fault once for each of its members."""
+        try:
+            return validate(names)
+        except pydantic.ValidationError:
+            raise ValueError(f"expected a split's name, or a list of some, got {names!r:.60}.") from None
+
     @pydantic.field_validator("samples")
     @classmethod
     def _complete_samples(cls, samples: Samples | None, info: pydantic.ValidationInfo) -> Samples | None:
@@ -126,7 +139,8 @@ def resolve(spec: Spec) -> ResolvedSpec:
         tables=spec.tables,
         samples=spec.samples,
         include_cutoff=spec.include_cutoff,
-        fit_split=spec.fit_split,
+        inputs_until=spec.inputs_until,
+        fit_splits=(spec.fit_split,) if isinstance(spec.fit_split, str) else spec.fit_split or (),
         encoders=spec.encoders,
         id_space_roles={name: space.roles for name, space in spec.id_spaces.items()},
         inputs=spec.inputs,

@@ -22,7 +22,9 @@ class ResolvedSpec:
     tables: dict[str, Table]
     samples: Samples | None
     include_cutoff: bool
-    fit_split: str | None
+    inputs_until: int | str | None
+    fit_splits: tuple[str, ...]
+    """Empty where the samples have no splits."""
     encoders: dict[str, AnyEncoding]
     id_space_roles: Mapping[str, tuple[str, ...]]
     """The special ids that each shared id space adds."""

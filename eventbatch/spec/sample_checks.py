@@ -18,6 +18,8 @@ from eventbatch.spec.resolved import ResolvedSpec
 
 def check_samples(spec: ResolvedSpec) -> None:
     """Raise an error if the samples name something that is not there, or if a field reads what they cannot give."""
+    if spec.inputs_until is not None and not spec.has_cutoffs:
+        raise option_error("inputs_until", "the samples have no cut-offs. Give them some, or filter with `where`.")
     samples = spec.samples
     if samples is None:
         return
@@ -41,9 +43,9 @@ def check_samples(spec: ResolvedSpec) -> None:
 
 
 def _check_names(spec: ResolvedSpec, samples: Samples) -> None:
-    if isinstance(samples.split, Split) and spec.fit_split not in samples.split.names:
-        known = choices(spec.fit_split, samples.split.names)
-        raise option_error("fit_split", f"there is no split {spec.fit_split!r} {known}")
+    for name in spec.fit_splits:
+        if isinstance(samples.split, Split) and name not in samples.split.names:
+            raise option_error("fit_split", f"there is no split {name!r} {choices(name, samples.split.names)}")
     if samples.active and samples.active.table not in spec.event_tables:
         known = choices(samples.active.table, spec.event_tables)
         raise option_error("samples.active.table", f"{samples.active.table!r} is no table of events {known}")

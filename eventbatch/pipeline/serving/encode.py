@@ -65,7 +65,9 @@ class Server:
 
     def _cut_down(self, sample_columns: tuple[str, ...]) -> InputsOnly:
         samples = self._spec.samples and self._spec.samples.for_serving()
-        return InputsOnly(self._spec.model_copy(update={"samples": samples}), sample_columns)
+        # A request has too few of a table's rows to count them by key.
+        tables = {name: table.model_copy(update={"min_rows": {}}) for name, table in self._spec.tables.items()}
+        return InputsOnly(self._spec.model_copy(update={"tables": tables, "samples": samples}), sample_columns)
 
     def encode(self, tables: Mapping[str, object], samples: object | None, device: str | torch.device) -> Batch:
         check_frames(self._spec.tables, tables)

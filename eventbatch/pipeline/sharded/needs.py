@@ -59,6 +59,9 @@ def fits_whole(spec: ResolvedSpec, readers: Readers, limit: Limit) -> bool:
         reasons.append("samples: a link leads to their table or gives them their entity")
     if spec.samples and spec.samples.random:
         reasons.append("samples.random: builds all samples again in each epoch")
+    for name, column in partition_columns(readers).items():
+        if name is not SAMPLES and column is not None and set(spec.tables[name].min_rows) - {column}:
+            reasons.append(f"tables.{name}.min_rows: counts rows across entities")
     if not reasons:
         return False
     needed = _OF_WHAT_IS_READ * sum(reader.source.memory_needed() for reader in readers.values())

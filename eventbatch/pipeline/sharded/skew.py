@@ -73,8 +73,11 @@ def _obstacles(spec: ResolvedSpec) -> Iterator[str]:
     yield from (f"inputs.{name}" for name, part in inputs.items() if _may_use_any_row(part, events))
     for name, table in spec.tables.items():
         is_linked = any(link.table in events for link in table.links.values())
-        if is_linked or (name in events and (table.recorded or table.delay or table.group or table.links)):
+        is_plain = not (table.recorded or table.delay or table.group or table.links or table.min_rows)
+        if is_linked or (name in events and not is_plain):
             yield f"tables.{name}"
+    if spec.inputs_until is not None:
+        yield "inputs_until"
     if spec.samples and (spec.samples.table or spec.samples.active or spec.samples.links):
         yield "samples"
     yield from (field_source.place for field_source in spec.field_sources if field_source.aggregate)

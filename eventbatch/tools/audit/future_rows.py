@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.join.database import SAMPLES
@@ -151,6 +152,9 @@ def _as_frame(readings: Sequence[WholeTable]) -> pa.Table:
     """Put the columns that were read from one source back into an Arrow table."""
     read = {name: column for table in readings for name, column in table.own.items()}
     columns = {name: _as_arrow(column) for name, column in read.items()}
+    for table in readings:
+        for name in getattr(table.options, "min_rows", ()):
+            columns[name] = pc.if_else(table.kept, columns[name], None)
 
     # The columns of a link that nothing follows were not read. They only have to exist.
     schema = readings[0].reader.schema

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from eventbatch._dataset_state import resolved_spec_of
 from eventbatch._prepare import prepare
 from eventbatch.batch import Batch, leaves_of
 from eventbatch.dataset import Dataset
@@ -21,6 +22,7 @@ from eventbatch.fitted import Fitted
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.readers import naming_files
 from eventbatch.join.source_tables import Relations
+from eventbatch.pipeline.inputs_until import end_of_inputs
 from eventbatch.pipeline.open import open_tables
 from eventbatch.preview.text import visible
 from eventbatch.read.frames import NO_ROWS
@@ -174,6 +176,11 @@ def _test_cutoff(
 
     cutoff = probes[0].cutoff.cast("int64").as_py()
     visible_until = cutoff if spec.include_cutoff else cutoff - 1
+    end = end_of_inputs(resolved_spec_of(original), original.fitted.clock, open_backend("cpu"))
+    samples = spec.samples
+    # The rows that choose the samples are no inputs, and may lie after `inputs_until`.
+    if end is not None and samples and not (samples.active or samples.where or samples.is_scheduled):
+        visible_until = min(visible_until, end)
     entities = pa.array([probe.entity for probe in positions]).unique()
     tables = host_tables.split_at(visible_until, entities, sample_rows)
     result.hidden_rows += sum(int(table.is_future.sum()) for table in tables.values())

@@ -20,6 +20,9 @@ def for_frames(spec: Spec) -> Spec:
         changes = dict(defaults)
         if hasattr(options, "passthrough"):
             changes |= {"id": None, "passthrough": ()}
+        if hasattr(options, "min_rows"):
+            # In the frames, the rows that it dropped have no keys. So the others stay, however many are deleted.
+            changes["min_rows"] = dict.fromkeys(options.min_rows, 1)
         return options.model_copy(update=changes)
 
     return rewritten(spec, without_file_options)

@@ -46,6 +46,7 @@ def find_suspects(
             if name in input_tables:
                 found += _missing_or_coarse_times(relations[name])
         found += _columns_with_later_times(spec, relations, input_tables, earliest_cutoff)
+    found += _cohorts_chosen_by_later_rows(spec, relations)
     found += _columns_shared_with_labels(spec)
     found += _inputs_that_give_labels_away(data)
     return list(dict.fromkeys(found))
@@ -74,6 +75,15 @@ def _missing_or_coarse_times(table: WholeTable) -> Iterator[str]:
             f"{table.place}.time: holds only dates, so a cut-off within a day, or at its start with "
             "`include_cutoff`, sees the whole of that day. Add `delay: 1d`."
         )
+
+
+def _cohorts_chosen_by_later_rows(spec: ResolvedSpec, relations: Relations) -> Iterator[str]:
+    for name, table in spec.tables.items():
+        if table.min_rows and name in relations.tables:
+            yield (
+                f"tables.{name}.min_rows: counts later rows too, so the future decides which rows and samples there "
+                "are. That suits a benchmark that asks for it, and flatters a model that is to be deployed."
+            )
 
 
 def _input_sources(spec: ResolvedSpec) -> list[FieldSource]:
@@ -167,7 +177,8 @@ def _columns_shared_with_labels(spec: ResolvedSpec) -> Iterator[str]:
 
 def _inputs_that_give_labels_away(data: Dataset) -> Iterator[str]:
     """Find the values of a sample or its entity that are a label under another name or encoding."""
-    loader = data.loader(data.spec.fit_split, batch_size=_COMPARED_SAMPLES, shuffle=True, rank=0, world_size=1)
+    split = next(iter(resolved_spec_of(data).fit_splits), None)
+    loader = data.loader(split, batch_size=_COMPARED_SAMPLES, shuffle=True, rank=0, world_size=1)
     batch = next(iter(loader))
     one_per_sample = (len(batch.metadata["sample_index"]),)
 

@@ -70,12 +70,14 @@ def measure(spec: Spec, *, device: str, batch_size: int) -> Measures:
     Batching(batch_size=batch_size)  # This rejects a bad size before the long work.
     with collected_warnings() as warnings, prepare(spec, device=device) as data:
         splits = _positions_by_split(data)
+        fit_splits = resolved_spec_of(data).fit_splits or [None]
+        fit_positions = np.unique(np.concatenate([splits[name] for name in fit_splits]))
         cutoffs = data.column("cutoff")
         lengths = {}
         padding = {}
         for name, sequences in store_of(data).sequences.items():
             lengths[name] = data.lengths(name)
-            fit_lengths = lengths[name][splits[spec.fit_split]]
+            fit_lengths = lengths[name][fit_positions]
             padding[name] = list(_padding_by_choice(fit_lengths, sequences.layout, batch_size))
         memory = _memory_by_component(data)
 
