@@ -10,19 +10,13 @@ import eventbatch as eb
 from eventbatch.spec import files
 from eventbatch.tools.demo.bank import write_bank
 from tests.support.commands import command, write
+from tests.support.drafts import draft, rows
 from tests.support.small_datasets import refused
 
 
 def drafted(folder, *options):
     """Return the spec's content and its text, once it has made a batch."""
-    path = folder.parent / f"{folder.name}.yaml"
-    command("init", folder, "-o", path, *options)
-    eb.prepare(path, device="cpu")[0]
-    return files.read(path), path.read_text()
-
-
-def rows(header, row, count=40):
-    return "\n".join([header, *map(row, range(count)), ""])
+    return draft(folder, *options)[:2]
 
 
 def fields(spec, table):
@@ -130,8 +124,7 @@ def test_an_ambiguous_date_is_not_guessed(tmp_path):
 
 def test_steps_become_ticks_and_the_entity_can_be_named(tmp_path):
     folder = write(tmp_path / "plant", readings_csv=rows("pump,step,level", lambda n: f"p{n % 2},{n},{n}.5"))
-    with refused("cannot tell whose rows these are. Name the column with --entity"):
-        command("init", folder)
+    assert drafted(folder)[0] == drafted(folder, "--entity", "pump")[0]
     table = drafted(folder, "--entity", "pump")[0]["tables"]["readings"]
     assert (table["entity"], table["time"], table["time_unit"]) == ("pump", "step", "ticks")
 
@@ -176,7 +169,13 @@ def test_a_file_is_replaced_only_on_request(tmp_path):
 )
 def test_real_exports_preview_with_no_edit(real_data, tmp_path, folder, entities, table, later):
     command("init", real_data / folder, "-o", tmp_path / "spec.yaml")
-    assert not later & fields(files.read(tmp_path / "spec.yaml"), table).keys()
+    spec = files.read(tmp_path / "spec.yaml")
+    assert not later & fields(spec, table).keys()
+    # Synthea numbers its people, providers and periods alike, so only the names tell them apart.
+    assert {each["entity"] for each in spec["tables"].values() if "entity" in each} <= {"subject_id", "person_id"}
+    assert "observation_period" not in [
+        link for each in spec["tables"].values() for link in each.get("links", {}).values()
+    ]
     (last,) = json.loads(command("preview", tmp_path / "spec.yaml", "--position", -1, "--json"))["samples"]
     assert last["position"] == entities - 1
     assert all(row["source"]["values"] for row in last["sheets"][0]["rows"])

@@ -13,8 +13,11 @@ from eventbatch.tools.cli.output import printed_warnings, write_whole
 def init(
     folder: Annotated[Path, typer.Argument(help="A folder of tables, or one table's file.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="The file to write. By default, print.")] = None,
-    entity: Annotated[str | None, typer.Option(help="The column that says whose row it is.")] = None,
+    entity: Annotated[str | None, typer.Option(help="Whose rows these are: a column, or table.column.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    link: Annotated[
+        list[str] | None, typer.Option(help="A join, as table.column=table.column. It can be repeated.")
+    ] = None,
 ) -> None:
     """Read a folder's tables, and draft a commented spec that runs."""
     from eventbatch.tools.init import draft_spec
@@ -24,7 +27,7 @@ def init(
     if output and output.exists() and not force:
         raise EventbatchError(f"--output: {output} exists. Name a new file, or add --force.")
     with printed_warnings():
-        text = draft_spec(folder, beside=output.parent if output else Path(), entity=entity)
+        text = draft_spec(folder, beside=output.parent if output else Path(), entity=entity, links=link or ())
     if output is None:
         print(text, end="")
         return

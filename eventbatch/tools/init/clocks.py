@@ -1,5 +1,7 @@
 """Choose the column that says when a table's rows happened."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from eventbatch.tools.init import words
@@ -35,6 +37,20 @@ def clock_of(table: Surveyed) -> Profile | None:
         return is_later, words.RECORDED(column.name), column.coverage < _NEARLY_ALL, column.has_dates_only
 
     return min((column for column in times_of(table) if column.coverage >= 0.5), key=faults, default=None)
+
+
+def count_ticks(tables: Sequence[Surveyed]) -> bool:
+    """Say whether time can only be a count, since no table has dates."""
+    return not any(map(clock_of, tables))
+
+
+def is_unread_time(column: Profile) -> bool:
+    """Say whether a column holds dates that need a `time_format`."""
+    return "time_format" in column.problem
+
+
+def has_unread_time(table: Surveyed) -> bool:
+    return clock_of(table) is None and any(map(is_unread_time, table.columns))
 
 
 def ticks_of(table: Surveyed) -> Profile | None:

@@ -1,32 +1,33 @@
-"""What a column's values show: their type, how many differ, and whether they are times."""
+"""What is known of one column: its type, and which of its distinct values each row has."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from eventbatch.backend.columns import Codes, Column, Lists
-from eventbatch.backend.protocol import Backend
-from eventbatch.errors import EventbatchError
 from eventbatch.read import types
-from eventbatch.read.arrow import BYTES, TEXT
-from eventbatch.read.keys import read_keys
+from eventbatch.read.arrow import TEXT
+from eventbatch.read.keys import hash_keys
 from eventbatch.read.names import folded
-from eventbatch.read.options import SourceOptions
-from eventbatch.read.times import Times, read_times
+from eventbatch.read.times import Times
 from eventbatch.tools.init import words
+from eventbatch.tools.init.numbered_ids import Shape, chance_of_usual_range, shape_of, starts_unlike_ids
 
-_DAY = 86_400 * 10**6
-_SECONDS_1980_TO_2100 = 315_532_800, 4_102_444_800
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LIKE_A_DATE = r"\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}\b"
+DAY = 86_400 * 10**6
 
 Kind = Literal["integer", "float", "boolean", "text", "time", "list", "unusable"]
+
+
+class Numbering(NamedTuple):
+    """Values that are whole numbers, perhaps after some text that they all share, as in `U017`."""
+
+    prefix: str
+    numbers: np.ndarray
+    """The number of each distinct value."""
 
 
 @dataclass(eq=False)
@@ -43,10 +44,17 @@ class Profile:
     """Why it is unusable."""
     items: "Profile | None" = None
     size: int | None = None
+    is_quoted: bool = False
+    """Whether it holds numbers that the file has as text, so that a spec must declare their type."""
 
     @cached_property
     def count(self) -> int:
         return int((self.codes >= 0).sum())
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows have each distinct value."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.distinct))
 
     @property
     def coverage(self) -> float:
@@ -60,101 +68,94 @@ class Profile:
     def can_be_key(self) -> bool:
         return self.kind in ("integer", "text") and self.count > 0
 
-    @property
+    @cached_property
     def looks_like_key(self) -> bool:
-        last = "".join(words.words_of(self.name)[-1:])
-        return self.can_be_key and words.KEY(last) and not (last == "number" and words.MEASURE(self.name))
+        is_measured_number = words.words_of(self.name)[-1:] == ("number",) and words.MEASURE(self.name)
+        return self.can_be_key and words.KEY.end(self.name) and not is_measured_number
+
+    @cached_property
+    def has_dates_only(self) -> bool:
+        return self.times is not None and not (self.times.whole % DAY).any()
+
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        """A hash of each distinct value's spelling, so that 7 and `7` agree, as they do in a join."""
+        return hash_keys(self.distinct)
+
+    @cached_property
+    def _in_order_of_hashes(self) -> tuple[np.ndarray, np.ndarray]:
+        order = np.argsort(self.hashes)
+        return order, self.hashes[order]
+
+    @cached_property
+    def first_rows(self) -> np.ndarray:
+        """The first row that has each distinct value."""
+        present = np.flatnonzero(self.codes >= 0)
+        _, firsts = np.unique(self.codes[present], return_index=True)
+        return present[firsts]
+
+    @cached_property
+    def numbering(self) -> Numbering | None:
+        if self.kind == "integer" and self.distinct.type != pa.uint64():
+            return Numbering("", self.distinct.to_numpy().astype(np.int64))
+        if self.distinct.type != TEXT:
+            return None
+        prefix = re.split(r"\d", self.distinct[0].as_py())[0]
+        digits = pc.utf8_slice_codeunits(self.distinct, len(prefix))
+        if not (pc.all(pc.starts_with(self.distinct, prefix)).as_py() and types.all_match(digits, r"^\d{1,18}$")):
+            return None
+        return Numbering(prefix, digits.cast(pa.int64()).to_numpy())
+
+    @cached_property
+    def sorted_numbers(self) -> np.ndarray:
+        assert self.numbering is not None
+        return np.unique(self.numbering.numbers)
+
+    @cached_property
+    def shape(self) -> Shape:
+        if self.numbering is None:
+            return Shape(has_trend=False, is_ragged=False)
+        order = np.argsort(self.numbering.numbers)
+        return shape_of(self.numbering.numbers[order], self.counts[order])
 
     @property
-    def has_dates_only(self) -> bool:
-        return self.times is not None and not (self.times.whole % _DAY).any()
+    def is_like_a_measure(self) -> bool:
+        if self.kind != "integer" or self.numbering is None or self.shape.is_ragged:
+            return False
+        return self.shape.has_trend or starts_unlike_ids(self.sorted_numbers)
+
+    @property
+    def is_like_a_scale(self) -> bool:
+        """Whether its range is that of a rating, a clock or a calendar."""
+        if self.kind != "integer" or self.numbering is None:
+            return False
+        return chance_of_usual_range(self.sorted_numbers, is_ragged=self.shape.is_ragged) > 0.01
+
+    @cached_property
+    def counts_rows(self) -> bool:
+        """Whether it numbers the rows one by one."""
+        if not self.is_unique or self.numbering is None:
+            return False
+        return int(np.ptp(self.numbering.numbers)) == len(self.codes) - 1
 
     def is_named(self, name: str) -> bool:
         return folded(self.name) == folded(name)
 
-    def share_within(self, other: "Profile") -> float:
-        """Return the share of its distinct values that the other has too."""
-        mine, theirs = (p.distinct if p.distinct.type == BYTES else p.distinct.cast(TEXT) for p in (self, other))
-        return float(pc.mean(pc.is_in(mine.cast(BYTES), theirs.cast(BYTES))).as_py() or 0)
+    def equals(self, other: "Profile") -> bool:
+        """Say whether a column of the same table has the same value in every row."""
+        return np.array_equal(self.codes, other.codes) and np.array_equal(self.hashes, other.hashes)
+
+    def find(self, hashes: np.ndarray) -> np.ndarray:
+        """Return the place in `distinct` of the value with each hash, or -1."""
+        order, ordered = self._in_order_of_hashes
+        places = np.minimum(np.searchsorted(ordered, hashes), len(ordered) - 1)
+        return np.where(ordered[places] == hashes, order[places], -1)
 
     def pairs_with(self, other: "Profile") -> int:
         """Count the distinct pairs of values in the rows where this one is present."""
-        return len(np.unique((self.codes * (len(other.distinct) + 1) + other.codes + 1)[self.codes >= 0]))
-
-
-def _coded(name: str, kind: Kind, column: Column, backend: Backend) -> Profile:
-    coded = column.as_codes(backend).pruned(backend)
-    distinct = coded.dictionary.dictionary_encode()
-    places = distinct.indices.fill_null(-1).to_numpy().astype(np.int64)
-    return Profile(name, kind, places[coded.codes], distinct.dictionary)
+        pairs = self.codes * (len(other.distinct) + 1) + other.codes + 1
+        return len(np.unique(pairs[self.codes >= 0]))
 
 
 def unusable(name: str, problem: str) -> Profile:
     return Profile(name, "unusable", np.zeros(0, np.int64), pa.nulls(0), problem=problem)
-
-
-def _typed(column: Column, backend: Backend) -> Column:
-    """Read CSV text as numbers where all of it spells them. Digits with a leading zero are a code."""
-    if isinstance(column, Codes) and column.untyped:
-        is_code = pc.any(pc.match_substring_regex(column.dictionary, r"^0\d")).as_py()
-        with suppress(EventbatchError):
-            kind = types.infer(column.dictionary, category=False)
-            if not (is_code or pa.types.is_timestamp(kind)):
-                return types.convert(column, kind, backend, parse=True)
-    return column
-
-
-def _keys_of_counts(profile: Profile) -> dict[str, str] | None:
-    """Return the spec's keys that would read a column of numbers as times, or None if none would.
-
-    In each unit, the years 1980 to 2100 lie far from those in the others, so at most one unit fits.
-    """
-    low, high = (bound.as_py() for bound in pc.min_max(profile.distinct).values())
-    if profile.kind == "integer" and 19_000_101 <= low <= high <= 21_001_231:
-        return {"time_format": "%Y%m%d"}
-    first, last = _SECONDS_1980_TO_2100
-    for unit, per_second in _PER_SECOND.items():
-        if first * per_second <= low <= high <= last * per_second:
-            return {"time_unit": unit}
-    return None
-
-
-def _may_be_times(values: pa.Array) -> bool:
-    """Spare most columns of text a parse of all their values."""
-    if values.type != TEXT:
-        return bool(pa.types.is_timestamp(values.type))
-    return types.all_match(types.without_null_spellings(values[:100]), r"\d\d.*\d\d")
-
-
-def profile_of(name: str, written: Column | Lists, backend: Backend) -> Profile:
-    if isinstance(written, Lists):
-        codes, items = np.where(written.present, 0, -1), profile_of(name, written.items, backend)
-        return Profile(name, "list", codes, pa.nulls(0), items=items, size=written.size)
-    column = _typed(written, backend)
-    if pa.types.is_floating(column.type) and words.KEY(name):
-        # pandas makes floats of keys that have a null.
-        with suppress(EventbatchError):
-            keyed = read_keys(written, backend)
-            column = keyed if pa.types.is_integer(keyed.type) else column
-    tests: dict[Kind, bool] = {
-        "integer": pa.types.is_integer(column.type),
-        "float": pa.types.is_floating(column.type),
-        "boolean": pa.types.is_boolean(column.type),
-    }
-    if not column.has_values(backend):
-        return Profile(name, "text", np.full(len(column), -1), pa.nulls(0))
-    profile = _coded(name, next((kind for kind, holds in tests.items() if holds), "text"), column, backend)
-    keys: dict[str, str] | None = {} if profile.kind == "text" and _may_be_times(profile.distinct) else None
-    if profile.kind in ("integer", "float") and words.TIME(name):
-        keys = _keys_of_counts(profile)
-    if keys is not None:
-        try:
-            times = read_times(written, SourceOptions.model_validate({"time": name, **keys}), backend)
-        except EventbatchError as error:
-            if profile.distinct.type == TEXT and re.match(_LIKE_A_DATE, profile.distinct[0].as_py()):
-                return unusable(name, str(error)) if words.TIME(name) or "time_format" in str(error) else profile
-        else:
-            if times.present.any():
-                profile.kind, profile.times, profile.time_keys = "time", times, keys
-                profile.codes = np.where(times.present, profile.codes, -1)
-    return profile

@@ -10,6 +10,7 @@ from eventbatch.read.arrow import TEXT
 from eventbatch.tools.init import clocks, words
 from eventbatch.tools.init.columns import Profile
 from eventbatch.tools.init.roles import Role
+from eventbatch.tools.init.splits import names_splits
 
 _ENOUGH_ROWS = 20
 """With fewer, a column is constant or unique by chance."""
@@ -33,12 +34,12 @@ def _is_prose(column: Profile) -> bool:
     return bool(pc.mean(pc.count_substring(column.distinct, " ")).as_py() >= 2)
 
 
-def _encoding_of(column: Profile, *, as_tokens: bool) -> Encoding:
+def _encoding_of(column: Profile, *, as_tokens: bool, is_id: bool = False) -> Encoding:
     if column.items:
         is_vector = column.size and column.items.kind == "float" and not as_tokens
         return {"kind": "raw"} if is_vector else _encoding_of(column.items, as_tokens=as_tokens)
     has_few = len(column.distinct) <= min(_FEW_VALUES, column.count / 2)
-    is_code = column.looks_like_key or words.CODE(column.name) or has_few
+    is_code = is_id or column.looks_like_key or words.CODE(column.name) or has_few
     if column.kind == "float" or (column.kind == "integer" and not is_code):
         return {"kind": "buckets", "bins": 32} if as_tokens else {"kind": "zscore"}
     if _is_prose(column):
@@ -55,7 +56,7 @@ def _later_known(column: Profile, role: Role) -> str:
             return f"may be known only later: it can be after {clock.name}"
         return "may be known only later" if clocks.is_named_later(column, table) else "a time, which is no field"
     is_state = words.STATE(column.name) and not words.STEADY(column.name)
-    is_label = role.kind != "lookup" and all(map(words.LABEL, words.words_of(column.name) or [""]))
+    is_label = role.kind != "lookup" and words.LABEL.make_up(column.name)
     if is_state or is_label or clocks.is_named_later(column, table):
         return "may be known only later, by its name"
     for time in (time for time in clocks.times_of(table) if time is not clock):
@@ -112,6 +113,8 @@ def _redundant(column: Profile, kept: list[Profile]) -> str:
 def _objection(column: Profile, role: Role, kept: list[Profile]) -> str:
     if column.problem or not column.count:
         return column.problem or "has no values"
+    if names_splits(column):
+        return "names splits"
     return _later_known(column, role) or _stray_text(column) or _row_id(column, role) or _redundant(column, kept)
 
 
@@ -122,7 +125,8 @@ def choose_fields(role: Role, *, as_tokens: bool) -> Iterator[Choice]:
     for column in role.table.columns:
         if column is role.entity or column.name in structure or (role.kind == "lookup" and column is role.key):
             continue
-        encoding = _encoding_of(column, as_tokens=as_tokens)
+        linked = role.links.get(column.name)
+        encoding = _encoding_of(column, as_tokens=as_tokens, is_id=linked is not None)
         objection = _objection(column, role, kept)
         if encoding["kind"] == "buckets" and words.MEASURE(column.name):
             # A column such as `value` mixes several measures, and one such as `itemid` says which each row has.
@@ -132,9 +136,17 @@ def choose_fields(role: Role, *, as_tokens: bool) -> Iterator[Choice]:
         yield Choice(column.name, encoding, objection)
         if not objection:
             kept.append(column)
-        linked = role.links.get(column.name)
         if linked and linked.kind == "lookup":
-            for choice in choose_fields(linked, as_tokens=as_tokens):
-                through = {key: f"{column.name}.{v}" if key == "by" else v for key, v in choice.encoding.items()}
-                later = objection if "later" in objection else ""
-                yield Choice(f"{column.name}.{choice.name}", through, choice.objection or later)
+            later = objection if "later" in objection else ""
+            yield from _through(column.name, linked, later, as_tokens=as_tokens)
+    for name, bridge in role.bridges.items():
+        yield from _through(name, bridge, "", as_tokens=True)
+
+
+def _through(link: str, linked: Role, objection: str, *, as_tokens: bool) -> Iterator[Choice]:
+    """Yield the fields of a linked table, under the names that they have through the link."""
+    for choice in choose_fields(linked, as_tokens=as_tokens):
+        encoding = dict(choice.encoding)
+        if "by" in encoding:
+            encoding["by"] = f"{link}.{encoding['by']}"
+        yield Choice(f"{link}.{choice.name}", encoding, choice.objection or objection)
