@@ -1,7 +1,7 @@
 """What a `Dataset` is made of, what can be read from it, and its saved form."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,6 +14,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.errors import position_among
 from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.fitted import Fitted, pack_fitted, state_of, unpack_fitted
+from eventbatch.join.key_matches import KeyMatches
 from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.options import Batching, Sharding
 from eventbatch.load.planner import Planner
@@ -58,6 +59,7 @@ class DatasetState(HasIds):
     left_out: dict[str, dict[str, int]]
     inference: bool
     filters: tuple[storage.FilterRecord, ...] = ()
+    key_matches: KeyMatches = field(default_factory=dict)
 
     @cached_property
     def resolved_spec(self) -> ResolvedSpec:
@@ -106,7 +108,7 @@ class DatasetState(HasIds):
     def pack(self) -> storage.Saved:
         config = self.config | {"spec": pack_spec(self.spec)}
         tree = {"config": config, "fitted": pack_fitted(self.fitted), "left_out": self.left_out}
-        tree |= pack_store(self.store)
+        tree |= {"key_matches": self.key_matches} | pack_store(self.store)
         if self.state.spaces.keys() != state_of(self.fitted).spaces.keys():
             tree["state"] = pack(self.state)
         fingerprints = {"spec": self.spec.fingerprint, "fitted": self.fitted.fingerprint}
@@ -126,7 +128,9 @@ class DatasetState(HasIds):
             fitted = replace(fitted, spec=spec)
         state = unpack(tree["state"]) if "state" in tree else state_of(fitted)
         store, kept = unpack_store(tree, backend, {"spec": spec, "fitted": fitted})
-        dataset_state = DatasetState(spec, fitted, state, store, tree["left_out"], config["inference"])
+        # Release 0.1.0 did not count matches.
+        key_matches = tree.get("key_matches", {})
+        dataset_state = DatasetState(spec, fitted, state, store, tree["left_out"], config["inference"], (), key_matches)
         filters = tuple(map(storage.FilterRecord.model_validate, config["filters"]))
         if filters and filtered:
             return dataset_state.keeping(kept, filters)

@@ -16,20 +16,22 @@ from eventbatch._version import __version__
 from eventbatch.backend.protocol import Backend
 from eventbatch.dataset import Dataset
 from eventbatch.devices import open_backend
+from eventbatch.encode.odd_categories import warn_of_odd_categories
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError
 from eventbatch.filters import FILTERS, records_of
 from eventbatch.fitted import Fitted, pack_fitted, state_for
+from eventbatch.join.key_columns import warn_of_other_keys
 from eventbatch.load.store import Store
 from eventbatch.pipeline.cache_key import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.diagnostics import log_rates, warn_of_samples, warn_of_unknown
-from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.open import check_types
 from eventbatch.pipeline.serialize import pack_spec
 from eventbatch.pipeline.serving.exporting import add_pinned
 from eventbatch.pipeline.serving.pinning import Pinned
 from eventbatch.pipeline.sharded.job import Job
-from eventbatch.pipeline.stages import Mode, Sources, open_sources, run_stages
+from eventbatch.pipeline.sharded.listing import StoredShards
+from eventbatch.pipeline.stages import BuiltDataset, Mode, Sources, open_sources, run_stages
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 
@@ -74,6 +76,7 @@ def prepare(
 
     # 2. Open the sources, and check that they have the spec's columns.
     sources = open_sources(loaded_spec, {} if tables is None else tables, samples, mode)
+    warn_of_other_keys(sources.readers)
 
     # 3. Gather the encoders that need no fitting: those of `fitted`, and those that are written into the spec.
     state = FittedState() if fitted is None else state_for(sources.resolved, fitted)
@@ -139,7 +142,7 @@ def _prepare_in_memory(request: _Request) -> Dataset:
     store = Store(built.samples, request.backend, built.feature_store, {"spec": request.spec, "fitted": fitted})
     warn_of_samples(store, were_fitted_on=request.sources.mode.fits)
     log_rates(request.sources.resolved, store)
-    return _filtered_dataset(request, fitted, built.state, store, built.left_out)
+    return _filtered_dataset(request, fitted, built, store)
 
 
 def _prepare_in_shards(request: _Request, job: Job) -> Dataset:
@@ -151,14 +154,17 @@ def _prepare_in_shards(request: _Request, job: Job) -> Dataset:
     store = shards.store(backend, {"spec": request.spec, "fitted": fitted})
     warn_of_unknown(shards.unknown, set())
     warn_of_samples(store, were_fitted_on=sources.mode.fits)
-    return _filtered_dataset(request, fitted, shards.state, store, shards.left_out)
+    return _filtered_dataset(request, fitted, shards, store)
 
 
-def _filtered_dataset(
-    request: _Request, fitted: Fitted, state: FittedState, store: Store, left_out: LeftOut
-) -> Dataset:
+def _filtered_dataset(request: _Request, fitted: Fitted, built: BuiltDataset | StoredShards, store: Store) -> Dataset:
+    """Make the dataset of what was built, in memory or in shards, and replay the filters on it."""
+    if request.sources.mode.fits:
+        warn_of_odd_categories(request.sources.resolved.all_fields, built.state)
     is_inference = request.sources.mode is Mode.INFERENCE
-    dataset_state = DatasetState(request.spec, fitted, state, store, left_out, inference=is_inference)
+    dataset_state = DatasetState(
+        request.spec, fitted, built.state, store, built.left_out, is_inference, key_matches=built.key_matches
+    )
     return FILTERS.replay(Dataset(dataset_state), request.filters)
 
 

@@ -48,6 +48,8 @@ class Dataset(HasDatasetState):
         """Each filter that was applied, by name and arguments."""
         self.left_out = dataset_state.left_out
         """For each table, how many rows had `no_key` or `no_time`, were `filtered`, or are `unmatched.LINK`."""
+        self.key_matches = dataset_state.key_matches
+        """For each table, its `rows`, `unmatched_rows` and `samples_without_rows`. Its `files` have the first two."""
 
     def __len__(self) -> int:
         return len(self._store)

@@ -128,6 +128,8 @@ class Codes:
     def pruned(self, backend: Primitives) -> Codes:
         """Replace the dictionary values that no row has by nulls, so that they cannot cause an error."""
         is_used = self._row_counts(backend) > 0
+        if (is_used | ~valid_flags(self.dictionary)).all():
+            return self
         return replace(self, dictionary=pc.if_else(is_used, self.dictionary, None))
 
     def value_counts(self, backend: Primitives) -> tuple[pa.Array, np.ndarray]:

@@ -61,7 +61,18 @@ def hash_source(source: Source) -> SourceHash:
             with ThreadPoolExecutor() as threads:
                 file_hashes = list(threads.map(_hash_remote_file, source.files))
     labels = [file.label for file in source.files]
-    return storage.content_hash([labels, file_hashes])
+    changes = {file.label: _changes_by_log(file) for file in source.files if _changes_by_log(file)}
+    return storage.content_hash([labels, file_hashes, changes] if changes else [labels, file_hashes])
+
+
+def _changes_by_log(file: File) -> list[object]:
+    """Return what a Delta table's log can change with no new file: the columns' names, and which rows are deleted."""
+    if file.delta is None:
+        return []
+    renamed = {name: stored for name, stored in file.delta.stored_names.items() if name != stored}
+    if not renamed and not len(file.delta.deleted_rows):
+        return []
+    return [renamed, dict(file.delta.partitions), file.delta.deleted_rows]
 
 
 def hash_tokenizers(fields: Iterable[Field], state: FittedState) -> dict[str, str]:

@@ -1,14 +1,16 @@
 """Read the tables, and join them to the samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from eventbatch.backend.array_types import Array
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import at
 from eventbatch.features.windows.random_cutoffs import RandomCutoffs
 from eventbatch.join import database as db
 from eventbatch.join import entities as by_entity
+from eventbatch.join.key_matches import TableMatches, count_matches
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.join.source_tables import Relations
 from eventbatch.join.ties import settle_ties
@@ -32,6 +34,8 @@ class Joined:
     left_out: dict[str, dict[str, int]]
     relations: Relations
     """Every table in use, whole."""
+    entities: dict[str, Array]
+    """For each joined table, the entity of each row of its source, or -1."""
     random_cutoffs: RandomCutoffs | None = None
     """For samples with random cut-offs."""
 
@@ -88,7 +92,18 @@ def join_tables(
     database, index, random_cutoffs = add_samples(
         spec, relations, samples, joined, lookup_tables, entity_keys, will_fit=will_fit
     )
-    return Joined(database, index, left_out, relations, random_cutoffs)
+    return Joined(database, index, left_out, relations, entities, random_cutoffs)
+
+
+def count_key_matches(
+    spec: ResolvedSpec, joined: Joined, file_ends: Mapping[str, Sequence[int]]
+) -> dict[str, TableMatches]:
+    """`file_ends` has, for each joined table, the row at which each of its files ends."""
+    lists_samples = spec.samples is not None
+    return {
+        name: count_matches(joined.relations[name], rows, joined.database, file_ends[name], lists_samples=lists_samples)
+        for name, rows in joined.entities.items()
+    }
 
 
 def _content(spec: ResolvedSpec, table: str) -> Iterator[str]:

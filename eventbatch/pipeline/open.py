@@ -9,6 +9,7 @@ from eventbatch.encode.fields import Field
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.key_columns import spell_uuids_beside_text
 from eventbatch.join.readers import Readers, in_use, open_readers, read_heads
 from eventbatch.pipeline.lookup_tables import open_lookup_tables
 from eventbatch.pipeline.windows import read_by_windows
@@ -48,7 +49,9 @@ def open_tables(spec: ResolvedSpec, frames: Mapping[str, object], samples: objec
         if wanted is not None:
             readers[name].want(wanted, place)
     open_lookup_tables(spec, readers)
-    return in_use(readers)
+    used = in_use(readers)
+    spell_uuids_beside_text(used)
+    return used
 
 
 def _with_sample_frame(

@@ -7,17 +7,20 @@ calls one after the other, unless a cache has the result or `sharded/` builds it
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from itertools import accumulate
 
 from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.state import FittedState
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
+from eventbatch.join.key_matches import KeyMatches
+from eventbatch.join.match_warnings import report_matches
 from eventbatch.join.readers import Readers, naming_files
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs, warn_of_unknown
-from eventbatch.pipeline.join import LeftOut, join_tables
+from eventbatch.pipeline.join import LeftOut, count_key_matches, join_tables
 from eventbatch.pipeline.open import check_types, open_tables
 from eventbatch.pipeline.serving.inference import open_inputs
 from eventbatch.read.clock import Clock
@@ -63,6 +66,7 @@ class BuiltDataset:
     state: FittedState
     """The state that was given, with all that was fitted."""
     left_out: LeftOut
+    key_matches: KeyMatches
 
 
 def open_sources(spec: Spec, tables: Mapping[str, object], samples: object | None, mode: Mode) -> Sources:
@@ -95,6 +99,8 @@ def _run_in_workspace(
 
     # 2. Read the tables, choose the samples, and join the two.
     joined = join_tables(spec, readers, state, fitted_clock, backend, reducer, will_fit=mode.fits)
+    file_ends = {name: list(accumulate(readers[name].source.file_sizes)) for name in joined.entities}
+    key_matches = report_matches(count_key_matches(spec, joined, file_ends), readers)
 
     # 3. Fit the encoders, and build each input and target.
     samples, features = fit_and_build(spec, joined.database, joined.samples, state, reducer, may_fit=mode.fits)
@@ -106,4 +112,4 @@ def _run_in_workspace(
     warn_of_late_cutoffs(spec, joined)
 
     # 5. Move the features out of the workspace.
-    return BuiltDataset(samples, map_device_arrays(features, backend.persist), state, joined.left_out)
+    return BuiltDataset(samples, map_device_arrays(features, backend.persist), state, joined.left_out, key_matches)

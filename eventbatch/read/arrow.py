@@ -18,6 +18,8 @@ BYTES = pa.large_binary()
 _TEXT_TYPES = (pa.string(), pa.string_view(), TEXT)
 _BYTES_TYPES = (pa.binary(), pa.binary_view(), BYTES)
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType)
+_SAMPLED_ROWS = 2**13
+
 _UNTYPED = b"eventbatch.untyped"
 
 
@@ -34,7 +36,15 @@ def is_untyped(field: pa.Field) -> bool:
 
 
 def is_list(kind: pa.DataType) -> bool:
-    return isinstance(getattr(kind, "storage_type", kind), _LIST_TYPES)
+    """An extension type over lists, such as a tensor, is a list too, unless it is opaque."""
+    return not isinstance(kind, pa.OpaqueType) and isinstance(getattr(kind, "storage_type", kind), _LIST_TYPES)
+
+
+def may_contain(text: pa.Array | pa.ChunkedArray, letters: bytes) -> bool:
+    """Search all of a column's bytes at once, which is quick. False is certain, and true may span two values."""
+    chunks = text.chunks if isinstance(text, pa.ChunkedArray) else [text]
+    buffers = [chunk.buffers()[2] for chunk in chunks]
+    return any(letters in buffer.to_pybytes() for buffer in buffers if buffer)
 
 
 def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -42,6 +52,12 @@ def standard(values: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     kind = values.type
     if isinstance(kind, pa.UuidType | pa.JsonType):
         return standard(values.cast(kind.storage_type))
+    if isinstance(kind, pa.Bool8Type):
+        return values.cast(kind.storage_type).cast(pa.bool_())
+    if isinstance(kind, pa.BaseExtensionType):
+        name = kind.type_name if isinstance(kind, pa.OpaqueType) else kind.extension_name
+        advice = " pandas does that with `.dt.to_timestamp()`." if name == "pandas.period" else ""
+        raise EventbatchError(f"a column of {name} cannot be used. Convert it to numbers, text or times.{advice}")
     if kind in (TEXT, BYTES) or is_plain(kind) or pa.types.is_null(kind):
         return values
     if kind in _TEXT_TYPES:
@@ -87,9 +103,20 @@ def _values_to_device(values: pa.ChunkedArray, backend: Backend, untyped: bool) 
             return Numbers.of(backend.upload(numbers), backend.upload(present), values.type, backend)
         if pa.types.is_null(values.type):
             return Codes.missing(len(values), values.type, backend)
+        if _is_mostly_distinct(values):
+            codes = np.arange(1, len(values) + 1, dtype=np.int32)
+            return Codes(backend.upload(codes), pa.concat_arrays([_one_null(values.type), *values.chunks]), untyped)
         values = values.dictionary_encode()
     codes, dictionary = _join_chunks(values)
     return Codes(backend.upload(codes), dictionary, untyped)
+
+
+def _is_mostly_distinct(values: pa.ChunkedArray) -> bool:
+    """Times and amounts hardly ever repeat. Such text serves as its own dictionary, which saves hashing it."""
+    if len(values) < 4 * _SAMPLED_ROWS:
+        return False
+    sample = values[:_SAMPLED_ROWS]
+    return bool(len(sample.unique()) > 0.9 * (len(sample) - sample.null_count) > _SAMPLED_ROWS / 2)
 
 
 @cache

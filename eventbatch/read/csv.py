@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import mark_untyped
 from eventbatch.read.csv_header import find_header
-from eventbatch.read.csv_rows import RowParser
+from eventbatch.read.csv_rows import RowParser, last_line_advice
 from eventbatch.read.files import File
 from eventbatch.read.names import folded
 from eventbatch.read.number_text import ambiguous_mark_error
@@ -41,11 +41,12 @@ class CsvFragment(TextFragment):
         return ""
 
     def tables(self, names: Sequence[str], max_bytes: int | None = None) -> Iterator[pa.Table]:
-        parser = RowParser(self._header, names, quoted=self._options.quoted)
+        parser = RowParser(self._header, names, self._options)
         for block, is_last in self._body_blocks(max_bytes):
             table = parser.parse(block, is_last=is_last)
             if is_last and self._options.footer_rows is None:
                 _check_for_totals(block, last_line=parser.next_line - 1)
+                self._check_last_line_is_whole(block, last_line=parser.next_line - 1)
             self._check_decimal_points(table)
             yield mark_untyped(table, names)
         if parser.repeated_headers:
@@ -80,6 +81,16 @@ class CsvFragment(TextFragment):
                 footer_rows -= 1
             end = start
         return end
+
+    def _check_last_line_is_whole(self, block: bytes, *, last_line: int) -> None:
+        """Padding would hide that a file is cut short. A short last line with no line end suggests that it is."""
+        if not self._options.pad_rows or self._ends_with_line_end:
+            return
+        line = block[block.rfind(b"\n", 0, -1) + 1 :].strip().decode(errors="replace")
+        if line and line.count(self._header.separator) + 1 < len(self.names):
+            raise EventbatchError(
+                f"line {last_line} is short and has no line end: {line!r:.80}. {last_line_advice(self._options)}"
+            )
 
     def _check_decimal_points(self, table: pa.Table) -> None:
         """Where semicolons separate values, 1.234 often has a thousands point. Later stages cannot know that."""

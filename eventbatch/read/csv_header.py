@@ -39,7 +39,7 @@ def find_header(lines: list[bytes], options: FileOptions) -> Header:
     skipped_lines = (options.header_row or 1) - 1
     samples = {}  # separator -> rows
     for separator in options.separator or _SEPARATORS:
-        rows = _sample_rows(lines, separator, skipped_lines, quoted=options.quoted)
+        rows = _sample_rows(lines, separator, skipped_lines, options)
         if rows:
             samples[separator] = rows
     if not samples and skipped_lines:
@@ -49,7 +49,7 @@ def find_header(lines: list[bytes], options: FileOptions) -> Header:
 
     candidates = []
     for separator, rows in samples.items():
-        row = _row_of_names(rows)
+        row = _row_of_names(rows, may_be_short=options.pad_rows)
         if row is not None:
             candidates.append(Header(row, separator, rows))
     if candidates and not options.header_row:
@@ -58,9 +58,15 @@ def find_header(lines: list[bytes], options: FileOptions) -> Header:
     return max(first_rows, key=lambda header: len(header.row.cells))
 
 
-def _sample_rows(lines: list[bytes], separator: str, skipped_lines: int, *, quoted: bool) -> list[Row]:
+def _sample_rows(lines: list[bytes], separator: str, skipped_lines: int, options: FileOptions) -> list[Row]:
     text = [line.decode(errors="replace") for line in lines[skipped_lines : skipped_lines + _SAMPLE_LINES]]
-    reader = csv.reader(text, delimiter=separator, skipinitialspace=separator != " ", quotechar='"' if quoted else None)
+    reader = csv.reader(
+        text,
+        delimiter=separator,
+        skipinitialspace=separator != " ",
+        quotechar='"' if options.quoted else None,
+        escapechar=options.escape,
+    )
     rows = []
     first_line = skipped_lines + 1
     # What is wrong with a row is reported when it is read.
@@ -72,11 +78,13 @@ def _sample_rows(lines: list[bytes], separator: str, skipped_lines: int, *, quot
     return [row for row in rows if any(row.cells)]
 
 
-def _row_of_names(rows: list[Row]) -> Row | None:
+def _row_of_names(rows: list[Row], *, may_be_short: bool) -> Row | None:
     """Return the first row that names each column in use. The first column may be an index, which has no name."""
     # The table's width is the one that accounts for the most separators.
     rows_by_width = Counter(len(row.cells) for row in rows)
     width = max(rows_by_width, key=lambda width: rows_by_width[width] * (width - 1))
+    if may_be_short:
+        width = max(rows_by_width)
     if width == 1:
         return None
     full_rows = [row for row in rows if len(row.cells) == width]

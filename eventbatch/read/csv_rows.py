@@ -6,16 +6,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from eventbatch.errors import EventbatchError, counted
+from eventbatch.read.arrow import may_contain
 from eventbatch.read.csv_header import Header
 from eventbatch.read.csv_quotes import QuoteSyntax
+from eventbatch.read.options import FileOptions
 from eventbatch.read.text_files import MAX_ROW_BYTES, is_utf8
 
 _BYTES_PER_THREAD = 2**21
+_AROUND_A_NAME = '\ufeff \t"'
+"""Where files were joined end to end, each header may still have its byte-order mark, and so its quotes."""
+
 _INVALID_BYTE = "\uffff"
 """Stands for a byte that is not UTF-8, which is an error only in the columns that are read. It is no character."""
 
@@ -27,37 +33,58 @@ class RowParser:
     out. An empty cell is null.
     """
 
-    def __init__(self, header: Header, names: Sequence[str], *, quoted: bool) -> None:
+    def __init__(self, header: Header, names: Sequence[str], options: FileOptions) -> None:
         self._separator = header.separator
         self._all_names = header.row.cells
         self._names = list(names)
-        self._quoted = quoted
+        self._options = options
+        self._quoted = options.quoted
         self._syntax = QuoteSyntax(header.separator)
+        self._escaped_syntax = QuoteSyntax(header.separator, has_escapes=True)
         self._unfinished_row = b""
+        self._is_last_block = False
         self.next_line = header.row.last_line + 1
         self.repeated_headers = 0
 
     def parse(self, block: bytes, *, is_last: bool) -> pa.Table:
         """Return a block's rows. If it ends inside quotes, that row comes with the next block."""
         block = self._unfinished_row + block
-        has_quotes = self._quoted and b'"' in block
-        is_unpadded = has_quotes and self._separator != " " and self._syntax.is_valid_and_unpadded(block)
-        end = self._syntax.end_of_valid_rows(block) if has_quotes and not is_unpadded else len(block)
-        rows, self._unfinished_row = block[:end], block[end:]
+        self._is_last_block = is_last
+        if not self._quoted or b'"' not in block:
+            rows, self._unfinished_row = block, b""
+            table = self._parse_rows(rows, trim=True)
+        elif self._options.escape:
+            rows = self._take_valid_rows(block, self._escaped_syntax)
+            table = self._parse_quoted_rows(self._escaped_syntax.without_escapes(rows))
+        elif self._syntax.has_simple_quotes(block):
+            rows, self._unfinished_row = block, b""
+            table = self._parse_quoted_rows(rows)
+        else:
+            rows = self._take_valid_rows(block, self._syntax)
+            table = self._parse_quoted_rows(rows)
 
-        # Trimming the parsed columns is quicker, but would also take spaces that are inside quotes.
-        if has_quotes and not is_unpadded and self._separator != " " and (b' "' in rows or b'" ' in rows):
-            rows = self._syntax.without_padding(rows)
-            is_unpadded = True
-        table = self._parse_rows(rows, trim=not is_unpadded)
-
-        if self._unfinished_row:
-            self._check_unfinished_row(self._line_at(block, end), is_last=is_last)
         self.next_line += _count_lines(rows)
+        if self._unfinished_row:
+            self._check_unfinished_row(block, is_last=is_last)
         return table
 
-    def _check_unfinished_row(self, line: int, *, is_last: bool) -> None:
-        if not self._syntax.ends_inside_quotes(self._unfinished_row):
+    def _take_valid_rows(self, block: bytes, syntax: QuoteSyntax) -> bytes:
+        """Return the rows up to the first whose quotes do not close, and keep the rest for the next block."""
+        end = syntax.end_of_valid_rows(block)
+        self._unfinished_row = block[end:]
+        return block[:end]
+
+    def _parse_quoted_rows(self, rows: bytes) -> pa.Table:
+        # Trimming the parsed columns is quicker, but would also take spaces that are inside quotes.
+        if self._separator == " " or not _has_space_beside_quote(rows):
+            return self._parse_rows(rows, trim=True)
+        if not self._syntax.is_valid_and_unpadded(rows):
+            rows = self._syntax.without_padding(rows)
+        return self._parse_rows(rows, trim=False)
+
+    def _check_unfinished_row(self, block: bytes, *, is_last: bool) -> None:
+        syntax = self._escaped_syntax if self._options.escape else self._syntax
+        if not syntax.ends_inside_quotes(self._unfinished_row):
             reason = "text follows it"
         elif is_last:
             reason = "unexpected end of data"
@@ -65,12 +92,17 @@ class RowParser:
             reason = f"the row has over {MAX_ROW_BYTES >> 20} MiB"
         else:
             return
+
+        remedy = "Put such values in quotes, with their own quotes doubled. If no value is, give `quoted: false`."
+        if self._escaped_syntax.end_of_valid_rows(block) > len(block) - len(self._unfinished_row):
+            remedy = "It has a backslash before a quote, as Spark and MySQL write one. Give `escape: '\\'`."
         raise EventbatchError(
-            f"a quote in the row at line {line} does not close where a value ends ({reason}). "
-            "Put such values in quotes, with their own quotes doubled. If no value is, give `quoted: false`."
+            f"a quote in the row at line {self.next_line} does not close where a value ends ({reason}). {remedy}"
         )
 
     def _parse_rows(self, rows: bytes, *, trim: bool) -> pa.Table:
+        if self._options.pad_rows:
+            rows = self._syntax.with_all_cells(rows, len(self._all_names), quoted=self._quoted)
         has_invalid_bytes = not is_utf8(rows)
         if has_invalid_bytes:
             rows = re.sub("[\udc80-\udcff]", _INVALID_BYTE, rows.decode(errors="surrogateescape")).encode()
@@ -79,7 +111,7 @@ class RowParser:
         table = pa.table(trimmed if trim else columns, self._names)
 
         may_have_blank_rows = all(column.null_count for column in trimmed) and pc.any(_all_null(trimmed)).as_py()
-        may_repeat_header = pc.any(_equals_name(columns[0], self._names[0])).as_py()
+        may_repeat_header = _has_name(columns[0], self._names[0])
         if may_have_blank_rows or may_repeat_header:
             table = table.filter(self._is_data(rows))
         if has_invalid_bytes:
@@ -143,10 +175,19 @@ class RowParser:
     def _ragged_row_error(self, row: pyarrow.csv.InvalidRow, rows: bytes) -> EventbatchError:
         # Arrow numbers rows, not lines, so the line is found by its text.
         line = self._line_of(rb"(?<![^\r\n])%b[\r\n]" % re.escape(row.text.encode()), rows)
+        is_last_line = self._is_last_block and line == self._line_at(rows, len(rows) - 1)
+        if row.actual_columns > row.expected_columns:
+            remedy = "Quote the values that hold the separator, or give `separator`, `header_row` or `footer_rows`."
+        elif is_last_line:
+            remedy = last_line_advice(self._options)
+        else:
+            remedy = (
+                "If rows may lack their last cells, give `pad_rows: true`. If this is a note below the table, give "
+                "`footer_rows`. Or give `separator` or `header_row`."
+            )
         return EventbatchError(
             f"line {line} has {counted(row.actual_columns, 'value')}, and the header {row.expected_columns}: "
-            f"{row.text!r:.80}. If the file is cut short, export it again. Otherwise quote the "
-            "values that hold the separator, or give `separator`, `header_row` or `footer_rows`."
+            f"{row.text!r:.80}. {remedy}"
         )
 
     def _check_utf8(self, table: pa.Table, rows: bytes) -> None:
@@ -167,25 +208,49 @@ class RowParser:
         return self.next_line + len(rows[: offset + 1].splitlines()) - 1
 
 
+def last_line_advice(options: FileOptions) -> str:
+    footer_rows = (options.footer_rows or 0) + 1
+    advice = f"If the file is cut short, export it again, or give `footer_rows: {footer_rows}` to leave this line out."
+    if options.pad_rows:
+        return f"{advice} If the line is whole, give `footer_rows: 0`."
+    return f"{advice} If the line is whole, give `pad_rows: true` and `footer_rows: {footer_rows - 1}`."
+
+
 def _count_lines(rows: bytes) -> int:
     """Count as `splitlines` would, without making the lines."""
+    line_feeds = int(np.count_nonzero(np.frombuffer(rows, np.uint8) == ord("\n")))
     if b"\r" not in rows:
-        return rows.count(b"\n")
-    return rows.count(b"\n") + rows.count(b"\r") - rows.count(b"\r\n")
+        return line_feeds
+    return line_feeds + rows.count(b"\r") - rows.count(b"\r\n")
+
+
+def _has_space_beside_quote(rows: bytes) -> bool:
+    if b" " not in rows:
+        return False
+    letters = np.frombuffer(rows, np.uint8)
+    spaces = np.flatnonzero(letters[:-1] == ord(" "))
+    return bool((letters[spaces - 1] == ord('"')).any() or (letters[spaces + 1] == ord('"')).any())
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not may_contain(column, b" "):
+        return column
     if not (pc.any(pc.starts_with(column, " ")).as_py() or pc.any(pc.ends_with(column, " ")).as_py()):
         return column
     trimmed = pc.ascii_trim(column, " ")
     return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
 
 
+def _has_name(column: pa.ChunkedArray, name: str) -> bool:
+    bare_name = name.strip(_AROUND_A_NAME).strip()
+    if bare_name and not may_contain(column, bare_name.encode()):
+        return False
+    return bool(pc.any(_equals_name(column, name)).as_py())
+
+
 def _equals_name(column: pa.ChunkedArray, name: str) -> pa.ChunkedArray:
-    # Where files were joined end to end, each header may still have its byte-order mark, and so its quotes.
-    extras = '\ufeff \t"'
-    cells = pc.utf8_trim_whitespace(pc.utf8_trim(column, extras))
-    return pc.equal(cells, name.strip(extras).strip()).fill_null(not name)
+    cells = pc.utf8_trim_whitespace(pc.utf8_trim(column, _AROUND_A_NAME))
+    return pc.equal(cells, name.strip(_AROUND_A_NAME).strip()).fill_null(not name)
 
 
 def _all_null(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:

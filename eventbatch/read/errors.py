@@ -29,5 +29,10 @@ def reading(label: str) -> Iterator[None]:
             yield
         except MemoryError as error:
             raise EventbatchError("does not fit in memory, or is damaged. Name fewer columns, or split it.") from error
-        except (*_DAMAGE, NotImplementedError) as error:
+        except NotImplementedError as error:
+            raise EventbatchError(
+                f"uses something that Arrow cannot read ({error}). Write it again with the usual types and codecs, "
+                "or read it with the library that wrote it, and pass the frame."
+            ) from error
+        except _DAMAGE as error:
             raise EventbatchError(f"cannot be read ({error}). If it is cut short or damaged, replace it.") from error

@@ -3,6 +3,7 @@
 import glob
 import io
 import lzma
+import os
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from eventbatch.errors import EventbatchError, choices
@@ -29,7 +31,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @contextmanager
-def _remotely() -> Iterator[None]:
+def remotely() -> Iterator[None]:
     """Each of fsspec's file systems has exceptions of its own."""
     try:
         yield
@@ -42,12 +44,30 @@ def _remotely() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
+class DeltaEntry:
+    """What a Delta table's log says of one of its files."""
+
+    stored_names: Mapping[str, str]
+    """The table's columns, but for those that it is partitioned by, each with its name inside the files."""
+    partitions: Mapping[str, str | None]
+    deleted_rows: np.ndarray
+    """The rising numbers of the rows that a deletion vector hides."""
+
+
+@dataclass(frozen=True)
 class File:
     name: str
     """The absolute path, or the URL."""
     label: str
     """What messages call it: its path below the folder that was searched."""
     _remote: tuple[Any, str] | None = field(default=None, repr=False, compare=False)
+    delta: DeltaEntry | None = field(default=None, repr=False, compare=False)
+
+    def location(self) -> tuple[Any, str]:
+        """Return its fsspec file system, and its path there."""
+        import fsspec
+
+        return self._remote or (fsspec.filesystem("file"), Path(os.path.normpath(self.name)).as_posix())
 
     @property
     def local_path(self) -> Path | None:
@@ -56,20 +76,22 @@ class File:
     @property
     def partitions(self) -> dict[str, str | None]:
         """The values that folders such as `year=2024` stand for."""
+        if self.delta is not None:
+            return dict(self.delta.partitions)
         pairs = (folder.split("=", 1) for folder in PurePosixPath(self.label).parts[:-1] if "=" in folder)
         return {unquote(name): unquote(value) if value not in ("", _NULL_PARTITION) else None for name, value in pairs}
 
     def size(self) -> int:
         if self._remote is None:
             return Path(self.name).stat().st_size
-        with _remotely():
+        with remotely():
             return int(self._remote[0].size(self._remote[1]) or 0)
 
     def open(self) -> IO[bytes]:
         """Open the bytes as they are stored."""
         if self._remote is None:
             return Path(self.name).open("rb")
-        with _remotely():
+        with remotely():
             stream: IO[bytes] = self._remote[0].open(self._remote[1], "rb")
         return stream
 
@@ -79,7 +101,7 @@ class File:
         with ExitStack() as stack:
             stored = stack.enter_context(self.open())
             if self._remote:
-                stack.enter_context(_remotely())
+                stack.enter_context(remotely())
             start = stored.read(16)
             stored.seek(0)
             codec = next((codec for magic, codec in _COMPRESSIONS.items() if re.match(magic, start)), None)
@@ -143,7 +165,7 @@ def _is_data(below: str) -> bool:
 def find_files(path: str | Path, storage_options: Mapping[str, object] | None = None) -> list[File]:
     """Return a file, a folder's files or a glob's matches, in the order of their paths."""
     if is_url(path):
-        with _remotely():
+        with remotely():
             return _find_remote(str(path), storage_options or {})
     try:
         return _find_local(Path(path).expanduser())

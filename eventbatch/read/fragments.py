@@ -19,6 +19,11 @@ class Fragment(ABC):
     is_tiny: bool = False
     """Whether it is known, with no reading, to take no memory worth a check."""
 
+    schema: pa.Schema | None = None
+    """The columns' types and metadata, in a format that stores them."""
+    row_count: int | None = None
+    """The number of rows, where it is known with no reading."""
+
     def search_names(self, is_sought: Callable[[str], bool]) -> None:
         """Add to `names` until one is sought, in a format that has no list of its columns."""
         return

@@ -12,21 +12,23 @@ import pyarrow as pa
 from eventbatch.backend.columns import Column, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
-from eventbatch.read.arrow import is_list, is_untyped, mark_untyped
+from eventbatch.read.arrow import is_list
 from eventbatch.read.fragments import HEAD_ROWS, Fragment
+from eventbatch.read.range_index import with_range_index
 from eventbatch.read.types import ARROW_ERRORS
 
 _log = logging.getLogger("eventbatch")
+
+_DATASET_DICTS = {("datasets", "DatasetDict"), ("datasets", "IterableDatasetDict")}
 
 
 class _Frame(Fragment):
     """Only the columns that are asked for are converted, so the others may hold anything."""
 
-    def __init__(
-        self, names: Iterable[object], count: int, column: Callable[[str, slice], Any], untyped: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, names: Iterable[object], count: int, column: Callable[[str, slice], Any]) -> None:
         self.names = [name for name in names if isinstance(name, str)]
-        self._count, self._column, self._untyped = count, column, untyped
+        self._count = count
+        self._column = column
         self.is_tiny = count <= HEAD_ROWS
 
     def head(self, names: Sequence[str]) -> pa.Table:
@@ -50,7 +52,20 @@ class _Frame(Fragment):
                 columns[name] = self._column(name, rows)
             except (*ARROW_ERRORS, OverflowError) as error:
                 raise EventbatchError(f"column {name!r} has no single type ({error}). Convert it.") from error
-        return mark_untyped(pa.table(columns), self._untyped)
+        return pa.table(columns)
+
+
+class _ArrowFrame(_Frame):
+    """An Arrow table, whose fields keep their metadata."""
+
+    def __init__(self, table: pa.Table) -> None:
+        super().__init__(table.column_names, len(table), lambda name, rows: table[name][rows])
+        self._whole = table
+        self.schema = table.schema
+        self.row_count = len(table)
+
+    def _table(self, names: Sequence[str], rows: slice) -> pa.Table:
+        return self._whole.select(names)[rows].replace_schema_metadata()
 
 
 NO_ROWS: Fragment = _Frame((), 0, lambda name, rows: pa.nulls(0))
@@ -103,6 +118,14 @@ def _time_as_text(time: object) -> str | None:
 def _from_polars(series: Any) -> Any:
     if series.dtype.is_object():
         raise pa.ArrowTypeError("it holds Python objects")
+    if str(series.dtype) in ("Int128", "UInt128"):
+        # Arrow has no such integers. As decimals they stay exact.
+        import polars
+
+        try:
+            series = series.cast(polars.Decimal(38, 0))
+        except polars.exceptions.PolarsError as error:
+            raise pa.ArrowInvalid("it holds integers of over 38 digits") from error
     return series.to_arrow()
 
 
@@ -124,23 +147,42 @@ def _to_arrow(frame: Any, classes: set[tuple[str, str]]) -> pa.Table:
         return frame.with_format("arrow")[:]
     if ("datasets", "IterableDataset") in classes:
         return pa.concat_tables(frame.with_format("arrow").iter(2**16), promote_options="permissive")
-    if classes & {("datasets", "DatasetDict"), ("datasets", "IterableDatasetDict")}:
+    if classes & _DATASET_DICTS:
         raise EventbatchError(f"this holds several datasets ({', '.join(map(str, frame))}). Give one of them.")
     if classes & {("pyarrow", "Dataset"), ("pyarrow", "Scanner")}:
         return frame.to_table()
-    if ("polars", "LazyFrame") in classes:
-        return frame.collect().to_arrow()
     if any(name == "DuckDBPyConnection" for _, name in classes):
         # DuckDB renamed this method.
         return (getattr(frame, "to_arrow_table", None) or frame.fetch_arrow_table)()
-    if isinstance(frame, Mapping):
-        return pa.table({key: _from_mapping(key, values) for key, values in frame.items()})
     if not (hasattr(frame, "__arrow_c_stream__") or hasattr(frame, "__arrow_c_array__")):
         raise EventbatchError(
             "expected an Arrow, pandas, Polars or cuDF frame, a dict of columns, a Hugging Face dataset, a DuckDB "
             f"result or an Arrow stream, got {type(frame).__name__}."
         )
     return frame if isinstance(frame, pa.Table) else pa.table(frame)
+
+
+def _open_mapping(frame: Mapping[Any, Any]) -> Fragment:
+    """A column that Arrow cannot convert is an error only if it is read."""
+    columns = {}
+    errors: dict[str, Exception] = {}
+    for name, values in frame.items():
+        try:
+            columns[name] = pa.table({"values": _from_mapping(name, values)})["values"]
+        except (*ARROW_ERRORS, OverflowError) as error:
+            errors[name] = error
+    table = pa.table(columns)
+
+    def column(name: str, rows: slice) -> pa.ChunkedArray:
+        if name in errors:
+            raise errors[name]
+        return table[name][rows]
+
+    return _Frame(frame, len(table), column)
+
+
+def _open_polars(frame: Any) -> Fragment:
+    return _Frame(frame.columns, len(frame), lambda name, rows: _from_polars(frame[name][rows]))
 
 
 def open_frame(frame: Any) -> Fragment:
@@ -156,8 +198,13 @@ def open_frame(frame: Any) -> Fragment:
         flat = frame.reset_index(levels) if levels else frame
         return _Frame(flat.columns, len(flat), lambda name, rows: _from_objects(flat[name].iloc[rows]))
     if ("polars", "DataFrame") in classes:
-        return _Frame(frame.columns, len(frame), lambda name, rows: _from_polars(frame[name][rows]))
+        return _open_polars(frame)
+
     try:
+        if ("polars", "LazyFrame") in classes:
+            return _open_polars(frame.collect())
+        if isinstance(frame, Mapping) and not classes & _DATASET_DICTS:
+            return _open_mapping(frame)
         table = _to_arrow(frame, classes)
     except (EventbatchError, MemoryError):
         raise
@@ -165,5 +212,4 @@ def open_frame(frame: Any) -> Fragment:
         raise EventbatchError(f"this {type(frame).__name__} does not make an Arrow table: {error}") from error
     if isinstance(frame, pa.RecordBatchReader) and not len(table):
         _log.warning("A stream gave no rows. If it was read before, make a new one: it gives its rows only once.")
-    untyped = [field.name for field in table.schema if is_untyped(field)]
-    return _Frame(table.column_names, len(table), lambda name, rows: table[name][rows], untyped)
+    return with_range_index(_ArrowFrame(table))

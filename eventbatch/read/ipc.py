@@ -17,6 +17,7 @@ class IpcFragment(Fragment):
         with self._reader(()) as reader:
             self._schema = reader.schema
         self.names = self._schema.names
+        self.schema = self._schema
 
     @contextmanager
     def _reader(self, names: Sequence[str]) -> Iterator[Any]:

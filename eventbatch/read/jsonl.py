@@ -5,23 +5,20 @@ Arrow's reader cannot be left to itself. It turns text that looks like a time in
 block, and Arrow reads the block with them. Python reads the whole block only if the types change further down.
 """
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.json
 
 from eventbatch.errors import EventbatchError
-from eventbatch.read.arrow import mark_untyped
 from eventbatch.read.errors import reading
 from eventbatch.read.files import File
+from eventbatch.read.json_records import DECODER, Record, table_of
 from eventbatch.read.options import FileOptions
 from eventbatch.read.text_files import HEAD_BYTES, TextFragment
 from eventbatch.read.types import ARROW_ERRORS
 
 _SAMPLE_BYTES = 2**16
-
-_Record = dict[str, object]
 
 
 class JsonLinesFragment(TextFragment):
@@ -79,43 +76,16 @@ def _parse_block(block: bytes, names: Sequence[str], first_line: int) -> pa.Tabl
 
 
 def _parse_with_python(block: bytes, names: Sequence[str], first_line: int) -> pa.Table:
-    records = _records(block, first_line)
-    columns = {}
-    untyped = []
-    for name in names:
-        try:
-            columns[name], is_untyped = _to_array([record.get(name) for record in records])
-        except (*ARROW_ERRORS, OverflowError, UnicodeError, RecursionError) as error:
-            raise EventbatchError(
-                f"column {name!r} has no single type from line {first_line} on ({error}). Give its values one shape."
-            ) from error
-        if is_untyped:
-            untyped.append(name)
-    return mark_untyped(pa.table(columns), untyped)
+    return table_of(_records(block, first_line), names, start=f"line {first_line}")
 
 
-def _to_array(values: list[object]) -> tuple[pa.Array, bool]:
-    """Return a column, and whether it is untyped text. One that mixes numbers and text is, as in a CSV file."""
-    try:
-        return pa.array(values), False
-    except (*ARROW_ERRORS, OverflowError):
-        return pa.array(_numbers_as_text(values)), True
-
-
-def _numbers_as_text(value: object) -> object:
-    if isinstance(value, list):
-        return [_numbers_as_text(item) for item in value]
-    return json.dumps(value) if isinstance(value, int | float) else value
-
-
-def _records(block: bytes, first_line: int) -> list[_Record]:
-    decoder = json.JSONDecoder(object_pairs_hook=_with_unique_keys)
+def _records(block: bytes, first_line: int) -> list[Record]:
     records = []
     for number, line in enumerate(block.split(b"\n"), first_line):
         if not line.strip():
             continue
         try:
-            record = decoder.decode(line.decode().lstrip("\ufeff"))
+            record = DECODER.decode(line.decode().lstrip("\ufeff"))
         except (ValueError, RecursionError) as error:
             # The `msg` of a syntax error leaves out its position, which would always be in "line 1".
             raise _line_error(number, getattr(error, "msg", error)) from error
@@ -123,13 +93,6 @@ def _records(block: bytes, first_line: int) -> list[_Record]:
             raise _line_error(number, f"it starts with {line.strip()[:20].decode(errors='replace')!r}")
         records.append(record)
     return records
-
-
-def _with_unique_keys(pairs: list[tuple[str, object]]) -> _Record:
-    record = dict(pairs)
-    if len(record) < len(pairs):
-        raise ValueError("a key is given twice")
-    return record
 
 
 def _line_error(number: int, reason: object) -> EventbatchError:

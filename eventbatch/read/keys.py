@@ -10,12 +10,13 @@ from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.randomness import mix64
 from eventbatch.errors import EventbatchError
-from eventbatch.read import types
+from eventbatch.read import types, whole_numbers
 from eventbatch.read.arrow import BYTES, TEXT
+from eventbatch.read.errors import BadValueError
 
 _HASHED_AT_ONCE = 2**16
-_WHOLE_FLOAT = r"^-?\d{1,15}\.0$"
-"""How pandas writes every integer of a column that has a null."""
+_DATABASE_NULL = "\\N"
+"""What Postgres, MySQL and Hive write for a null. Unlike `NA`, it is never the name of anything."""
 
 
 def read_keys(column: Column | Lists, backend: Backend) -> Codes:
@@ -25,10 +26,7 @@ def read_keys(column: Column | Lists, backend: Backend) -> Codes:
     keys = column.as_codes(backend)
     values, kind = keys.dictionary, keys.type
     if keys.untyped:
-        # Only plain digits become integers. `007` and `NA` are keys like any other.
-        digits = pc.utf8_slice_codeunits(values, 0, -2) if types.all_match(values, _WHOLE_FLOAT) else values
-        whole = types.attempt(lambda text: text.cast(pa.int64()), digits)
-        values = whole if whole is not None and whole.cast(TEXT).equals(digits) else values
+        values = _from_text(values)
     elif pa.types.is_floating(kind):
         values = _whole_floats(values)
     elif pa.types.is_integer(kind) or pa.types.is_null(kind):
@@ -37,6 +35,36 @@ def read_keys(column: Column | Lists, backend: Backend) -> Codes:
     elif kind not in (TEXT, BYTES):
         raise EventbatchError(f"a key must be an integer or text, not {kind}. Convert the column.")
     return Codes(keys.codes, values)
+
+
+def _from_text(text: pa.Array) -> pa.Array:
+    """Read untyped keys as integers if all of them spell one or mean missing. Otherwise `007` and `NA` are keys too."""
+    integers = _plain_integers(text)
+    if integers is not None:
+        return integers
+
+    rounded = whole_numbers.first_rounded(text)
+    if rounded is not None:
+        raise BadValueError(
+            f"the key {rounded!r} is a rounded number, whose last digits are lost. Export the ids again as text. "
+            "If this is how the key is spelled, declare the column `text` under `types`.",
+            rounded,
+        )
+
+    text = pc.if_else(pc.equal(text, _DATABASE_NULL), None, text)
+    numbers = pc.if_else(types.without_null_spellings(text).is_valid(), text, None)
+    if numbers.null_count == len(numbers):
+        return text
+    integers = _plain_integers(whole_numbers.as_digits(numbers))
+    return text if integers is None else integers
+
+
+def _plain_integers(text: pa.Array) -> pa.Array | None:
+    """Return integers, if they would be written as this very text."""
+    integers = types.attempt(lambda text: text.cast(pa.int64()), text)
+    if integers is None or not integers.cast(TEXT).equals(text):
+        return None
+    return integers
 
 
 def _whole_floats(values: pa.Array) -> pa.Array:

@@ -10,8 +10,10 @@ import pyarrow as pa
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
-from eventbatch.read.arrow import is_untyped, mark_untyped
+from eventbatch.read.arrow import TEXT, is_untyped, mark_untyped
+from eventbatch.read.extensions import as_meant, is_uuid, uuids_as_text
 from eventbatch.read.fragments import Fragment
+from eventbatch.read.text_files import TextFragment
 
 
 def folded(name: str) -> str:
@@ -29,6 +31,8 @@ class NamedFragment(Fragment):
     def __init__(self, label: str, fragment: Fragment, partitions: Mapping[str, str | None]) -> None:
         self.label, self._fragment, self._partitions = label, fragment, partitions
         self.is_tiny = fragment.is_tiny
+        self.spelled_uuids: set[str] = set()
+        """The names of the columns whose UUIDs, if they have any, are given as text."""
         self._found: dict[str, str | None] = {}
         self._list_names()
 
@@ -52,6 +56,18 @@ class NamedFragment(Fragment):
     def _matches(self, name: str) -> list[str]:
         return [own for own in self.names if own == name] or [own for own in self.names if folded(own) == folded(name)]
 
+    def type_of(self, name: str) -> pa.DataType:
+        """Return a column's type, as far as it is known with little reading. A text file's columns count as text."""
+        found = self.find(name)
+        if found is None:
+            return pa.null()
+        schema = self._fragment.schema
+        if schema is not None and found in schema.names:
+            return schema.field(found).type
+        if isinstance(self._fragment, TextFragment):
+            return TEXT
+        return self.head([name])[name].type
+
     def hint(self, name: str) -> str:
         return self._fragment.hint(name)
 
@@ -68,7 +84,9 @@ class NamedFragment(Fragment):
             if found is None:
                 columns[name] = pa.nulls(len(table))
             elif found in self._fragment.names:
-                columns[name] = table[found]
+                columns[name] = as_meant(table[found], table.field(found))
+                if name in self.spelled_uuids and is_uuid(columns[name].type):
+                    columns[name] = uuids_as_text(columns[name])
                 if is_untyped(table.field(found)):
                     untyped.append(name)
             else:

@@ -10,8 +10,11 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from eventbatch.options import Count, Integer, Options, option_error
+from eventbatch.options import Count, Integer, Natural, Options, option_error
 from eventbatch.read.files import is_url
+
+_LATER_OPTIONS = {"version", "escape", "pad_rows"}
+"""Release 0.1.0 lacks these."""
 
 TypeName = Literal["text", "integer", "float", "boolean"]
 
@@ -37,6 +40,8 @@ class FileOptions(Options):
     """A file, folder, glob or fsspec URL. Left out where `prepare` is given a frame."""
     storage_options: dict[str, pydantic.JsonValue] = pydantic.Field(default_factory=dict, repr=False)
     """Passed to the URL's file system."""
+    version: Natural | None = None
+    """The version of a Delta table to read. By default it is the latest."""
     format: Literal["parquet", "csv", "jsonl", "arrow"] | None = None
     types: dict[str, TypeName] = pydantic.Field(default_factory=dict)
     """Column types, where the file's own or the inferred ones will not do. For lists, the type of their items."""
@@ -46,6 +51,10 @@ class FileOptions(Options):
     separator: str | None = None
     quoted: bool = True
     """Whether a CSV value may be in quotes. If not, a quote is a character like any other."""
+    escape: Literal["\\"] | None = None
+    """The character that stands before a quote inside a quoted CSV value, as Spark and MySQL write it."""
+    pad_rows: bool = False
+    """Whether a CSV row may lack its last cells, which are then missing."""
     decimal_mark: Literal[".", ","] | None = None
     header_row: Count | None = None
     """The line of a CSV file that names its columns, counted from 1."""
@@ -55,8 +64,24 @@ class FileOptions(Options):
     def with_path(self, change: Callable[[Path], Path | None] | None) -> Self:
         """Change a local path, and leave a URL alone. With no `change`, forget where the rows are."""
         if change is None:
-            return self.model_copy(update={"path": None, "storage_options": {}})
+            return self.model_copy(update={"path": None, "storage_options": {}, "version": None})
         return self.model_copy(update={"path": change(self.path)}) if isinstance(self.path, Path) else self
+
+    def cache_key(self, keys: set[str] | None = None) -> dict[str, Any]:
+        """Return the options, or those among `keys`, that decide what a given file is read as.
+
+        Where the files are does not matter, and `storage_options` may hold secrets. A later option counts only where it
+        is set, so that what earlier releases cached is still found.
+        """
+        without_path = self.with_path(None)
+        options = without_path.model_dump(mode="json", include=keys, exclude=_LATER_OPTIONS)
+        return options | without_path.model_dump(mode="json", include=_LATER_OPTIONS, exclude_defaults=True)
+
+    @pydantic.model_validator(mode="after")
+    def _check_escape(self) -> Self:
+        if self.escape and not self.quoted:
+            raise option_error("escape", "applies inside quotes, and `quoted` is false. Remove one of them.")
+        return self
 
     @pydantic.field_validator("text_encoding")
     @classmethod

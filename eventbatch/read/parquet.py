@@ -12,6 +12,7 @@ from eventbatch.backend.columns import Column, split_nulls
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import is_list, is_untyped
+from eventbatch.read.extensions import unknown_extension
 from eventbatch.read.files import File
 from eventbatch.read.fragments import Fragment
 from eventbatch.read.options import FileOptions
@@ -31,6 +32,8 @@ class ParquetFragment(Fragment):
             self._schema, self._metadata = opened.schema_arrow, opened.metadata
             self._physical = {column.path: column.physical_type for column in opened.schema}
         self.names = self._schema.names
+        self.schema = self._schema
+        self.row_count = self._metadata.num_rows
 
     @contextmanager
     def _open(self, **options: object) -> Iterator[pq.ParquetFile]:
@@ -79,7 +82,7 @@ class ParquetFragment(Fragment):
         with self._file.content() as content:
             path = self._file.local_path if content.stream is content.stored else None
         fields = [self._schema.field(name) for name in names if self._physical.get(name) != "INT96"]
-        schema = pa.schema([field for field in fields if not is_untyped(field)])
+        schema = pa.schema([field for field in fields if not (is_untyped(field) or unknown_extension(field))])
         return backend.read_parquet(path, schema) if path else {}
 
 

@@ -20,18 +20,21 @@ from eventbatch.read.combining import combine, combine_on_host
 from eventbatch.read.date_text import without_ambiguous_dates
 from eventbatch.read.declared import Declared
 from eventbatch.read.errors import BadValueError, reading
-from eventbatch.read.files import File, find_files
+from eventbatch.read.extensions import is_uuid
+from eventbatch.read.files import File
 from eventbatch.read.formats import open_file
 from eventbatch.read.fragments import HEAD_ROWS
 from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.look_alikes import look_alikes, respelled_names
 from eventbatch.read.names import NamedFragment
 from eventbatch.read.options import FileOptions, SourceOptions
+from eventbatch.read.table_folders import find_table_files
 from eventbatch.read.table_slice import TableSlice
 
 _log = logging.getLogger("eventbatch")
 
 _FILES_MEASURED = 4
+_FIRST_BYTES = 2**16
 _BEST_COMPRESSION = 1000
 
 
@@ -41,6 +44,8 @@ class Source:
     def __init__(self, place: str, options: FileOptions, frame: object | None) -> None:
         self.place, self._options = place, options
         self.files: list[File] = []
+        self.file_sizes: list[int] = []
+        """The number of rows of each file, or of the frame, once they have been read."""
         self._wanted: dict[str, str] = {}
         self._checked: dict[str, None] = {}
         self._fragments: list[NamedFragment] = []
@@ -51,11 +56,15 @@ class Source:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
         if isinstance(rows, str | os.PathLike):
             with at(f"{place}.path"):
-                self.files = find_files(rows if isinstance(rows, str) else Path(rows), options.storage_options)
+                self.files = find_table_files(rows if isinstance(rows, str) else Path(rows), options)
                 for file in self.files:
                     with reading(file.label):
                         fragment = open_file(file, options, is_alone=len(self.files) == 1)
                     self._fragments.append(NamedFragment(file.label, fragment, file.partitions))
+            if not self.files:
+                # All rows of a Delta table may have been deleted.
+                self._has_any_column = True
+                self._fragments.append(NamedFragment("the table", NO_ROWS, {}))
         else:
             with at(place):
                 frames = self._table_slice.tables if self._table_slice else [rows]
@@ -89,6 +98,23 @@ class Source:
                 f"{place}: {first.label} has no column {name!r} {choices(name, self.names)}{first.hint(name)}"
             )
         self._checked[name] = None
+        if Declared.of(name, self._options).type == TEXT:
+            self.spell_uuids(name)
+
+    def types_of(self, name: str) -> set[pa.DataType]:
+        """Return the types that the files give a column. A text file's columns count as text."""
+        with at(self.place):
+            return {fragment.type_of(name) for fragment in self._fragments}
+
+    def spell_uuids(self, name: str) -> None:
+        """Read a column's UUIDs, if it has any, as text."""
+        for fragment in self._fragments:
+            if is_uuid(fragment.type_of(name)):
+                fragment.spelled_uuids.add(name)
+
+    @property
+    def spelled_uuids(self) -> list[str]:
+        return sorted({name for fragment in self._fragments for name in fragment.spelled_uuids})
 
     def split(self) -> Iterator["Source"]:
         """Yield a source for each file, or the one frame, that reads the same columns."""
@@ -161,6 +187,9 @@ class Source:
         fragment, options = self._fragments[0], self._options
         with at(self.place), reading(fragment.label):
             table = fragment.head(self.wanted)
+            if not len(table) and self._may_lack_time_unit(table):
+                # The error for that shows a value, and a Parquet file's head has only the types.
+                table = next(fragment.tables(self.wanted, _FIRST_BYTES))
         columns = {name: self._to_device(fragment, name, table, backend) for name in self._wanted}
         has_more = len(table) >= HEAD_ROWS or len(self._fragments) > 1
         if has_more and isinstance(options, SourceOptions) and options.time and not options.time_format:
@@ -169,10 +198,20 @@ class Source:
                 columns[options.time] = replace(times, dictionary=without_ambiguous_dates(times.dictionary))
         return columns
 
+    def _may_lack_time_unit(self, head: pa.Table) -> bool:
+        options = self._options
+        if not isinstance(options, SourceOptions) or options.time_unit or options.time_format:
+            return False
+        if options.time not in head.column_names:
+            return False
+        kind = head[options.time].type
+        return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
     def read(self, backend: Backend) -> dict[str, Column | Lists]:
         """Read the wanted columns of all files onto the device."""
         self._check_memory()
         by_fragment = [self._read_fragment(fragment, backend) for fragment in self._fragments]
+        self.file_sizes = [sum(map(len, next(iter(pieces.values()), ()))) for pieces in by_fragment]
         columns = {}
         for name, place in self._wanted.items():
             with self.at(name, place):

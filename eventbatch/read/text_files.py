@@ -33,6 +33,8 @@ class TextFragment(Fragment):
         self._file = file
         self._options = options
         self._warnings: set[str] = set()
+        self._ends_with_line_end = True
+        """Whether the text that was last read did."""
         with file.content() as content:
             self._encoding = options.text_encoding or json.detect_encoding(content.stream.read(4))
 
@@ -56,11 +58,15 @@ class TextFragment(Fragment):
         Where the blocks end decides which entities share a shard, so it must not change between releases.
         """
         size = max(_MIN_BLOCK_BYTES, min(size or _MAX_BLOCK_BYTES, _MAX_BLOCK_BYTES))
-        blocks = _whole_lines(self._chunks(size))
+        blocks = _whole_lines(map(self._noting_line_end, self._chunks(size)))
         if self._encoding == "utf-8" and not self._options.text_encoding:
             blocks = self._from_utf8_or_latin1(blocks)
         for number, block in enumerate(blocks):
             yield block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
+
+    def _noting_line_end(self, chunk: bytes) -> bytes:
+        self._ends_with_line_end = chunk.endswith((b"\n", b"\r"))
+        return chunk
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         """Read `size` bytes at a time, and convert them to UTF-8, which is what Arrow parses."""

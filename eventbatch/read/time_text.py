@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -11,14 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eventbatch.backend.columns import split_nulls
-from eventbatch.read.arrow import TEXT
 from eventbatch.read.date_text import needs_unit, to_iso
 from eventbatch.read.errors import BadValueError
 from eventbatch.read.number_text import plain_numbers
 from eventbatch.read.types import attempt, first_failing
 
 _ZONE = r"[T ]\d\d(:\d\d(:\d\d(\.\d+)?)?)?(Z|[-+]\d\d(:?\d\d)?)$"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -70,6 +67,16 @@ def parse_iso(text: pa.Array) -> ParsedTimes:
     )
 
 
+def parse_clean_iso(text: pa.Array) -> ParsedTimes | None:
+    """Read ISO 8601 times of which all or none have a zone, as most files have them, in one pass. Or return None."""
+    for zone in (None, "UTC"):
+        times = attempt(partial(pc.cast, target_type=pa.timestamp("us", zone)), text)
+        if times is not None:
+            micros, present = split_nulls(times)
+            return ParsedTimes(micros, np.zeros(len(text), np.int64), present & (zone is not None))
+    return None
+
+
 def _parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
     def floor(values: pa.Array) -> pa.Array:
         return pc.floor(values).cast(pa.decimal256(30, 0))
@@ -92,29 +99,3 @@ def parse_counts(text: pa.Array, nanos_in_unit: int) -> ParsedTimes:
         value = first_failing(parse, text)
         raise BadValueError(f"{value!r:.60} is no time in this `time_unit`. Correct either.", value)
     return parsed
-
-
-def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
-    """Read times as `datetime.strptime` does."""
-    micros, done = np.zeros(len(text), np.int64), np.zeros(len(text), bool)
-    if not any(code in time_format for code in ("%f", "%z", "%Z")):
-        # Arrow is many times faster, but reads 30 February as March. Trust only what it writes back unchanged.
-        quick = pc.strptime(text, time_format, "s", error_is_null=True)
-        same = pc.equal(pc.strftime(quick, time_format).cast(TEXT), text).fill_null(False)
-        seconds, done = split_nulls(pc.if_else(same, quick, None))
-        micros = seconds * 10**6
-    zoned = np.zeros(len(text), bool)
-    rest = np.flatnonzero(~done & text.is_valid().to_numpy(zero_copy_only=False))
-    for index, value in zip(rest, text.take(rest).to_pylist(), strict=True):
-        try:
-            time = datetime.strptime(value, time_format)
-            if "%Z" in time_format and time.tzinfo is None:
-                # Python accepts the machine's own zone names too, and then drops the name.
-                if not re.search("(?i)UTC|GMT", value):
-                    raise ValueError("%Z reads only UTC and GMT")
-                time = time.replace(tzinfo=UTC)
-        except (ValueError, re.error) as error:
-            raise BadValueError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.", value) from error
-        zoned[index] = time.tzinfo is not None
-        micros[index] = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
-    return ParsedTimes(micros, np.zeros(len(text), np.int64), zoned)

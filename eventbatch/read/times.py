@@ -16,7 +16,8 @@ from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.date_text import needs_unit
 from eventbatch.read.errors import BadValueError
 from eventbatch.read.options import SourceOptions
-from eventbatch.read.time_text import parse_counts, parse_format, parse_iso
+from eventbatch.read.time_formats import parse_format
+from eventbatch.read.time_text import ParsedTimes, parse_clean_iso, parse_counts, parse_iso
 from eventbatch.read.zones import to_utc
 
 MOST_TICKS = 2**62
@@ -46,13 +47,13 @@ def read_times(column: Column | Lists, options: SourceOptions, backend: Backend)
     if pa.types.is_timestamp(column.type) and unit != "ticks":
         return _from_timestamps(column.as_numbers(backend), options, backend)
     is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    # A column with no values has whatever type its writer guessed, which is never an integer.
-    is_empty = not column.has_values(backend)
-    if is_number and not (unit or options.time_format) and (pa.types.is_integer(column.type) or not is_empty):
-        largest = 0 if is_empty else backend.download(column.as_numbers(backend).values.max()).item()
-        raise needs_unit(largest, largest)
-    if is_empty:
+    # A column with no values has whatever type its writer guessed.
+    if not column.has_values(backend):
         return _no_times(len(column), backend)
+    if is_number and not (unit or options.time_format):
+        numbers = column.as_numbers(backend)
+        largest = backend.download(numbers.values[numbers.present].max()).item()
+        raise needs_unit(largest, largest)
     if not (is_number or column.type in (TEXT, BYTES)):
         raise EventbatchError(f"holds {column.type}, and `time_unit` is for numbers. Convert it, or remove that key.")
     if unit == "ticks":
@@ -83,13 +84,10 @@ def _from_timestamps(numbers: Numbers, options: SourceOptions, backend: Backend)
 
 def _from_text(column: Column, options: SourceOptions, backend: Backend) -> Times:
     text = types.as_text(column, backend)
-    text = Codes(text.codes, types.without_null_spellings(text.dictionary))
-    if options.time_unit:
-        parsed = parse_counts(text.dictionary, _NANOS[options.time_unit])
-    elif options.time_format:
-        parsed = parse_format(text.dictionary, options.time_format)
-    else:
-        parsed = parse_iso(text.dictionary)
+    parsed = None if options.time_unit or options.time_format else parse_clean_iso(text.dictionary)
+    if parsed is None:
+        text = Codes(text.codes, types.without_null_spellings(text.dictionary))
+        parsed = _parse(text.dictionary, options)
     low, high = (limit // 1000 for limit in _YEARS_1_TO_9999)
     outside = np.flatnonzero((parsed.micros < low) | (parsed.micros > high))
     if len(outside):
@@ -98,6 +96,14 @@ def _from_text(column: Column, options: SourceOptions, backend: Backend) -> Time
     nanos = text.look_up(parsed.nanos, backend) if parsed.nanos.any() else None
     times = Times(text.look_up(parsed.micros, backend), text.is_present(backend), nanos)
     return times if options.time_unit else _in_zone(times, text.look_up(parsed.zoned, backend), options, backend)
+
+
+def _parse(text: pa.Array, options: SourceOptions) -> ParsedTimes:
+    if options.time_unit:
+        return parse_counts(text, _NANOS[options.time_unit])
+    if options.time_format:
+        return parse_format(text, options.time_format)
+    return parse_iso(text)
 
 
 def _in_zone(times: Times, zoned: Array, options: SourceOptions, backend: Backend) -> Times:

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from eventbatch.backend.columns import Codes, Column, Lists, Numbers, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
+from eventbatch.read import whole_numbers
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.errors import BadValueError
 from eventbatch.read.number_text import plain_numbers, with_decimal_points
@@ -21,8 +22,12 @@ DECLARABLE = {"text": TEXT, "integer": pa.int64(), "float": pa.float64(), "boole
 ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 _NULL_SPELLINGS = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"], TEXT)
+_TRUE_SPELLINGS = r"(?i)^(t|y|yes|on)$"
+_FALSE_SPELLINGS = r"(?i)^(f|n|no|off)$"
 _TRIED_FIRST = 16
 _INTEGER = r"^[-+]?\d+$"
+_CLEAR_FLOAT = r"^-?\d+\.(\d\d?|\d{4,})$"
+"""A number whose point cannot be a mark between thousands."""
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d*)$"
 PLAIN_FLOAT = r"^-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]?\d+)?$"
 """A float as programs write one. `250.10` and `038.9` are codes."""
@@ -39,7 +44,9 @@ def without_null_spellings(text: pa.Array) -> pa.Array:
 
 
 def all_match(text: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py())
+    # The first few values usually show that the answer is no.
+    parts = [text[:_TRIED_FIRST], text] if len(text) > 100 * _TRIED_FIRST else [text]
+    return all(pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in parts)
 
 
 def attempt(convert: Callable[[pa.Array], pa.Array], values: pa.Array) -> pa.Array | None:
@@ -81,9 +88,12 @@ def _parse(text: pa.Array, kind: pa.DataType) -> pa.Array:
         direct = attempt(lambda text: text.cast(kind), text) if all_match(text, _INTEGER) else None
         if direct is not None:
             return direct
-        text = pc.replace_substring_regex(text, r"^\+?(-?\d+)(\.0*)?$", r"\1")
+        text = pc.replace_substring_regex(whole_numbers.as_digits(text), r"^\+?(-?\d+)(\.0*)?$", r"\1")
         if not all_match(text, _INTEGER):
             raise pa.ArrowInvalid("not whole numbers")
+    if pa.types.is_boolean(kind):
+        text = pc.replace_substring_regex(text, _TRUE_SPELLINGS, "true")
+        text = pc.replace_substring_regex(text, _FALSE_SPELLINGS, "false")
     numbers = text.cast(kind)
     if pa.types.is_floating(kind) and not all_match(text.filter(pc.is_inf(numbers.cast(pa.float64()))), "(?i)inf"):
         raise pa.ArrowInvalid("too large")
@@ -101,10 +111,13 @@ def _time_type(text: pa.Array) -> pa.DataType | None:
 
 def infer(text: pa.Array, *, category: bool) -> pa.DataType:
     """Find the type of CSV text. A category stays text if reading it as numbers would change or merge any values."""
+    if not category and _starts_with_a_float(text):
+        return pa.float64()
     values = without_null_spellings(text).drop_null()
     if not len(values):
         return TEXT if category and text.null_count < len(text) else pa.null()
-    if all_match(values, "(?i)^(true|false)$"):
+    # Postgres and R write `t` and `f`. In a category those may be any letters, such as `f` for female.
+    if all_match(values, "(?i)^(true|false)$" if category else "(?i)^(true|false|t|f)$"):
         return pa.bool_()
     time_type = None if category else _time_type(values)
     if time_type:
@@ -116,25 +129,58 @@ def infer(text: pa.Array, *, category: bool) -> pa.DataType:
         for kind in (pa.int64(), pa.uint64()):
             if attempt(partial(_parse, kind=kind), values) is not None:
                 return kind
-    elif category and all_match(values, PLAIN_FLOAT):
-        distinct = values.unique()
-        if len(distinct.cast(pa.float64()).unique()) == len(distinct):
-            return pa.float64()
+    elif category and _are_floats(values):
+        return pa.float64()
     return TEXT if category else pa.float64()
+
+
+def _starts_with_a_float(text: pa.Array) -> bool:
+    """One such value settles the type of a column of numbers, so the others need not be looked at."""
+    first = text[:_TRIED_FIRST].drop_null()[:1]
+    return len(first) == 1 and all_match(first, _CLEAR_FLOAT)
+
+
+def _are_floats(categories: pa.Array) -> bool:
+    """Say whether categories can be read as floats, with only the spellings of one whole number merged.
+
+    Among whole numbers, `7` and `7.0` come from two writers. Beside `7.1` they may be two codes, and so stay text.
+    """
+    digits = whole_numbers.as_digits(categories)
+    if all_match(digits, _PLAIN_INTEGER):
+        categories = digits
+    elif not all_match(categories, PLAIN_FLOAT):
+        return False
+    distinct = categories.unique()
+    return len(distinct.cast(pa.float64()).unique()) == len(distinct)
 
 
 def plain_spellings(text: pa.Array, kind: pa.DataType) -> pa.Array:
     """Respell categories that stand for values of `kind`. The category `7.0` is 7, but `007` is not."""
     text = without_null_spellings(text)
+    if pa.types.is_boolean(kind):
+        text = pc.replace_substring_regex(pc.ascii_lower(text), "^t$", "true")
+        return pc.replace_substring_regex(text, "^f$", "false")
+    text = whole_numbers.as_digits(text)
     if pa.types.is_integer(kind):
         return pc.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    return pc.ascii_lower(text) if pa.types.is_boolean(kind) else with_decimal_points(text)
+    return with_decimal_points(text)
+
+
+def _clean_floats(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Read text that holds finite numbers and nothing else, as most does, in one pass. Return None for any other."""
+    floats = attempt(lambda text: text.cast(kind), text) if kind == pa.float64() else None
+    if floats is None or not pc.all(pc.is_finite(floats)).as_py():
+        return None
+    return floats
 
 
 def convert_values(values: pa.Array, kind: pa.DataType, *, parse: bool) -> pa.Array:
     """Convert every value exactly, or raise an error. With `parse`, text may spell a number in any usual way."""
     parse = parse and values.type == TEXT and kind not in (TEXT, BYTES)
     if parse:
+        floats = _clean_floats(values, kind)
+        if floats is not None:
+            return floats
         values = without_null_spellings(values)
     if values.null_count == len(values):
         return pa.nulls(len(values), kind)

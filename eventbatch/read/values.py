@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Codes
 from eventbatch.backend.protocol import Backend
+from eventbatch.read import whole_numbers
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.keys import hash_keys
 
@@ -37,6 +38,7 @@ def _spellings(column: Codes) -> pa.Array:
         fractions = values.cast(pa.float32()) if column.type == pa.float32() else values
         return pc.coalesce(pc.if_else(is_whole, values, None).cast(pa.int64()).cast(TEXT), fractions.cast(TEXT))
     if column.untyped:
+        values = whole_numbers.as_digits(values)
         values = pc.replace_substring_regex(values, r"^(0|-?[1-9]\d*)\.0$|^-(0)(?:\.0)?$", r"\1\2")
         values = pc.if_else(pc.match_substring_regex(values, "(?i)^(true|false)$"), pc.ascii_lower(values), values)
         return pc.if_else(pc.match_substring_regex(values, "^(nan|NaN)$"), None, values)

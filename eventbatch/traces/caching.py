@@ -29,9 +29,7 @@ def cached_requests(
             raise EventbatchError("changed while it was read. Open it again when it is complete.")
         return requests
 
-    # Where the files are does not matter, and `storage_options` may hold secrets.
-    options = form.with_path(None).model_dump(mode="json")
-    configuration = {"version": _VERSION, "format": name, "options": options, "content": content}
+    configuration = {"version": _VERSION, "format": name, "options": form.cache_key(), "content": content}
     configuration |= {"passthrough": list(passthrough), "words": words}
     recipe = storage.Recipe(name=name, kind=_KIND, configuration=configuration, build=build, pack=_pack, unpack=_unpack)
     return cache.get(recipe)

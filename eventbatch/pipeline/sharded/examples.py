@@ -27,11 +27,14 @@ _THOUSANDS = pa.array(["1,234"], TEXT)
 
 def _decisions(text: pa.Array) -> object:
     """Return all that reading decides about a column of untyped text."""
-    keys = read_keys(Codes(np.zeros(0, np.int32), text, untyped=True), open_backend("cpu"))
-    kinds, thousands = [types.infer(text, category=category) for category in (True, False)], None
+    key_type = None
+    thousands = None
+    with suppress(EventbatchError):
+        key_type = read_keys(Codes(np.zeros(0, np.int32), text, untyped=True), open_backend("cpu")).type
     with suppress(EventbatchError):
         thousands = plain_numbers(pa.concat_arrays([_THOUSANDS, types.without_null_spellings(text)]))[0].as_py()
-    return text.null_count < len(text), keys.type, kinds, thousands
+    kinds = [types.infer(text, category=category) for category in (True, False)]
+    return text.null_count < len(text), key_type, kinds, thousands
 
 
 def deciding(known: pa.Array, values: pa.Array, decide: Callable[[pa.Array], object] = _decisions) -> list[int]:

@@ -4,11 +4,14 @@ import logging
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.key_matches import TableMatches, add_matches
+from eventbatch.join.match_warnings import report_matches
 from eventbatch.pipeline.cache_key import hash_source, hash_tokenizers
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.open import Readers
@@ -122,12 +125,16 @@ class Job:
 
     def _spilled(self, name: str | None, spills: Sequence[Spill]) -> Spilled:
         """Collect the runs and the example rows of all of a table's files."""
-        runs, examples = [], list[Any]()
+        runs = []
+        examples: list[Any] = []
+        file_sizes = []
         for index in (self.task_store.get(each.name) for each in spills):
             runs += index["runs"]
+            file_sizes.append(sum(run["rows"] for run in index["runs"]))
             for table in index["examples"]:
                 examples = with_examples(examples, table, spills[0].options)
-        return Spilled(runs, examples, costs_of(runs, self.spec, name), is_whole=spills[0].key is None)
+        is_whole = spills[0].key is None
+        return Spilled(runs, examples, costs_of(runs, self.spec, name), is_whole, list(accumulate(file_sizes)))
 
     def _build(
         self, stage: Stage, state: FittedState, tables: dict[str | None, Spilled], listing: Listing
@@ -151,7 +158,18 @@ class Job:
         warn_once([shard["warnings"] for shard in shards.values()])
         left_out = _summed([*(shard["left_out"] for shard in shards.values()), *thinned.left_out], whole)
         size = None if numbers_by_entity(self.spec) else len(tables[needs.table_of_samples(self.spec)])
-        return listing.write(stage.state, shards, left_out, size, self.limit.values)
+        matches = _added_matches([shard.get("matches", {}) for shard in shards.values()], whole)
+        counts = {"left_out": left_out, "key_matches": report_matches(matches, self.readers)}
+        return listing.write(stage.state, shards, counts, size, self.limit.values)
+
+
+def _added_matches(each: Sequence[Mapping[str, Any]], whole: Container[str | None]) -> dict[str, TableMatches]:
+    """Add up the partitions' counts of matches. A shard that release 0.1.0 left has none."""
+    return {
+        table: add_matches([TableMatches(**own[table]) for own in each], is_read_whole=table in whole)
+        for table in each[0]
+        if all(table in own for own in each)
+    }
 
 
 def _summed(each: Sequence[LeftOut], whole: Container[str | None]) -> LeftOut:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from eventbatch.backend.columns import Column, Lists, Numbers
 from eventbatch.backend.randomness import mix64
 from eventbatch.devices import open_backend
+from eventbatch.read import whole_numbers
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.keys import hash_keys
 
@@ -28,6 +29,8 @@ def _of_numbers(values: np.ndarray) -> np.ndarray:
 
 
 def _of_text(values: pa.Array) -> np.ndarray:
+    if values.type == TEXT:
+        values = whole_numbers.as_digits(values)
     values = values.cast(BYTES)
     is_number = pc.match_substring_regex(values, _NUMBER).fill_null(False).to_numpy(zero_copy_only=False)
     hashes = np.empty(len(values), np.uint64)

@@ -8,6 +8,7 @@ from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.state import FittedState
 from eventbatch.features.base import FeatureStore
+from eventbatch.join.key_matches import KeyMatches
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.shards import Shards
 from eventbatch.load.store import SAMPLE_INDEX, Fingerprinted, Store
@@ -29,6 +30,7 @@ class StoredShards:
     state: FittedState
     clock: Clock
     left_out: LeftOut
+    key_matches: KeyMatches
     shards: list[tuple[SampleIndex, FeatureStore]]
     identity: str
 
@@ -65,16 +67,17 @@ class Listing:
             return None
 
     def write(
-        self, state: str, shards: dict[str, Tree], left_out: LeftOut, table_size: int | None, at_once: int
+        self, state: str, shards: dict[str, Tree], counts: Tree, table_size: int | None, at_once: int
     ) -> StoredShards:
         """List the shards that have samples, and open them.
 
         `state` and the keys of `shards` are names of entries. Samples that no table lists get their numbers here.
+        `counts` has the dataset's `left_out` and `key_matches`.
         """
         samples = {name: unpack(tree["stored"][0]) for name, tree in shards.items()}
         kept = [name for name in shards if len(samples[name])] or list(shards)[:1]
         numbers = number_by_entity([samples[name] for name in kept], at_once) if table_size is None else None
-        index = {"state": state, "shards": kept, "numbers": numbers, "table_size": table_size, "left_out": left_out}
+        index = {"state": state, "shards": kept, "numbers": numbers, "table_size": table_size} | counts
         self.task_store.put(self.name, index, {"shards": len(kept), "samples": sum(map(len, samples.values()))})
         return self._opened(self.task_store.get(self.name), [shards[name] for name in kept])
 
@@ -92,4 +95,6 @@ class Listing:
                 feature_store = replace(feature_store, columns=columns)
             shards.append((samples, feature_store))
         state = load_state(self.task_store, index["state"])
-        return StoredShards(state, shards[0][0].clock, index["left_out"], shards, self.identity)
+        # Release 0.1.0 did not count matches.
+        key_matches = index.get("key_matches", {})
+        return StoredShards(state, shards[0][0].clock, index["left_out"], key_matches, shards, self.identity)

@@ -26,6 +26,8 @@ class Spilled:
     costs: list[float]
     """The memory that preparing each run's rows takes."""
     is_whole: bool
+    file_ends: list[int]
+    """The row at which each file ends."""
 
     def __len__(self) -> int:
         return sum(run["rows"] for run in self.runs)
@@ -43,7 +45,7 @@ class Spilled:
             for start, stop in pairwise(offsets):
                 spans.append(Span(run["name"], start, stop, first_row, cost_per_byte * (stop - start)))
             first_row += run["rows"]
-        return TablePartition(spans, self.examples, low, high)
+        return TablePartition(spans, self.examples, self.file_ends, low, high)
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class TablePartition:
 
     spans: list[Span]
     examples: list[pa.Table]
+    file_ends: list[int]
+    """The row of the whole table at which each file ends."""
     low: int
     high: int
     only: np.ndarray | None = None

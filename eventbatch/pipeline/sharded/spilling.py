@@ -49,7 +49,9 @@ class Spill:
         return lasting_name("spill", *self._configuration())
 
     def _configuration(self) -> tuple[object, ...]:
-        options = self.options.with_path(None).model_dump(mode="json", include=set(FileOptions.model_fields))
+        options = self.options.cache_key(set(FileOptions.model_fields))
+        if self.source.spelled_uuids:
+            options["spelled_uuids"] = self.source.spelled_uuids
         return self.content, options, self.columns, self.key, self.limit.run
 
 

@@ -23,7 +23,7 @@ from eventbatch.load.store import SAMPLE_INDEX
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs
 from eventbatch.pipeline.fit import FitContext, column_pass, select_events, start_fitting, time_delta_pass, tuple_pass
-from eventbatch.pipeline.join import LeftOut, join_tables
+from eventbatch.pipeline.join import count_key_matches, join_tables
 from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded import partial_fit
@@ -96,8 +96,7 @@ def _work(
     state = known.copy()
     read = partition.read(stage.task_store, table_of_samples(stage.spec))
     try:
-        database, samples, left_out = _join(stage, read, state, reducer, backend)
-        tree: dict[str, Any] = {"left_out": left_out}
+        database, samples, tree = _join(stage, partition, read, state, reducer, backend)
         if not stage.builds:
             context = start_fitting(stage.spec, database, samples, state, reducer, may_fit=stage.may_fit)
             tree["tallies"] = _next_partial_statistics(context)
@@ -143,12 +142,16 @@ def _partial_statistics(fitting_pass: Iterator[FitData], context: FitContext) ->
 
 def _join(
     stage: Stage,
+    partition: Partition,
     read: dict[str | None, tuple[TableSlice, np.ndarray]],
     state: FittedState,
     reducer: PartitionReducer,
     backend: Backend,
-) -> tuple[Database, SampleIndex, LeftOut]:
-    """Join the partition's tables. This empties `read`, so that the rows on the host are freed before building."""
+) -> tuple[Database, SampleIndex, dict[str, Any]]:
+    """Join the partition's tables, and count the rows that were left out or not matched.
+
+    This empties `read`, so that the rows on the host are freed before building.
+    """
     spec, rows = stage.spec, {table: numbers for table, (_, numbers) in read.items()}
     frames = {table: read.pop(table)[0] for table in rows}
     reducer.sample_rows = rows.get(table_of_samples(spec))
@@ -158,7 +161,16 @@ def _join(
     joined = join_tables(spec, readers, state, stage.clock, backend, reducer, will_fit=stage.may_fit)
     with reducer.without_new_round():
         warn_of_late_cutoffs(spec, joined)
-    return _numbered(joined.database, rows), joined.samples, joined.left_out
+
+    counts: dict[str, Any] = {"left_out": joined.left_out}
+    if stage.builds:
+        # The rows of one file are in any order, but all before those of the next file. That is enough to bisect them.
+        file_ends = {
+            name: rows[name].searchsorted(partition.tables[name].file_ends).tolist() for name in joined.entities
+        }
+        matches = count_key_matches(spec, joined, file_ends)
+        counts["matches"] = {name: vars(own.thinned()) for name, own in matches.items()}
+    return _numbered(joined.database, rows), joined.samples, counts
 
 
 def load_state(task_store: TaskStore, name: str) -> FittedState:
