@@ -74,15 +74,13 @@ def count_matches(
 ) -> TableMatches:
     """Count the matches of a table, whose rows have these `entities` and whose files end at these rows."""
     backend = database.backend
-    xp = backend.xp
     keys = table.entity.keys
     is_counted = table.kept & keys.is_present(backend)
     is_matched = entities >= 0
 
-    # The rows with no entity all flag the first element.
-    has_rows = xp.zeros(database.entity_count + 1, np.bool_)
-    has_rows[entities + 1] = True
-    has_rows = has_rows[1:]
+    # The rows with no entity are counted first.
+    offsets = backend.find_offsets(entities + 1, database.entity_count + 1)
+    has_rows = offsets[2:] > offsets[1:-1]  # [entities]
 
     files = [slice(start, stop) for start, stop in pairwise([0, *file_ends])]
     samples_with_rows, *counts = backend.count_true_in_each(

@@ -42,12 +42,11 @@ class QuoteSyntax:
         quotes = np.flatnonzero(letters == ord('"'))
         if len(quotes) % 2 or not block.endswith(b"\n"):
             return False
-        may_be_outside = np.zeros(256, np.bool_)
-        may_be_outside[list(b'"\r\n' + self._separator_byte)] = True
-        # Before a quote at the very start, the index wraps round to the last line's end.
-        before_opening = letters[quotes[0::2] - 1]
-        after_closing = letters[quotes[1::2] + 1]
-        return bool(may_be_outside[before_opening].all() and may_be_outside[after_closing].all())
+        # Step from each quote to the letter outside it. From the very start, that wraps round to the last line's end.
+        quotes[0::2] -= 1
+        quotes[1::2] += 1
+        outside = letters.take(quotes).tobytes()
+        return not outside.translate(None, delete=b'"\r\n' + self._separator_byte)
 
     def is_valid_and_unpadded(self, block: bytes) -> bool:
         return self._consists_of(self._bare_cell, block)

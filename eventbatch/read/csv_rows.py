@@ -225,11 +225,14 @@ def _count_lines(rows: bytes) -> int:
 
 
 def _has_space_beside_quote(rows: bytes) -> bool:
+    """Compare all pairs of bytes as 16-bit numbers, which is several times quicker than searching the bytes."""
     if b" " not in rows:
         return False
-    letters = np.frombuffer(rows, np.uint8)
-    spaces = np.flatnonzero(letters[:-1] == ord(" "))
-    return bool((letters[spaces - 1] == ord('"')).any() or (letters[spaces + 1] == ord('"')).any())
+    for first in (0, 1):
+        pairs = np.frombuffer(rows, "<u2", count=(len(rows) - first) // 2, offset=first)
+        if any((pairs == int.from_bytes(sought, "little")).any() for sought in (b' "', b'" ')):
+            return True
+    return False
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:

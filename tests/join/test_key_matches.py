@@ -3,6 +3,7 @@
 import pytest
 
 import eventbatch as eb
+from eventbatch._dataset_state import store_of
 from tests.support.exports import prepared, warnings_in, written
 
 USERS = [f"user{number}" for number in range(3000)]
@@ -14,7 +15,7 @@ def day(users):
 
 @pytest.fixture(params=["memory", "shards"])
 def where(request, tmp_path):
-    return {"cache": tmp_path / "cache", "memory_limit": "1MB"} if request.param == "shards" else {}
+    return {"cache": tmp_path / "cache", "memory_limit": "300KB"} if request.param == "shards" else {}
 
 
 def test_matches_are_counted_by_table_and_file(tmp_path, device, where, caplog):
@@ -23,6 +24,7 @@ def test_matches_are_counted_by_table_and_file(tmp_path, device, where, caplog):
     files = {"day1.csv": {"rows": 3000, "unmatched_rows": 10}, "day2.csv": {"rows": 2002, "unmatched_rows": 12}}
     expected = {"events": {"rows": 5002, "unmatched_rows": 22, "samples_without_rows": 2, "files": files}}
     assert data.key_matches == expected
+    assert (len(store_of(data).members) > 1) == bool(where)
     assert [message for message in warnings_in(caplog) if "with no key" not in message] == []
     data.save(tmp_path / "saved")
     assert eb.Dataset.load(tmp_path / "saved", device="cpu").key_matches == expected

@@ -14,6 +14,7 @@ import pytest
 import eventbatch as eb
 from tests.support.exports import histories, prepared, values_of, warnings_in, written
 from tests.support.reading import read
+from tests.support.trace_cases import word_level
 
 HEADER = "user,time,value\n"
 YMD = {"time_unit": None, "time_format": "%y%m%d"}
@@ -71,13 +72,13 @@ def test_dates_that_lost_their_leading_zero_keep_their_decade(tmp_path, as_csv, 
         "inputs": {"history": {"kind": "columns", "events": {"events": {"user": "raw"}}}},
     }
     data = eb.prepare(spec, tables={"events": tmp_path / "dates.csv" if as_csv else rows}, device=device)
-    cutoffs = next(iter(data.loader(batch_size=4))).metadata.cutoff.tolist()
+    cutoffs = next(iter(data.loader(batch_size=4))).metadata["cutoff"]
     dates = [str(pd.Timestamp(cutoff, unit="us").date()) for cutoff in cutoffs]
     assert dates == ["2001-01-12", "2005-01-15", "2009-02-03", "1999-12-31"]
 
 
 def test_a_date_with_too_few_digits_is_not_guessed():
-    with pytest.raises(eb.EventbatchError, match="'2024111'.*too few digits"):
+    with pytest.raises(eb.EventbatchError, match=r"'2024111'.*too few digits"):
         prepared({"user": [1], "time": [2024111], "value": [1]}, [1], table=YMD | {"time_format": "%Y%m%d"})
 
 
@@ -131,7 +132,7 @@ def test_short_rows_are_padded_with_the_option_that_the_error_names(tmp_path):
 @pytest.mark.parametrize("pad_rows", [False, True])
 def test_a_last_line_that_is_cut_off_is_never_padded_unasked(tmp_path, pad_rows):
     folder = written(tmp_path / "cut", events=HEADER + "1,1,5\n1,2,6\n1,3")
-    with pytest.raises(eb.EventbatchError, match="line 4 .*`footer_rows: 1`.*`footer_rows: 0`"):
+    with pytest.raises(eb.EventbatchError, match=r"line 4 .*`footer_rows: 1`.*`footer_rows: 0`"):
         read(folder, pad_rows=pad_rows)
     assert read(folder, pad_rows=pad_rows, footer_rows=1)["time"] == ["1", "2"]
     assert read(folder, pad_rows=True, footer_rows=0)["value"] == ["5", "6", None]
@@ -190,7 +191,7 @@ def test_a_json_array_is_a_table(tmp_path, indent, where):
 @pytest.mark.parametrize("text", ['[{"a": 1}, {"a": 2}', '[{"a": 1}, 2]', '[{"a": 1}] [{"a": 2}]', '[{"a": 1},]'])
 def test_a_broken_json_array_is_refused(tmp_path, text):
     (tmp_path / "events.json").write_text(text)
-    with pytest.raises(eb.EventbatchError, match="events.json.*not one JSON array of objects"):
+    with pytest.raises(eb.EventbatchError, match=r"events.json.*not one JSON array of objects"):
         read(tmp_path / "events.json")
 
 
@@ -198,14 +199,16 @@ def test_a_trace_may_be_a_json_array(tmp_path):
     requests = [{"timestamp": 500 * n, "input_length": 4 + n, "output_length": 2, "hash_ids": [n]} for n in range(3)]
     (tmp_path / "array.json").write_text(json.dumps(requests))
     (tmp_path / "lines.jsonl").write_text("\n".join(map(json.dumps, requests)))
-    from_array, from_lines = (eb.traces.open(tmp_path / name) for name in ("array.json", "lines.jsonl"))
+    from_array, from_lines = (
+        eb.traces.open(tmp_path / name, tokenizer=word_level(30)) for name in ("array.json", "lines.jsonl")
+    )
     assert len(from_array) == 3
-    assert from_array.to_arrow() == from_lines.to_arrow()
+    assert list(from_array) == list(from_lines)
 
 
 def test_a_missing_time_unit_is_shown_with_a_real_value(tmp_path, device):
     pq.write_table(pa.table({"user": [1, 1], "time": [1700000000, None], "value": [5, 6]}), tmp_path / "e.parquet")
-    with pytest.raises(eb.EventbatchError, match="1700000000.*time_unit"):
+    with pytest.raises(eb.EventbatchError, match="1700000000 would be 2023-11-14"):
         prepared(tmp_path / "e.parquet", [1], table={"time_unit": None}, device=device)
 
 

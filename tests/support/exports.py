@@ -21,7 +21,7 @@ def values_of(data):
     histories = {}
     for batch in data.loader(batch_size=64):
         history = batch.inputs["history"]
-        samples = batch.metadata.sample_index.tolist()
+        samples = batch.metadata["sample_index"].tolist()
         rows = zip(samples, history["values"]["value"].tolist(), history["lengths"], strict=True)
         histories |= {sample: values[:length] for sample, values, length in rows}
     return [histories[sample] for sample in sorted(histories)]
