@@ -4,9 +4,9 @@ Keys that are spelled differently raise no error. They show only as empty histor
 The counts of partitions can be added up, and `match_warnings.py` reads them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -70,52 +70,76 @@ def _some(keys: pa.Array) -> pa.Array:
 
 
 def count_matches(
-    table: WholeTable, entities: Array, database: Database, file_ends: Sequence[int], *, lists_samples: bool
-) -> TableMatches:
-    """Count the matches of a table, whose rows have these `entities` and whose files end at these rows."""
-    backend = database.backend
-    keys = table.entity.keys
-    is_counted = table.kept & keys.is_present(backend)
-    is_matched = entities >= 0
-
-    # The rows with no entity are counted first.
-    offsets = backend.find_offsets(entities + 1, database.entity_count + 1)
-    has_rows = offsets[2:] > offsets[1:-1]  # [entities]
-
-    files = [slice(start, stop) for start, stop in pairwise([0, *file_ends])]
-    samples_with_rows, *counts = backend.count_true_in_each(
-        has_rows[database.samples.entities],
-        *(is_counted[file] for file in files),
-        *(is_matched[file] for file in files),
-    )
-    rows, matched_rows = np.array(counts, np.int64).reshape(2, len(files))
-    samples = len(database.samples.entities)
-
-    entity_keys = database.entity_keys
-    lonely_keys = other_keys = pa.array([], TEXT)
-    may_be_respelled = TEXT in (keys.type, entity_keys.type) and _can_be_text(keys.type, entity_keys.type)
-    if may_be_respelled and lists_samples:
-        other_keys = entity_keys.cast(TEXT)
-        if (matched_rows < rows).any():
-            lonely_keys = _distinct_text(table, is_counted & ~is_matched)
-    elif may_be_respelled:
-        other_keys = entity_keys.filter(backend.download(has_rows)).cast(TEXT)
-        lonely_keys = entity_keys.filter(backend.download(~has_rows)).cast(TEXT)
-
-    return TableMatches(
-        rows=rows,
-        matched_rows=matched_rows,
-        unmatched_keys=_first_key_of_each_file(table, is_counted & ~is_matched, rows - matched_rows),
-        samples=samples,
-        samples_without_rows=samples - samples_with_rows,
-        sample_key=repr(entity_keys[0].as_py()) if len(entity_keys) else None,
-        lonely_keys=lonely_keys,
-        other_keys=other_keys,
-    )
+    tables: Mapping[str, WholeTable],
+    entities: Mapping[str, Array],
+    database: Database,
+    file_ends: Mapping[str, Sequence[int]],
+    *,
+    lists_samples: bool,
+) -> dict[str, TableMatches]:
+    """Count the matches of the tables whose rows have these `entities`, and whose files end at these rows."""
+    flagged = {name: _Flags(tables[name], entities[name], database, file_ends[name]) for name in entities}
+    # All tables are counted together, so that a GPU is waited for only once.
+    counts = iter(database.backend.count_true_in_each(*(flags for own in flagged.values() for flags in own.to_count)))
+    return {
+        name: own.matches(list(islice(counts, len(own.to_count))), lists_samples=lists_samples)
+        for name, own in flagged.items()
+    }
 
 
-def _can_be_text(*kinds: pa.DataType) -> bool:
-    return all(kind == TEXT or pa.types.is_integer(kind) for kind in kinds)
+class _Flags:
+    """Which of one table's rows match a sample, and which entities have rows in it."""
+
+    def __init__(self, table: WholeTable, entities: Array, database: Database, file_ends: Sequence[int]) -> None:
+        backend = database.backend
+        self._table = table
+        self._database = database
+        self._is_counted = table.kept & table.entity.keys.is_present(backend)  # [rows]
+        self._is_matched = entities >= 0  # [rows]
+
+        # The rows with no entity are counted first.
+        offsets = backend.find_offsets(entities + 1, database.entity_count + 1)
+        self._has_rows = offsets[2:] > offsets[1:-1]  # [entities]
+
+        files = [slice(start, stop) for start, stop in pairwise([0, *file_ends])]
+        self.to_count = [self._has_rows[database.samples.entities]]
+        self.to_count += [self._is_counted[file] for file in files]
+        self.to_count += [self._is_matched[file] for file in files]
+
+    def matches(self, counts: list[int], *, lists_samples: bool) -> TableMatches:
+        """`counts` has the number of true flags in each array of `to_count`."""
+        samples_with_rows = counts[0]
+        rows, matched_rows = np.array(counts[1:], np.int64).reshape(2, -1)
+        samples = len(self._database.samples.entities)
+        entity_keys = self._database.entity_keys
+        is_unmatched = self._is_counted & ~self._is_matched
+
+        lonely_keys = other_keys = pa.array([], TEXT)
+        may_be_respelled = _may_be_respelled(self._table.entity.keys.type, entity_keys.type)
+        if may_be_respelled and lists_samples:
+            other_keys = entity_keys.cast(TEXT)
+            if (matched_rows < rows).any():
+                lonely_keys = _distinct_text(self._table, is_unmatched)
+        elif may_be_respelled:
+            has_rows = self._database.backend.download(self._has_rows)
+            other_keys = entity_keys.filter(has_rows).cast(TEXT)
+            lonely_keys = entity_keys.filter(~has_rows).cast(TEXT)
+
+        return TableMatches(
+            rows=rows,
+            matched_rows=matched_rows,
+            unmatched_keys=_first_key_of_each_file(self._table, is_unmatched, rows - matched_rows),
+            samples=samples,
+            samples_without_rows=samples - samples_with_rows,
+            sample_key=repr(entity_keys[0].as_py()) if len(entity_keys) else None,
+            lonely_keys=lonely_keys,
+            other_keys=other_keys,
+        )
+
+
+def _may_be_respelled(*kinds: pa.DataType) -> bool:
+    """Two columns of integers have only one spelling, and bytes have none."""
+    return TEXT in kinds and all(kind == TEXT or pa.types.is_integer(kind) for kind in kinds)
 
 
 def _distinct_text(table: WholeTable, is_chosen: Array) -> pa.Array:

@@ -99,11 +99,8 @@ def count_key_matches(
     spec: ResolvedSpec, joined: Joined, file_ends: Mapping[str, Sequence[int]]
 ) -> dict[str, TableMatches]:
     """`file_ends` has, for each joined table, the row at which each of its files ends."""
-    lists_samples = spec.samples is not None
-    return {
-        name: count_matches(joined.relations[name], rows, joined.database, file_ends[name], lists_samples=lists_samples)
-        for name, rows in joined.entities.items()
-    }
+    tables = {name: joined.relations[name] for name in joined.entities}
+    return count_matches(tables, joined.entities, joined.database, file_ends, lists_samples=spec.samples is not None)
 
 
 def _content(spec: ResolvedSpec, table: str) -> Iterator[str]:

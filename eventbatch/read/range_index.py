@@ -1,4 +1,4 @@
-"""A pandas index of evenly spaced integers, such as the ids 1, 2, 3, which is saved only as its start, stop and step."""
+"""A pandas index of evenly spaced integers, such as 1, 2, 3, which is saved only as its start, stop and step."""
 
 import json
 from collections.abc import Iterator, Sequence
