@@ -41,7 +41,7 @@ GPU_PLATFORMS := $(foreach tag,manylinux_2_28 manylinux_2_17 manylinux2014,--pla
 gpu-wheels:
 	rm -f .whl/*.whl
 	$(PYTHON) -m pip download --quiet --dest .whl --only-binary=:all: --implementation cp \
-		--python-version $(GPU_PYTHON) $(GPU_PLATFORMS) 'pydantic>=2.10' tzdata 'faker>=30'
+		--python-version $(GPU_PYTHON) $(GPU_PLATFORMS) 'pydantic>=2.10' tzdata 'faker>=30' 'sqlglot>=30.41,<31'
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -45,3 +45,15 @@ def uuids_as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
     coded = values.cast(_UUID_STORAGE).combine_chunks().dictionary_encode()
     spellings = [str(uuid.UUID(bytes=value)) for value in coded.dictionary.to_pylist()]
     return pa.chunked_array([pa.array(spellings, TEXT).take(coded.indices)])
+
+
+def times_as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Spell times of day and durations, which no column on the device holds. Leave any other type as it is."""
+    if pa.types.is_time(values.type):
+        text = pc.replace_substring_regex(values.cast(TEXT), r"\.0*$|(\.\d*[1-9])0*$", r"\1")
+    elif pa.types.is_duration(values.type):
+        micros = values.cast(pa.duration("us"), safe=values.type.unit != "ns").cast(pa.int64())
+        text = pc.binary_join_element_wise(micros.cast(pa.string()), "microseconds", " ")
+    else:
+        return values
+    return text

@@ -19,6 +19,9 @@ class Fragment(ABC):
     is_tiny: bool = False
     """Whether it is known, with no reading, to take no memory worth a check."""
 
+    takes_parts: bool = False
+    """Whether it reads a `Part` of a nested column itself. If not, it is asked for the whole column."""
+
     schema: pa.Schema | None = None
     """The columns' types and metadata, in a format that stores them."""
     row_count: int | None = None

@@ -28,6 +28,8 @@ def is_json_array(file: File) -> bool:
 
 
 class JsonArrayFragment(TextFragment):
+    takes_parts = True
+
     def __init__(self, file: File, options: FileOptions) -> None:
         super().__init__(file, options)
         self.names = []

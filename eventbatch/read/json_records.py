@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import mark_untyped
+from eventbatch.read.nested import Part
 from eventbatch.read.types import ARROW_ERRORS
 
 Record = dict[str, object]
@@ -28,7 +29,7 @@ def table_of(records: Sequence[Record], names: Sequence[str], *, start: str) -> 
     untyped = []
     for name in names:
         try:
-            columns[name], is_untyped = _to_array([record.get(name) for record in records])
+            columns[name], is_untyped = _to_array(_values_of(records, name))
         except (*ARROW_ERRORS, OverflowError, UnicodeError, RecursionError) as error:
             raise EventbatchError(
                 f"column {name!r} has no single type from {start} on ({error}). Give its values one shape."
@@ -36,6 +37,12 @@ def table_of(records: Sequence[Record], names: Sequence[str], *, start: str) -> 
         if is_untyped:
             untyped.append(name)
     return mark_untyped(pa.table(columns), untyped)
+
+
+def _values_of(records: Sequence[Record], name: str) -> list[object]:
+    if isinstance(name, Part):
+        return [name.of_record(record) for record in records]
+    return [record.get(name) for record in records]
 
 
 def _to_array(values: list[object]) -> tuple[pa.Array, bool]:

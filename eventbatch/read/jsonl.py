@@ -14,6 +14,7 @@ from eventbatch.errors import EventbatchError
 from eventbatch.read.errors import reading
 from eventbatch.read.files import File
 from eventbatch.read.json_records import DECODER, Record, table_of
+from eventbatch.read.nested import Part
 from eventbatch.read.options import FileOptions
 from eventbatch.read.text_files import HEAD_BYTES, TextFragment
 from eventbatch.read.types import ARROW_ERRORS
@@ -22,6 +23,8 @@ _SAMPLE_BYTES = 2**16
 
 
 class JsonLinesFragment(TextFragment):
+    takes_parts = True
+
     def __init__(self, file: File, options: FileOptions) -> None:
         super().__init__(file, options)
         self.names = []
@@ -62,17 +65,33 @@ def _parse_block(block: bytes, names: Sequence[str], first_line: int) -> pa.Tabl
     sample = _parse_with_python(block[:sample_end], names, first_line)
     if sample_end == len(block):
         return sample
+    schema = pa.schema(_nested_fields([(_keys_of(name), sample[name].type) for name in names]))
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(block),
             pyarrow.json.ReadOptions(block_size=2**22),
-            pyarrow.json.ParseOptions(explicit_schema=sample.schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
         )
         # The reader does not check that text is UTF-8, and drops the fields' metadata.
         table.validate(full=True)
-        return table.cast(sample.schema)
     except ARROW_ERRORS:
         return _parse_with_python(block, names, first_line)
+    columns = [name.of_column(table[name.column]) if isinstance(name, Part) else table[name] for name in names]
+    return pa.Table.from_arrays(columns, schema=sample.schema)
+
+
+def _keys_of(name: str) -> list[str]:
+    return [name.column, *(step.key for step in name.steps)] if isinstance(name, Part) else [name]
+
+
+def _nested_fields(leaves: Sequence[tuple[list[str], pa.DataType]]) -> list[pa.Field]:
+    """Make the fields of structs that hold just these leaves, each of which is the keys to it and its type."""
+    fields = []
+    for key in dict.fromkeys(keys[0] for keys, _ in leaves):
+        below = [(keys[1:], kind) for keys, kind in leaves if keys[0] == key]
+        wholes = [kind for keys, kind in below if not keys]
+        fields.append(pa.field(key, wholes[0] if wholes else pa.struct(_nested_fields(below))))
+    return fields
 
 
 def _parse_with_python(block: bytes, names: Sequence[str], first_line: int) -> pa.Table:

@@ -11,9 +11,11 @@ from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import TEXT, is_untyped, mark_untyped
+from eventbatch.read.errors import reading
 from eventbatch.read.extensions import as_meant, is_uuid, uuids_as_text
 from eventbatch.read.fragments import Fragment
-from eventbatch.read.text_files import TextFragment
+from eventbatch.read.nested import Part, as_parts
+from eventbatch.read.text_files import HEAD_BYTES, TextFragment
 
 
 def folded(name: str) -> str:
@@ -26,7 +28,7 @@ def folded(name: str) -> str:
 
 
 class NamedFragment(Fragment):
-    """A column is the file's own, or else comes from a folder such as `year=2024`, or else is missing."""
+    """A column is the file's own, a part of a nested one, or from a folder such as `year=2024`. Else it is missing."""
 
     def __init__(self, label: str, fragment: Fragment, partitions: Mapping[str, str | None]) -> None:
         self.label, self._fragment, self._partitions = label, fragment, partitions
@@ -50,8 +52,29 @@ class NamedFragment(Fragment):
             if len(matches) > 1:
                 spellings = " or ".join(map(repr, dict.fromkeys(matches)))
                 raise EventbatchError(f"{self.label} has several columns named {spellings}. Rename all but one.")
-            self._found[name] = matches[0] if matches else None
+            self._found[name] = matches[0] if matches else self._find_part(name)
         return self._found[name]
+
+    def _find_part(self, name: str) -> Part | None:
+        for part in as_parts(name):
+            columns = [own for own in self._matches(part.column) if own in self._fragment.names]
+            if len(columns) == 1:
+                part.column = columns[0]
+                with reading(self.label):
+                    return part if self._has_part(part) else None
+        return None
+
+    def _has_part(self, part: Part) -> bool:
+        """Where types are not stored, a field may first show far down."""
+        fragment = self._fragment
+        if fragment.schema is not None:
+            return part.is_in(fragment.schema.field(part.column).type)
+        if fragment.takes_parts:
+            blocks = (table[part] for table in fragment.tables([part], HEAD_BYTES))
+            return part.steps[-1].is_optional or any(values.null_count < len(values) for values in blocks)
+        if isinstance(fragment, TextFragment):
+            return False
+        return any(part.is_in(table[part.column].type) for table in fragment.tables([part.column]))
 
     def _matches(self, name: str) -> list[str]:
         return [own for own in self.names if own == name] or [own for own in self.names if folded(own) == folded(name)]
@@ -74,7 +97,12 @@ class NamedFragment(Fragment):
     def _stored(self, names: Sequence[str]) -> list[str]:
         """Return the file's spellings of the `names` that it has. If it has none, any one column shows its length."""
         own = self._fragment.names
-        stored = [found for found in map(self.find, names) if found is not None and found in own]
+        stored = []
+        for found in map(self.find, names):
+            if isinstance(found, Part):
+                stored.append(found if self._fragment.takes_parts else found.column)
+            elif found is not None and found in own:
+                stored.append(found)
         return list(dict.fromkeys(stored)) or own[:1]
 
     def _renamed(self, table: pa.Table, names: Sequence[str]) -> pa.Table:
@@ -83,7 +111,9 @@ class NamedFragment(Fragment):
             found = self.find(name)
             if found is None:
                 columns[name] = pa.nulls(len(table))
-            elif found in self._fragment.names:
+            elif isinstance(found, Part) and not self._fragment.takes_parts:
+                columns[name] = found.of_column(table[found.column])
+            elif isinstance(found, Part) or found in self._fragment.names:
                 columns[name] = as_meant(table[found], table.field(found))
                 if name in self.spelled_uuids and is_uuid(columns[name].type):
                     columns[name] = uuids_as_text(columns[name])
@@ -105,6 +135,7 @@ class NamedFragment(Fragment):
         return self._fragment.estimate_size(self._stored(names))
 
     def read_on_device(self, names: Sequence[str], backend: Backend) -> dict[str, Column]:
-        columns = self._fragment.read_on_device(self._stored(names), backend)
+        names = [name for name in names if not isinstance(self.find(name), Part)]
+        columns = self._fragment.read_on_device(self._stored(names), backend) if names else {}
         spellings = {name: self.find(name) for name in names}
         return {name: columns[found] for name, found in spellings.items() if found is not None and found in columns}

@@ -25,7 +25,7 @@ def _path_or_url(value: object) -> Path | str:
     return str(value) if is_url(value) else Path(value)
 
 
-_Location = Annotated[
+Location = Annotated[
     Any,
     pydantic.PlainValidator(_path_or_url, json_schema_input_type=str),
     pydantic.PlainSerializer(str, when_used="json-unless-none"),
@@ -36,7 +36,7 @@ _Location = Annotated[
 class FileOptions(Options):
     """Where rows are, and how their files are written. What is left out is worked out from each file."""
 
-    path: _Location | None = None
+    path: Location | None = None
     """A file, folder, glob or fsspec URL. Left out where `prepare` is given a frame."""
     storage_options: dict[str, pydantic.JsonValue] = pydantic.Field(default_factory=dict, repr=False)
     """Passed to the URL's file system."""

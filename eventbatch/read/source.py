@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,13 +21,13 @@ from eventbatch.read.combining import combine, combine_on_host
 from eventbatch.read.date_text import without_ambiguous_dates
 from eventbatch.read.declared import Declared
 from eventbatch.read.errors import BadValueError, reading
-from eventbatch.read.extensions import is_uuid
+from eventbatch.read.extensions import is_uuid, times_as_text
 from eventbatch.read.files import File
 from eventbatch.read.formats import open_file
 from eventbatch.read.fragments import HEAD_ROWS
 from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.read.look_alikes import look_alikes, respelled_names
-from eventbatch.read.names import NamedFragment
+from eventbatch.read.names import NamedFragment, folded
 from eventbatch.read.options import FileOptions, SourceOptions
 from eventbatch.read.table_folders import find_table_files
 from eventbatch.read.table_slice import TableSlice
@@ -48,19 +49,19 @@ class Source:
         """The number of rows of each file, or of the frame, once they have been read."""
         self._wanted: dict[str, str] = {}
         self._checked: dict[str, None] = {}
+        self.read_by_expressions: set[str] = set()
+        """These columns may hold times of day and durations too, which are given as text."""
         self._fragments: list[NamedFragment] = []
         self._has_any_column = frame is NO_ROWS or isinstance(frame, TableSlice)
         self._table_slice = frame if isinstance(frame, TableSlice) else None
         rows = options.path if frame is None else frame
         if rows is None:
             raise EventbatchError(f"{place}: has no `path`, and prepare() was given no frame for it. Give one of them.")
-        if isinstance(rows, str | os.PathLike):
-            with at(f"{place}.path"):
-                self.files = find_table_files(rows if isinstance(rows, str) else Path(rows), options)
-                for file in self.files:
-                    with reading(file.label):
-                        fragment = open_file(file, options, is_alone=len(self.files) == 1)
-                    self._fragments.append(NamedFragment(file.label, fragment, file.partitions))
+        if frame is None or isinstance(rows, str | os.PathLike):
+            paths: dict[str | None, Any] = rows if isinstance(rows, dict) else {None: rows}
+            for split, path in paths.items():
+                with at(f"{place}.path" if split is None else f"{place}.path.{split}"):
+                    self._open_files(path if isinstance(path, str) else Path(path), split)
             if not self.files:
                 # All rows of a Delta table may have been deleted.
                 self._has_any_column = True
@@ -72,6 +73,23 @@ class Source:
         for key, names in {"types": options.types, "null_spellings": options.null_spellings}.items():
             for name in names if isinstance(names, dict) else ():
                 self.check(name, f"{place}.{key}.{name}")
+
+    def _open_files(self, path: str | Path, split: str | None) -> None:
+        """Add the files of a path. Those of one `split` of the samples get a column that names it."""
+        files = find_table_files(path, self._options)
+        for file in files:
+            with reading(file.label):
+                fragment = open_file(file, self._options, is_alone=len(files) == 1)
+            constants = file.partitions
+            if split is not None:
+                column = vars(self._options)["split"]
+                if folded(column) in map(folded, fragment.names):
+                    raise EventbatchError(f"{file.label} has a column {column!r} already. Give `split` another name.")
+                constants |= {column: split}
+                # The label is part of the files' hash, which must change when two splits swap their files.
+                file = replace(file, label=f"{split}/{file.label}")
+            self.files.append(file)
+            self._fragments.append(NamedFragment(file.label, fragment, constants))
 
     @property
     def names(self) -> list[str]:
@@ -187,8 +205,8 @@ class Source:
         fragment, options = self._fragments[0], self._options
         with at(self.place), reading(fragment.label):
             table = fragment.head(self.wanted)
-            if not len(table) and self._may_lack_time_unit(table):
-                # The error for that shows a value, and a Parquet file's head has only the types.
+            if not len(table) and (self._may_lack_time_unit(table) or self.read_by_expressions):
+                # A Parquet file's head has only the types. That error shows a value, and text may spell dates.
                 table = next(fragment.tables(self.wanted, _FIRST_BYTES))
         columns = {name: self._to_device(fragment, name, table, backend) for name in self._wanted}
         has_more = len(table) >= HEAD_ROWS or len(self._fragments) > 1
@@ -235,7 +253,7 @@ class Source:
                 for table in fragment.tables(names or self.wanted, max_bytes):
                     for field in (field for field in table.schema if field.name in self._wanted):
                         with at(f"column {field.name!r}"):
-                            check_usable(field.type)
+                            check_usable(self._values(table[:0], field.name).type)
                     rows = max(len(table) * max_bytes // max(table.nbytes, 1), 1)
                     yield from (table.slice(first, rows) for first in range(0, len(table), rows))
 
@@ -270,10 +288,13 @@ class Source:
     def _in(self, fragment: NamedFragment, name: str, place: str) -> AbstractContextManager[None]:
         return reading(f"{place}: {fragment.label}: column {name!r}" if self.files else f"{place}: column {name!r}")
 
+    def _values(self, table: pa.Table, name: str) -> pa.ChunkedArray:
+        return times_as_text(table[name]) if name in self.read_by_expressions else table[name]
+
     def _to_device(self, fragment: NamedFragment, name: str, table: pa.Table, backend: Backend) -> Column | Lists:
         untyped = is_untyped(table.field(name))
         with self._in(fragment, name, self._wanted[name]):
-            column = to_device(table[name], backend, untyped=untyped)
+            column = to_device(self._values(table, name), backend, untyped=untyped)
         return self._as_declared(fragment, name, column, backend, is_written=untyped)
 
     def _as_declared(

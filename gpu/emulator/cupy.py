@@ -104,6 +104,24 @@ def floor(x: DeviceArray) -> DeviceArray:
     return launch(np.floor, x)
 
 
+def ceil(x: DeviceArray) -> DeviceArray:
+    return launch(np.ceil, x)
+
+
+def trunc(x: DeviceArray) -> DeviceArray:
+    return launch(np.trunc, x)
+
+
+def fmod(x1: DeviceArray, x2: DeviceArray) -> DeviceArray:
+    if x1.dtype.kind != "f":
+        raise EmulatorError("CuPy takes the fmod of integers by way of floats, which rounds them")
+    return launch(np.fmod, x1, x2)
+
+
+def copysign(x1: float, x2: DeviceArray) -> DeviceArray:
+    return launch(np.copysign, x1, x2)
+
+
 def rint(x: DeviceArray) -> DeviceArray:
     return launch(np.rint, x)
 
