@@ -4,7 +4,7 @@ Reading and preparing need only NumPy. The gathers make tensors, and so import t
 therefore imported when an epoch first asks for it, and `eventbatch check` and `eventbatch init` never wait for torch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, cast
@@ -16,10 +16,11 @@ from eventbatch.backend.array_types import Array, ArrayModule, PersistentArray, 
 from eventbatch.backend.candidates import NegativeSamplingArgs
 from eventbatch.backend.columns import Column
 from eventbatch.backend.graphs import StoredGraph
+from eventbatch.backend.label_negatives import LabelNegativeArgs, LabelSlots
 from eventbatch.backend.output_groups import GatherArgs
 from eventbatch.backend.placement import Entries, StoredColumn
 from eventbatch.backend.prompts import PromptArgs
-from eventbatch.backend.protocol import Gather, GatherRows
+from eventbatch.backend.protocol import Gather, GatherRows, Tensors
 from eventbatch.backend.rows import RowFields
 from eventbatch.cpu_fallback import arrays, keys, prefetch, summaries, windows
 from eventbatch.cpu_fallback.array_kinds import as_numpy, as_persistent
@@ -107,6 +108,11 @@ class CpuBackend:
         from eventbatch.cpu_fallback.candidates import draw_candidates
 
         return draw_candidates(sampling_args)
+
+    def draw_label_negatives(self, sampling_args: LabelNegativeArgs) -> Callable[[int, LabelSlots], Tensors]:
+        from eventbatch.cpu_fallback.label_negatives import draw_label_negatives
+
+        return draw_label_negatives(sampling_args)
 
     def sample_graph(self, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather:
         from eventbatch.cpu_fallback.graphs import sample_graph

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from eventbatch.backend.array_types import StoredArray
-from eventbatch.backend.event_ranges import EventRanges, MergedRanges
+from eventbatch.backend.dropout import DropoutDraws, survives
+from eventbatch.backend.event_ranges import MergedRanges
 from eventbatch.backend.output_groups import GatherArgs
 from eventbatch.backend.ragged import ranges
 from eventbatch.cpu_fallback.array_kinds import as_numpy
@@ -14,16 +15,17 @@ from eventbatch.cpu_fallback.slots import ChunkSlots, EpochSlots
 
 
 class EpochEvents:
-    """The events of an epoch's entries. `counts` [entries] says how many each has."""
+    """The events of an epoch's entries."""
 
-    def __init__(self, event_ranges: EventRanges, slots: EpochSlots, counts: np.ndarray) -> None:
-        self.event_ranges = event_ranges
-        self.local = LocalOffsets(counts, slots.entry_offsets)
+    def __init__(self, gather_args: GatherArgs, slots: EpochSlots) -> None:
+        self.event_ranges = gather_args.event_ranges
+        self.dropout = gather_args.dropout
+        self.local = LocalOffsets(gather_args.counts, slots.entry_offsets)
         self.indices = np.arange(self.local.longest_group)
-        # An event's id in the store is its index in the chunk plus its entry's shift, unless ranges are merged.
+        # Where a history is a slice, an event's id in the store is its index in the chunk plus its entry's shift.
         self.shifts: np.ndarray | None = None  # [entries]
-        if event_ranges.starts is not None:
-            self.shifts = as_numpy(event_ranges.starts).take(slots.rows) - self.local.starts
+        if self.event_ranges.starts is not None and not gather_args.lists_events:
+            self.shifts = as_numpy(self.event_ranges.starts).take(slots.rows) - self.local.starts
 
     def chunk(self, number: int, slots: ChunkSlots) -> "ChunkEvents":
         return ChunkEvents(self, number, slots)
@@ -37,6 +39,8 @@ class ChunkEvents:
         self.rows = slots.rows  # [samples]
         self.counts, self.offsets = epoch.local.of_group(chunk)  # [samples], [samples + 1]
         self._indices = epoch.indices
+        self._dropout = epoch.dropout
+        self._counts_before = self.counts if epoch.dropout is None else epoch.dropout.counts_before[slots.entries]
         self._shifts = None if epoch.shifts is None else epoch.shifts[slots.entries]  # [samples]
 
     @property
@@ -47,10 +51,23 @@ class ChunkEvents:
     @cached_property
     def ids(self) -> np.ndarray:
         """Each event's index in the store [events]."""
+        if self._shifts is not None:
+            return self._indices_plus(self._shifts)
         if self.event_ranges.merged_ranges:
-            return self._merge(self.event_ranges.merged_ranges)
-        assert self._shifts is not None
-        return self._indices_plus(self._shifts)
+            ids = self._merge(self.event_ranges.merged_ranges)
+        else:
+            assert self.event_ranges.starts is not None
+            ids = ranges(as_numpy(self.event_ranges.starts).take(self.rows), self._counts_before)
+        return ids if self._dropout is None else ids[self._stays(self._dropout)]
+
+    def _stays(self, dropout: DropoutDraws) -> np.ndarray:
+        """Flag the events that dropout keeps, among all events of the chunk's histories."""
+        counts = self._counts_before
+        positions = ranges(np.zeros_like(counts), counts)
+        keys = as_numpy(dropout.keys).take(self.rows).repeat(counts)
+        stays: np.ndarray = positions == as_numpy(dropout.spared).take(self.rows).repeat(counts)
+        stays |= survives(keys, positions, dropout.threshold)
+        return stays
 
     @cached_property
     def positions(self) -> np.ndarray:
@@ -92,7 +109,7 @@ class ChunkEvents:
         if merged_ranges.source_count > 1:
             # The store is in order of time, so merging is sorting by id. With each sample's ids moved to a range of
             # their own, one sort serves the whole chunk.
-            bases = (np.arange(len(self.rows)) * len(merged_ranges.event_ids)).repeat(self.counts)  # [events]
+            bases = (np.arange(len(self.rows)) * len(merged_ranges.event_ids)).repeat(self._counts_before)
             ids += bases
             ids.sort()
             ids -= bases
@@ -100,10 +117,10 @@ class ChunkEvents:
 
 
 def count_events_read(gather_args: GatherArgs) -> np.ndarray:
-    """Count the events that are read for each entry [entries], including those that are then dropped as late."""
+    """Count the events that are read for each entry [entries], including those that are then dropped."""
     merged_ranges = gather_args.event_ranges.merged_ranges
     if merged_ranges is None:
-        return gather_args.counts
+        return gather_args.dropout.counts_before if gather_args.dropout else gather_args.counts
     _, sizes = _source_ranges(merged_ranges, as_numpy(gather_args.placement.entries.rows))
     return np.asarray(sizes.sum(axis=1))
 

@@ -40,7 +40,7 @@ class EpochSequences:
 
         entry_bytes = count_events_read(gather_args) * _WORKING_BYTES_OF_AN_EVENT
         self.slots = EpochSlots(placement, plan_chunks(placement.step_bytes, placement.entries, entry_bytes))
-        self.events = EpochEvents(gather_args.event_ranges, self.slots, gather_args.counts)
+        self.events = EpochEvents(gather_args, self.slots)
 
         # Usually a sequence's elements are its real slots. But its last may have no slot, or each event a padded row.
         self.elements_are_slots = not (self.drops_last or group.row_width)
@@ -83,10 +83,22 @@ class ChunkSequences:
         else:
             offsets = as_numpy(items.offsets)
             counts = offsets[1:].take(events.ids) - offsets.take(events.ids)
+        if items.gap_rule:
+            counts = counts - self._skips_gap_token
         if self._trims is not None:
             # Only a sample with a single event is ever trimmed.
             counts = counts - self._trims.repeat(events.counts)
         return counts
+
+    @cached_property
+    def _skips_gap_token(self) -> np.ndarray:
+        """The flags of the events with no gap token [events]: each history's first, and those after a short gap."""
+        rule = self._group.pieces.gap_rule
+        assert rule
+        times = as_numpy(rule.times).take(self.events.ids)
+        flags: np.ndarray = times - np.roll(times, 1) < rule.least
+        flags[self.events.firsts] = True
+        return flags
 
     def read(self, stored: StoredArray) -> np.ndarray:
         """Return a copy of each item's stored value [items, ...]. The three ways differ only in speed."""
@@ -94,7 +106,7 @@ class ChunkSequences:
         if self._has_fixed_width and values.ndim == 1:
             return values.reshape(-1, self._group.pieces.width).take(self.events.ids, axis=0).ravel()
         are_long = self.size >= _LONG_SEQUENCE * len(self.lengths)
-        if are_long and values.ndim == 1 and not self.events.event_ranges.merged_ranges:
+        if are_long and values.ndim == 1 and not self._epoch.gather_args.lists_events:
             joined = bytearray().join(map(values.data.__getitem__, self._stored_slices))
             return np.frombuffer(joined, values.dtype)
         return values.take(self._stored_indices, axis=0)
@@ -108,12 +120,14 @@ class ChunkSequences:
 
     @cached_property
     def _stored_ranges(self) -> tuple[np.ndarray, np.ndarray]:
-        """The starts and sizes of the items to read: a range for each sample, or with merging for each event."""
+        """The starts and sizes of the items to read: a range for each sample, or if events are listed for each."""
         events, tokens = self.events, self._group.tokens
         front_trims = self._trims if tokens and tokens.trims_front else None  # [samples]
         first_ids = events.first_ids
         if first_ids is None:
             starts = self._first_items(events.ids)
+            if self._group.pieces.gap_rule:
+                starts = starts + self._skips_gap_token
             sizes = self.item_counts
             skipped = None if front_trims is None else front_trims.repeat(events.counts)
         else:

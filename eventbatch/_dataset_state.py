@@ -90,7 +90,7 @@ class DatasetState(HasIds):
         """Return the planner that suits the store."""
         if isinstance(self.store, Shards):
             return ShardPlanner(self.store, batching, sharding, weights)
-        if RANDOM_CUTOFFS in self.store.feature_store.parts:
+        if RANDOM_CUTOFFS in self.store.feature_store.parts and not batching.evaluate:
             build = partial(build_for_epoch, self.resolved_spec, self.state)
             return RandomCutoffPlanner(self.store, batching, weights, build)
         return Planner(self.store, batching, weights)

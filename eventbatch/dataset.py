@@ -16,6 +16,7 @@ from eventbatch.devices import open_backend, open_delivery
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.features.ranking.lists import items_of
 from eventbatch.filters import FILTERS
+from eventbatch.load.augmentation import warn_if_augmented
 from eventbatch.load.loader import Loader
 from eventbatch.load.options import Batching, RankOptions, Sharding
 from eventbatch.options import fingerprint
@@ -100,6 +101,7 @@ class Dataset(HasDatasetState):
         balance: str | None = None,
         max_samples: int | None = None,
         layouts: Mapping[str, Any] | None = None,
+        evaluate: bool | None = None,
         resident_shards: int = 4,
         lanes: int = 1,
         in_order: bool | None = None,
@@ -127,6 +129,8 @@ class Dataset(HasDatasetState):
             balance: Draw samples so that each class of this label is equally likely.
             max_samples: The most samples in an epoch, over all ranks. With weights, the number to draw.
             layouts: Layouts by input, in place of the spec's.
+            evaluate: Give the inputs as inference has them, with the labels: no mask, shift, random window or dropout.
+                False keeps those, and silences the warning that an unshuffled loader of a later split has them.
             resident_shards: For a store in shards, how many a lane keeps on the device and shuffles together.
             lanes: For a store in shards, among how many lanes they are dealt: best the number of ranks.
             in_order: A store in shards cannot keep the table's order, and warns. False accepts that, and True refuses.
@@ -150,11 +154,13 @@ class Dataset(HasDatasetState):
             max_samples=max_samples,
             balance=balance,
             layouts=cast(Any, layouts or {}),
+            evaluate=evaluate,
         )
         rank_options = RankOptions(rank=rank, world_size=world_size, prefetch=prefetch)
         delivery = None if device is None else open_delivery(self._store.backend, device)
         sharding = Sharding(resident_shards=resident_shards, lanes=lanes, in_order=in_order)
         planner = self._dataset_state.planner(batching, sharding, weights)
+        warn_if_augmented(self._store, batching, self._dataset_state.resolved_spec.fit_splits)
         return Loader(self._store, planner, rank_options, delivery, finalizer, dumper)
 
     def __getitem__(self, position: int) -> Batch:

@@ -38,7 +38,7 @@ def _best_guess(classes: torch.Tensor) -> float:
 def train(data: eb.Dataset, make_model: Callable[[eb.Dataset], nn.Module], steps: int = 80) -> dict[str, float]:
     """Return each task's loss on the validation split, as a share of the best guess's."""
     torch.manual_seed(0)
-    (validation,) = data.loader("valid", batch_size=len(data))
+    (validation,) = data.loader("valid", batch_size=len(data), evaluate=False)
     model = make_model(data).to(validation.metadata["sample_index"].device)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.02)
     loader = data.loader("train", batch_size=64, shuffle=True, drop_last=True)

@@ -16,6 +16,7 @@ from eventbatch.gpu import (
     columns,
     graphs,
     keys,
+    label_negatives,
     output_groups,
     prefetch,
     prompts,
@@ -64,6 +65,7 @@ class GpuBackend:
         self.gather_prompts = partial(prompts.gather_prompts, runtime)
         self.gather_rows = partial(rows.gather_rows, runtime)
         self.draw_candidates = partial(candidates.draw_candidates, runtime)
+        self.draw_label_negatives = partial(label_negatives.draw_label_negatives, runtime)
         self.sample_graph = partial(graphs.sample_graph, runtime)
         self.prefetch = partial(prefetch.prefetch, runtime.device)
         self._reader = CudfReader(runtime.cudf, self) if runtime.cudf else None

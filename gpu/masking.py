@@ -38,9 +38,9 @@ class Masks:
             supervises_unknown=masking.supervises_unknown,
             forces_one=masking.forces_one,
         )
-        # Merged ranges are listed a chunk at a time. All other histories can be seeded for the whole epoch at once.
+        # Events are listed only a chunk at a time. All other histories can be seeded for the whole epoch at once.
         self._whole_epoch: tuple[int, int] | None = None
-        if not gather_args.event_ranges.merged_ranges:
+        if not gather_args.lists_events:
             mask_keys, forced_positions = self._seed(0, self._entries.offsets[-1])
             launch.hold(mask_keys, forced_positions)
             self._whole_epoch = pointer(mask_keys), pointer(forced_positions)

@@ -7,6 +7,7 @@ from eventbatch.gpu.device import Device
 from eventbatch.gpu.event_ranges import EventLister
 from eventbatch.gpu.launch import WORD, Launcher
 from eventbatch.gpu.structs import pointer, struct
+from eventbatch.gpu.thinning import ThinningLister
 
 
 class Sequences:
@@ -15,14 +16,16 @@ class Sequences:
         event_ranges = gather_args.event_ranges
         markers = group.markers
         self._step_offsets = gather_args.placement.entries.offsets
-        self._lister = None
-        if event_ranges.merged_ranges:
+        self._lister: EventLister | ThinningLister | None = None
+        if gather_args.dropout or group.pieces.gap_rule:
+            self._lister = ThinningLister(device, gather_args, launch)
+        elif event_ranges.merged_ranges:
             self._lister = EventLister(device, event_ranges.merged_ranges, gather_args, launch)
         marker_ids = device.send(np.array(markers.ids, np.int32)) if markers.ids else None
         launch.hold(marker_ids)
         self.struct = struct(
             "Sequences",
-            starts=event_ranges.starts,
+            starts=None if self._lister else event_ranges.starts,
             counts=event_ranges.counts,
             trims=event_ranges.trims if group.tokens else None,
             visible_until=event_ranges.visible_until,
@@ -30,7 +33,8 @@ class Sequences:
             width=group.pieces.width,
             row_width=group.row_width,
             trims_front=bool(group.tokens and group.tokens.trims_front),
-            finds_events=group.finds_events or event_ranges.merged_ranges is not None,
+            finds_events=group.finds_events or gather_args.lists_events,
+            has_gap_tokens=group.pieces.gap_rule is not None,
             is_descending=event_ranges.is_descending,
             marker_ids=marker_ids,
             head_length=len(markers.head),

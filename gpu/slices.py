@@ -12,7 +12,7 @@ from eventbatch.gpu.tokens import TokenOutputs
 
 def is_sliced(gather_args: GatherArgs, tokens: Tokens) -> bool:
     """Whether every token can be made with no need to find its event."""
-    return not (gather_args.event_ranges.merged_ranges or gather_args.output_group.row_width or tokens.finds_events)
+    return not (gather_args.lists_events or gather_args.output_group.row_width or tokens.finds_events)
 
 
 class Slices:

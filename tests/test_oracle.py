@@ -18,6 +18,7 @@ from tests.support.backend_agreement import assert_backends_agree, flat, splits_
 from tests.support.manual import PAGES
 from tests.support.oracle.comparing import check_epoch, samples_of
 from tests.support.random_cases import random_case, random_row
+from tests.support.random_cases.sampling import sampling_case
 from tests.support.small_datasets import plain
 
 SEEDS = range(int(os.environ.get("ORACLE_SEEDS", "24")))
@@ -145,7 +146,8 @@ def test_backends_agree_on_every_bit_dtype_and_fingerprint(seed, gpu, tmp_path):
 
 @cache
 def loaded_specs():
-    return [eb.Spec.load(random_case(seed).spec) for seed in SEEDS]
+    cases = [*map(random_case, SEEDS), *map(sampling_case, SEEDS[:10])]
+    return [eb.Spec.load(case.spec) for case in cases]
 
 
 @pytest.mark.parametrize("name", ["spec.yaml", "spec.json"])
@@ -171,6 +173,7 @@ CLASSES = [
     ("Vocabulary", "Hash", "Text", "Buckets", "Threshold", "ZScore", "Raw", "Named", "Age", "Gap", "Calendar"),
     ("Tokens", "Nested", "Composite", "Columns", "Markers", "SharedIds", "Ties", "Padded", "Packed", "Rows"),
     ("Masked", "NextToken", "NextEvent", "Aligned", "Views", "Label", "Structured", "MatchingGroup"),
+    ("GapToken", "LabelNegatives"),
 ]
 TESTED_BY_HAND = {
     ("Encoding", "window"),

@@ -15,14 +15,32 @@ from dataclasses import dataclass
 import numpy as np
 
 from eventbatch.backend.array_types import StoredArray
+from eventbatch.backend.dropout import DropoutDraws
 from eventbatch.backend.event_ranges import EventRanges
 from eventbatch.backend.placement import BatchKey, Placement
 from eventbatch.backend.sources import Counted, Source, Stored
+from eventbatch.backend.special_ids import MASK
 
 ALL_DRAWS = 2**32
-"""A draw is 32 random bits, so every draw is below this threshold. A rate `p` is the threshold `p * ALL_DRAWS`."""
+"""A draw is 32 random bits, so every draw is below this threshold."""
 
 _LABEL_BYTES = 8
+
+
+def threshold_of(rate: float) -> int:
+    """Return the integer that a share `rate` of all random draws are below."""
+    return min(round(rate * ALL_DRAWS), ALL_DRAWS)
+
+
+@dataclass(frozen=True)
+class GapRule:
+    """Each event's first stored item is its gap token, which a sequence may skip.
+
+    It shows the token only if the event is at least `least` later than the one before it in that very history.
+    """
+
+    times: StoredArray  # [events]
+    least: int
 
 
 @dataclass(frozen=True)
@@ -32,6 +50,8 @@ class EventItems:
     offsets: StoredArray | None = None  # [events + 1]
     width: int = 1
     """The most items that any event has."""
+    gap_rule: GapRule | None = None
+    """It comes only with `offsets`."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +76,15 @@ class Markers:
         """
         separators = events if self.trails else np.maximum(events - 1, 0)
         return np.asarray(len(self.separator) * separators + len(self.head) + len(self.tail))
+
+    def with_mask(self) -> Markers:
+        """Return the markers under which a history ends as if it had one more event, whose only token is the mask.
+
+        >>> Markers(separator=(5,), tail=(6,)).with_mask()
+        Markers(head=(), separator=(5,), tail=(3, 6), trails=True)
+        """
+        after_mask = self.separator if self.trails else ()
+        return Markers(self.head, self.separator, (MASK, *after_mask, *self.tail), trails=True)
 
 
 @dataclass(frozen=True)
@@ -197,3 +226,9 @@ class GatherArgs:
     """Each entry's number of items."""
     mask_key: np.uint64
     """The epoch's random key for masking."""
+    dropout: DropoutDraws | None = None
+
+    @property
+    def lists_events(self) -> bool:
+        """Whether each chunk must list its events, because a sequence is not one slice of the stored items."""
+        return bool(self.event_ranges.merged_ranges or self.dropout or self.output_group.pieces.gap_rule)

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from eventbatch.backend.candidates import NegativeSamplingArgs
     from eventbatch.backend.columns import Column
     from eventbatch.backend.graphs import StoredGraph
+    from eventbatch.backend.label_negatives import LabelNegativeArgs, LabelSlots
     from eventbatch.backend.output_groups import GatherArgs
     from eventbatch.backend.placement import BatchKey, Entries, StoredColumn
     from eventbatch.backend.prompts import PromptArgs
@@ -61,6 +62,9 @@ class Backend(Primitives, Protocol):
 
     def draw_candidates(self, sampling_args: NegativeSamplingArgs) -> Gather:
         """Draw each sample's negatives, and shuffle them with its targets."""
+
+    def draw_label_negatives(self, sampling_args: LabelNegativeArgs) -> Callable[[int, LabelSlots], Tensors]:
+        """Draw the negatives of a sampled softmax, for a step and the labels that another gather has made."""
 
     def sample_graph(self, graph: StoredGraph, entries: Entries, key: np.uint64) -> Gather:
         """Sample the nodes and edges around each sample's root."""

@@ -3,6 +3,7 @@
 `gpu/kernels/random.cuh` holds the same functions for kernels.
 """
 
+import hashlib
 from enum import IntEnum
 
 import numpy as np
@@ -28,6 +29,8 @@ class Purpose(IntEnum):
     PROMPTS = 13
     FILTER = 14
     SHARDS = 15
+    DROPOUT = 21
+    LABEL_NEGATIVES = 22
 
 
 def mix64(words: Array) -> Array:
@@ -52,6 +55,12 @@ def epoch_key(seed: int, epoch: int, purpose: Purpose) -> np.uint64:
     for part in (seed, epoch, purpose):
         key = mix64(key ^ np.uint64(part % 2**64))
     return np.uint64(key[0])
+
+
+def named_key(key: np.uint64, name: str) -> np.uint64:
+    """Return a key of its own for a part of the spec, so that two parts with equal options draw independently."""
+    digest = hashlib.sha256(name.encode(errors="backslashreplace")).digest()
+    return np.uint64(mix64(np.frombuffer(digest, "<u8", 1) ^ key)[0])
 
 
 def random_words(key: np.uint64, count: int, *, first: int = 0) -> np.ndarray:

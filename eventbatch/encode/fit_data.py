@@ -15,6 +15,7 @@ from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.encodings.base import Encoder, Encoding
 from eventbatch.encode.encodings.groups import Groupable
+from eventbatch.encode.encodings.popularity import IdCounts
 from eventbatch.encode.encodings.tuples import Members, TupleEncoder, Tuples
 
 
@@ -70,4 +71,17 @@ class TupleFitData:
         return TupleEncoder(pa.null(), self.encoding.most_frequent(self.parts, backend), self.kinds)
 
 
-FitData: TypeAlias = ColumnFitData | TupleFitData
+@dataclass(frozen=True)
+class IdCountData:
+    """How often each id of some other fields occurs. The counts of partitions add up to those of the whole."""
+
+    key: str
+    place: str
+    counts: dict[str, np.ndarray]
+    learns: bool = True
+
+    def fit(self, backend: Backend) -> Encoder:
+        return IdCounts(pa.null(), self.counts)
+
+
+FitData: TypeAlias = ColumnFitData | TupleFitData | IdCountData

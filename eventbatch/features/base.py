@@ -10,7 +10,7 @@ gathers the loader calls once for each batch:
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -126,6 +126,15 @@ class StoredFeature(ABC):
     @abstractmethod
     def bind(self, epoch: Epoch) -> EpochFeature:
         """Do all the planning and uploading that an epoch needs, so that its batches need none."""
+
+    def for_evaluation(self) -> Self:
+        """Return the feature as `evaluate=True` has it: its inputs as in inference, with its labels."""
+        return self
+
+    @property
+    def augmentation(self) -> str | None:
+        """What makes its inputs differ from those of inference, in the words of a warning, if anything does."""
+        return None
 
     @property
     def candidate_ids(self) -> CandidateLister | None:

@@ -20,7 +20,16 @@ It is a plain tuple, as that is the quickest to make for every batch.
 
 
 class Assembler:
-    def __init__(self, store: Store, plan: Plan, layouts: Mapping[str, Layout], seed: int, epoch_number: int) -> None:
+    def __init__(
+        self,
+        store: Store,
+        plan: Plan,
+        layouts: Mapping[str, Layout],
+        seed: int,
+        epoch_number: int,
+        *,
+        evaluate: bool | None = None,
+    ) -> None:
         """Upload the plan, and let each stored feature get ready for the epoch."""
         backend = store.backend
         self._rows = plan.rows
@@ -31,7 +40,7 @@ class Assembler:
             epoch = Epoch(backend, plan.rows, plan.offsets, entries, layouts, seed, epoch_number)
             for name, stored in store.feature_store.parts.items():
                 prefix = "inputs" if isinstance(stored, Sequences) else "parts"
-                features[f"{prefix}.{name}"] = stored.bind(epoch)
+                features[f"{prefix}.{name}"] = (stored.for_evaluation() if evaluate else stored).bind(epoch)
             features["samples"] = EpochFeature([backend.gather_samples(store.sample_columns, entries)])
         self._gathers = [(name, feature.gathers) for name, feature in features.items()]
         self._constants = [item for feature in features.values() for item in feature.constants.items()]

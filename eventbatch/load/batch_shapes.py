@@ -3,7 +3,7 @@
 import numpy as np
 
 from eventbatch.errors import EventbatchError, at, choices
-from eventbatch.features.base import Sizing
+from eventbatch.features.base import Sequences, Sizing
 from eventbatch.features.layouts.base import Layout
 from eventbatch.load.options import Batching
 from eventbatch.load.store import Store
@@ -16,14 +16,22 @@ class BatchShapes:
         self.length_input = self._checked_length_input()
         self.sizing = self._checked_sizing(self.length_input) if self.length_input else None
 
+    @property
+    def _sequences(self) -> dict[str, Sequences]:
+        """The inputs of events, as this loader has them."""
+        sequences = self._store.sequences
+        if self._options.evaluate:
+            return {name: stored.for_evaluation() for name, stored in sequences.items()}
+        return sequences
+
     def count_empty(self) -> int:
         """Count the samples that bucketing could put in a batch with no label at all."""
-        if self.sizing and self._options.bucket and self._store.sequences[self.length_input or ""].has_labels:
+        if self.sizing and self._options.bucket and self._sequences[self.length_input or ""].has_labels:
             return int(np.count_nonzero(self.sizing.lengths[self._rows] == 0))
         return 0
 
     def _checked_layouts(self) -> dict[str, Layout]:
-        histories = self._store.sequences
+        histories = self._sequences
         for name in self._options.layouts:
             if name not in histories:
                 raise EventbatchError(f"layouts: {name!r} is no input of events {choices(name, histories)}")
@@ -50,7 +58,7 @@ class BatchShapes:
         return name
 
     def _checked_sizing(self, name: str) -> Sizing:
-        sizing = self._store.sequences[name].sizing(self.layouts[name])
+        sizing = self._sequences[name].sizing(self.layouts[name])
         budget = self._options.max_tokens
         if budget:
             slots = sizing.layout.slots_alone(sizing.lengths[self._rows]) * sizing.scale

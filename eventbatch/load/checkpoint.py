@@ -43,7 +43,8 @@ class LoaderCheckpoint(Options):
         saved_shards = state.fingerprints.get("shards")
         if not differences and saved_shards is not None and saved_shards != like.fingerprints.get("shards"):
             differences.append("the samples in other shards")
-        for key, value in like.batching.items():
+        # A state names `evaluate` only where it is true.
+        for key, value in ({"evaluate": None} | like.batching).items():
             if state.batching.get(key) != value:
                 differences.append(f"{key}={state.batching.get(key)!r} (now {value!r})")
         if differences:

@@ -25,6 +25,7 @@ class Batching(Options):
     max_samples: Annotated[Natural, pydantic.Field(ge=1)] | None = None
     balance: str | None = None
     layouts: dict[str, AnyLayout] = pydantic.Field(default_factory=dict)
+    evaluate: bool | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_size(self) -> Self:

@@ -48,7 +48,9 @@ class Planner:
         plan, fillers = batches_of_rank(whole, cursor, rank, world_size, drop_last=self.options.drop_last)
         if not len(plan):
             return RankSteps.empty()
-        assembler = Assembler(self._store, plan, self.shapes.layouts, self.options.seed, epoch)
+        assembler = Assembler(
+            self._store, plan, self.shapes.layouts, self.options.seed, epoch, evaluate=self.options.evaluate
+        )
         tensors = (assembler.tensors(step) for step in range(len(plan)))
         return RankSteps(fillers, tensors, partial(assembler.describe, self._store))
 
@@ -84,8 +86,10 @@ class Planner:
         """Everything besides the dataset that decides the plans, as JSON data."""
         weights = None if self._weights is None else hashlib.sha256(self._weights.tobytes()).hexdigest()
         layouts = {name: layout.model_dump(mode="json") for name, layout in self.shapes.layouts.items()}
-        resolved = {"length_input": self.shapes.length_input, "layouts": layouts, "weights": weights}
-        return self.options.model_dump(mode="json") | resolved
+        resolved: dict[str, Any] = {"length_input": self.shapes.length_input, "layouts": layouts, "weights": weights}
+        if self.options.evaluate:
+            resolved["evaluate"] = True
+        return self.options.model_dump(mode="json", exclude={"evaluate"}) | resolved
 
     def _warn_of_empty_batches(self) -> None:
         warn_of_empty_batches(self.shapes.count_empty())

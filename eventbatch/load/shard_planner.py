@@ -99,7 +99,8 @@ class ShardPlanner:
             plans[shard] = self._planners[shard].plan(epoch).select(numbers[visits == shard])
 
         def bind(store: Store, plan: Plan) -> Assembler:
-            return Assembler(store, plan, self._first.shapes.layouts, self.options.seed, epoch)
+            layouts = self._first.shapes.layouts
+            return Assembler(store, plan, layouts, self.options.seed, epoch, evaluate=self.options.evaluate)
 
         made: dict[int, Step] = {}
         return RankSteps((wanted >= total).tolist(), self._shard_cache.steps(visits, plans, bind, made), made.pop)

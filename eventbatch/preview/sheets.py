@@ -28,6 +28,8 @@ from eventbatch.preview.slots import (
 
 _NOT_COLUMNS = {"valid", "offsets", "cu_seqlens", "segment_ids", "sample", "owner", "source_rows", *VALUE_KEYS}
 """These tensors describe the batch's layout, or are shown in another way."""
+_OF_NEGATIVES = {"negatives", "log_q", "label_log_q", "accidental_hits"}
+"""These would bury a label under its many negatives. The list of tensors has them."""
 
 
 def as_json(value: object) -> Any:
@@ -115,7 +117,7 @@ class SheetMaker:
 
     def _columns(self, name: str, node: Node, slots: Slots, first: int) -> Iterator[tuple[str, list[Any]]]:
         """Yield the name of each column of a node, and its cells from the slot `first` on."""
-        hidden = _NOT_COLUMNS | self._added_extras.get(self._spec.owner_of(name), set())
+        hidden = _NOT_COLUMNS | _OF_NEGATIVES | self._added_extras.get(self._spec.owner_of(name), set())
         if "valid" in node or "offsets" in node:
             hidden.add("lengths")
 

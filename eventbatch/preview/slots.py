@@ -87,8 +87,8 @@ def slots_of(path: tuple[str, ...], node: Node, sample_count: int) -> Iterator[S
         count = _count_unpadded_slots(node, sample_count)
         yield Slots(path, node, (count,), np.arange(count))
 
-    for key in ("events", "first", "second"):
-        if key in node:
+    for key in node:
+        if key in ("events", "first", "second", "seen") or key.startswith("view_"):
             yield from slots_of((*path, key), node[key], sample_count)
     for table, child in node.get("nodes", {}).items():
         yield from slots_of((*path, "nodes", table), child, sample_count)

@@ -74,7 +74,8 @@ __global__ void merge_ranges_kernel(MergedRanges ranges, const i64* rows, const 
   if (widths) widths[destination + 1] = is_known ? item_offsets[event + 1] - item_offsets[event] : 0;
 }
 
-// One thread owns one merged event, and copies it to `listed_events` if it was known in time.
+// One thread owns one merged event, and copies it to `listed_events` if it was known in time. Event dropout compacts
+// its list with this kernel too.
 // `flag_totals` and `width_totals` are the running totals of what `merge_ranges_kernel` wrote. The second may be null,
 // and `listed_item_offsets` with it.
 __global__ void drop_late_kernel(const i64* merged, i64 count, const i64* flag_totals, const i64* width_totals,

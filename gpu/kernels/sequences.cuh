@@ -10,11 +10,11 @@
 
 struct Sequences {
   // From `EventRanges` in `eventbatch/backend/event_ranges.py`. Each has an element for each row of the samples table.
-  const i64* starts;  // null if the histories are merged ranges
+  const i64* starts;  // null if the events are listed
   const i64* counts;
   const i64* trims;          // null if no tokens are cut off
   const i64* visible_until;  // null if nothing depends on it
-  // With merged ranges, the kernels of `event_ranges.cu` list each chunk's events, and these take the place of `starts`.
+  // Where `event_ranges.cu` or `thinning.cu` lists each chunk's events, these take the place of `starts`.
   const i64* event_totals;         // [chunk's entries + 1]: the running total of the entries' events
   const i64* listed_events;        // [chunk's events]
   const i64* listed_item_offsets;  // [chunk's events + 1], or null as `item_offsets` is
@@ -25,6 +25,7 @@ struct Sequences {
   i64 trims_front;   // whether an event that is too long loses its first tokens, and not its last
   i64 finds_events;  // whether any output depends on which event an item belongs to
   i64 is_descending;
+  i64 has_gap_tokens;  // whether each event's first stored item is one, which `listed_item_offsets` may leave out
   // From `Markers`.
   const i32* marker_ids;  // those of the head, the separator and the tail, end to end
   i64 head_length;
@@ -123,9 +124,11 @@ __device__ __forceinline__ Element element_in_event(const Sequences& sequences, 
     const i32 kind = sequences.row_width ? kPadding : kMarker;
     return Element{kind, position, ordinal, 0, sequences.head_length + index_in_event - item_count};
   }
-  const i64 skipped = front_trim(sequences, history);
-  const i64 item = first_item(sequences, event_at(sequences, history, ordinal)) + skipped + index_in_event;
-  return Element{kItem, position, ordinal, index_in_event, item};
+  const i64 event = event_at(sequences, history, ordinal);
+  // Counting back from the event's end passes over a gap token that is not shown.
+  const i64 first = sequences.has_gap_tokens ? sequences.item_offsets[event + 1] - item_count - history.trim
+                                             : first_item(sequences, event);
+  return Element{kItem, position, ordinal, index_in_event, first + front_trim(sequences, history) + index_in_event};
 }
 
 // Returns the element at a position of the history's sequence.

@@ -36,6 +36,7 @@ SPEC = {
             "limits": {"events": 5, "visits": 3},
         },
         **dict.fromkeys(("plain", "shifted", "masked", "mixed"), PAGES),
+        "thinned": {**PAGES, "events": {"visits": {"age": AGE}}, "dropout": 0.3, "gap_token": {"min_gap": 3}},
         "slate": {
             "kind": "candidates",
             "items": {"items": ITEM_FIELDS},
@@ -51,7 +52,8 @@ SPEC = {
     },
     "targets": {
         "loss": {"input": "history", **masked(token_rate=0.2, random_share=0.1)},
-        "next_page": {"kind": "next_token", "input": "shifted"},
+        "next_page": {"kind": "next_token", "input": "shifted", "negatives": {"count": 40, "by": "popularity"}},
+        "next_age": {"kind": "next_token", "input": "thinned", "negatives": {"count": 3, "per": "batch"}},
         "masked_page": {"input": "masked", **masked()},
         "mixed_page": {"input": "mixed", **masked(random_share=0.1)},
         "next": {"kind": "item", "input": "slate", "column": "next"},

@@ -13,14 +13,18 @@ import numpy as np
 
 from eventbatch.backend.array_types import Array, StoredArray
 from eventbatch.backend.device_tree import device_arrays, map_device_arrays
+from eventbatch.backend.dropout import DropoutDraws
 from eventbatch.backend.event_ranges import EventRanges
 from eventbatch.backend.output_groups import GatherArgs, Output, OutputGroup, Tokens
 from eventbatch.backend.placement import Placement
-from eventbatch.backend.protocol import Backend
+from eventbatch.backend.protocol import Backend, Gather
 from eventbatch.backend.randomness import Purpose, mix64
 from eventbatch.errors import EventbatchError
 from eventbatch.features.base import Epoch, EpochFeature, Sequences, Sizing, StoredFeature
-from eventbatch.features.histories.clipping import Caps, Draw, RandomWindow
+from eventbatch.features.histories.clipping import Caps, Draw, NewestWindow, RandomCrop
+from eventbatch.features.histories.evaluation import evaluated_group
+from eventbatch.features.histories.event_dropout import EventDropout
+from eventbatch.features.histories.label_sampler import LabelSampler
 from eventbatch.features.histories.output_layout import GroupLayout, HistorySizes
 from eventbatch.features.histories.slices import Slices, narrow_ranges
 from eventbatch.features.layouts import Packed, Rows
@@ -41,9 +45,13 @@ class History(StoredFeature):
     draws: tuple[Draw, ...] = ()
     """What shortens the ranges at random in each epoch, in order."""
     sample_keys: StoredArray | None = None
-    """Each sample's random key, if there are `draws`."""
+    """Each sample's random key, if anything is drawn in each epoch."""
     describes_layout: bool = True
     """Whether a batch gets the layout's own tensors, such as `valid` and `lengths`."""
+    dropout: EventDropout | None = None
+    """What leaves out some events in each epoch, after the `draws`."""
+    label_samplers: tuple[LabelSampler, ...] = ()
+    """What draws negatives for its labels."""
 
     @property
     def token_group(self) -> int | None:
@@ -76,13 +84,29 @@ class History(StoredFeature):
         sizes = HistorySizes(self.sizes.counts, self.sizes.pieces + added.pieces)
         return replace(self, group_layouts=(*self.group_layouts, *groups), sizes=sizes)
 
+    def with_samplers(self, samplers: Sequence[LabelSampler]) -> Self:
+        """Return a copy that draws negatives for more of its labels."""
+        return replace(self, label_samplers=(*self.label_samplers, *samplers))
+
     def _with_output_group(self, index: int, output_group: OutputGroup) -> Self:
         groups = list(self.group_layouts)
         groups[index] = replace(groups[index], output_group=output_group)
         return replace(self, group_layouts=tuple(groups))
 
+    def for_evaluation(self) -> Self:
+        """A view stays random, as it is the target itself. But it is cut from the newest events."""
+        draws = tuple(draw if isinstance(draw, RandomCrop) else NewestWindow(draw.caps) for draw in self.draws)
+        return self._evaluated(draws, appends_mask=False)
+
+    def _evaluated(self, draws: tuple[Draw, ...], *, appends_mask: bool) -> Self:
+        keeps_newest = any(isinstance(draw, NewestWindow) for draw in draws)
+        groups = [
+            evaluated_group(group, keeps_newest=keeps_newest, appends_mask=appends_mask) for group in self.group_layouts
+        ]
+        return replace(self, draws=draws, group_layouts=tuple(groups))
+
     def bind(self, epoch: Epoch) -> EpochFeature:
-        event_ranges, sizes = self._draw_ranges(epoch) if self.draws else (self.event_ranges, self.sizes)
+        event_ranges, sizes, dropout = self._ranges_of_epoch(epoch)
         # All of these arrays have the shape [entries], and the lists have one for each group.
         event_counts = sizes.counts.take(epoch.rows)
         item_counts = [counts.take(epoch.rows) for counts in sizes.pieces]
@@ -105,10 +129,17 @@ class History(StoredFeature):
                 bound.constants[*placement.batch_key, "max_seqlen"] = longest
             if group.tokens or group.outputs or placement.outputs:
                 arguments = GatherArgs(
-                    group, event_ranges, placement, event_placement, event_counts, item_counts[index], mask_key
+                    group, event_ranges, placement, event_placement, event_counts, item_counts[index], mask_key, dropout
                 )
-                bound.gathers.append(epoch.backend.gather_output_group(arguments))
+                bound.gathers.append(self._gather(arguments, epoch))
         return bound
+
+    def _gather(self, arguments: GatherArgs, epoch: Epoch) -> Gather:
+        gather = epoch.backend.gather_output_group(arguments)
+        for sampler in self.label_samplers:
+            if sampler.is_for(arguments.output_group):
+                gather = sampler.bind(gather, arguments, epoch)
+        return gather
 
     def _place_groups(self, lengths_by_group: Sequence[np.ndarray], epoch: Epoch) -> list[Placement]:
         """Work out where each entry goes in each group's tensors."""
@@ -138,20 +169,20 @@ class History(StoredFeature):
                 f"{place}: takes {longest:,} slots, over the width of {self.name!r}. Raise `width` by one."
             )
 
-    def _draw_ranges(self, epoch: Epoch) -> tuple[EventRanges, HistorySizes]:
-        """Apply the `draws` to all samples, and return this epoch's ranges and their sizes."""
+    def _ranges_of_epoch(self, epoch: Epoch) -> tuple[EventRanges, HistorySizes, DropoutDraws | None]:
+        """Apply the `draws` and the `dropout`, and return this epoch's ranges and their sizes."""
+        if not (self.draws or self.dropout):
+            return self.event_ranges, self.sizes, None
         backend = epoch.backend
         assert self.sample_keys is not None
         with backend.planning():
-            random_words = mix64(backend.as_working(self.sample_keys) ^ epoch.key(Purpose.WINDOW))  # [samples]
-
-            def apply_draws(slices: Slices) -> Slices:
-                for draw in self.draws:
-                    slices = draw.draw(slices, random_words[slices.samples])
-                return slices
-
-            event_ranges = narrow_ranges(self.event_ranges, apply_draws, backend)
-            sizes = HistorySizes.measure(event_ranges, self.group_layouts, backend)
+            event_ranges = self._drawn_ranges(self.sample_keys, epoch) if self.draws else self.event_ranges
+            if self.dropout:
+                event_ranges, sizes, dropout = self.dropout.plan(
+                    event_ranges, self.group_layouts, self.sample_keys, epoch
+                )
+            else:
+                sizes, dropout = HistorySizes.measure(event_ranges, self.group_layouts, backend), None
 
             # The arrays that the draws left alone are persistent already, and are not copied.
             unchanged = {id(array) for array in device_arrays(self.event_ranges)}
@@ -159,7 +190,17 @@ class History(StoredFeature):
             def persist_if_new(array: Array) -> StoredArray:
                 return array if id(array) in unchanged else backend.persist(array)
 
-            return map_device_arrays(event_ranges, persist_if_new), sizes
+            return map_device_arrays(event_ranges, persist_if_new), sizes, dropout
+
+    def _drawn_ranges(self, sample_keys: StoredArray, epoch: Epoch) -> EventRanges:
+        random_words = mix64(epoch.backend.as_working(sample_keys) ^ epoch.key(Purpose.WINDOW))  # [samples]
+
+        def apply_draws(slices: Slices) -> Slices:
+            for draw in self.draws:
+                slices = draw.draw(slices, random_words[slices.samples])
+            return slices
+
+        return narrow_ranges(self.event_ranges, apply_draws, epoch.backend)
 
 
 @dataclass(frozen=True)
@@ -167,6 +208,27 @@ class InputHistory(History, Sequences):
     """The history of an input, by which a loader can size its batches."""
 
     is_leading: bool = True
+    caps_beside_mask: Caps | None = None
+    """If evaluation appends the mask token, to this input or to its leader: the caps that leave room for it."""
+
+    def for_evaluation(self) -> Self:
+        if self.caps_beside_mask:
+            evaluated = self._evaluated((NewestWindow(self.caps_beside_mask),), appends_mask=True)
+        else:
+            evaluated = super().for_evaluation()
+        return replace(evaluated, dropout=None)
+
+    @property
+    def augmentation(self) -> str | None:
+        tokens = self.tokens
+        applies = {
+            "is a random window": self.draws,
+            "has event dropout": self.dropout,
+            "is masked": tokens and tokens.masking,
+            "lacks its last token": tokens and tokens.drops_last,
+            "lacks its appended mask": tokens and self.caps_beside_mask,
+        }
+        return " and ".join(what for what, is_so in applies.items() if is_so) or None
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -196,7 +258,7 @@ class InputHistory(History, Sequences):
     def _max_lengths(self, index: int) -> np.ndarray:
         """Return the most slots that each sample takes in a group, whichever random window an epoch draws."""
         group = self.group_layouts[index].output_group
-        caps = self._random_window_caps()
+        caps = self._window_caps()
         event_counts = self.sizes.counts
         item_counts = self.sizes.pieces[index]
         if caps.max_events:
@@ -205,12 +267,13 @@ class InputHistory(History, Sequences):
 
         lengths = self.group_layouts[index].lengths(event_counts, item_counts)
         if caps.max_tokens and group.tokens and not group.row_width:
-            lengths = np.minimum(lengths, caps.max_tokens - int(group.tokens.drops_last))
+            loses_a_token = group.tokens.drops_last and not isinstance(self.draws[0], NewestWindow)
+            lengths = np.minimum(lengths, caps.max_tokens - int(loses_a_token))
         return lengths
 
-    def _random_window_caps(self) -> Caps:
+    def _window_caps(self) -> Caps:
         """Return the caps that `sizes` does not reflect, because they are applied in each epoch."""
         for draw in self.draws:
-            if isinstance(draw, RandomWindow):
+            if not isinstance(draw, RandomCrop):
                 return draw.caps
         return Caps()

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.device_ragged import offsets_of, owners_of, regroup, spread
-from eventbatch.backend.output_groups import EventItems
+from eventbatch.backend.output_groups import EventItems, GapRule
 from eventbatch.features.histories.timeline import Timeline
 
 
@@ -141,4 +141,36 @@ class ItemOrder:
             else:
                 items[spread(starts, sizes, self._backend)[0]] = values
             cursors[column.table_number] = starts + sizes
+        return items
+
+
+class GapTokenOrder(ItemOrder):
+    """An order with one more column, the last, whose one item for each event comes before the event's others."""
+
+    def __init__(self, others: ItemOrder, timeline: Timeline, least_gap: int) -> None:
+        self._others = others
+        self._backend = timeline.backend
+        self._event_count = len(timeline)
+
+        items = others.event_items
+        event_numbers = self._backend.xp.arange(len(timeline) + 1)
+        offsets = event_numbers * items.width if items.offsets is None else self._backend.as_working(items.offsets)
+        self._offsets = offsets + event_numbers  # [events + 1]
+        self.event_items = EventItems(self._offsets, items.width + 1, GapRule(timeline.times, least_gap))
+
+    def arrange(self, by_column: Sequence[Array]) -> Array:
+        return self._with_gap_items(self._others.arrange(by_column[:-1]), by_column[-1])
+
+    def tag_items(self, tags: Sequence[int], dtype: DTypeLike) -> Array:
+        of_gaps = self._backend.xp.full(self._event_count, tags[-1], dtype)
+        return self._with_gap_items(self._others.tag_items(tags[:-1], dtype), of_gaps)
+
+    def value_positions(self) -> Array:
+        return self._with_gap_items(self._others.value_positions(), self._backend.xp.zeros(self._event_count, np.int32))
+
+    def _with_gap_items(self, others: Array, of_gaps: Array) -> Array:
+        starts, stops = self._offsets[:-1], self._offsets[1:]
+        items = self._backend.xp.empty(len(others) + self._event_count, others.dtype)
+        items[starts] = of_gaps
+        items[spread(starts + 1, stops - starts - 1, self._backend)[0]] = others
         return items

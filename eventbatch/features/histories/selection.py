@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.event_ranges import UNDATED, EventRanges
 from eventbatch.encode.fields import Field
-from eventbatch.features.histories.clipping import Draw
+from eventbatch.features.histories.clipping import Caps, Draw
+from eventbatch.features.histories.event_dropout import EventDropout
 from eventbatch.features.histories.item_order import ItemOrder
 from eventbatch.features.histories.timeline import Timeline
 
@@ -20,6 +21,11 @@ class SelectedTokens:
     ids: Sequence[Array]
     """Each field's ids, as if it had an id space of its own. The shared space is laid out only later."""
 
+    @property
+    def gap_field(self) -> Field | None:
+        """The field of the gap tokens, if the input has them."""
+        return self.fields[-1] if self.order.event_items.gap_rule else None
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -30,6 +36,9 @@ class Selection:
     draws: tuple[Draw, ...] = ()
     """What shortens the ranges further in each epoch."""
     tokens: SelectedTokens | None = None
+    dropout: EventDropout | None = None
+    caps_beside_mask: Caps | None = None
+    """With `append_mask`, the caps of evaluation."""
 
     def times_of(self, field: Field) -> Array:
         """Return the events' times, with UNDATED for the events of tables that lack the field."""

@@ -40,11 +40,34 @@ class Slices:
     def counts(self) -> Array:
         return self.stops - self.starts
 
-    def item_offsets(self, timeline_offsets: Array) -> Array:
-        """Take the offsets of all events' items, and return offsets that `starts` and `stops` index."""
-        if self.event_ids is None:
-            return timeline_offsets
-        return offsets_of(timeline_offsets[self.event_ids + 1] - timeline_offsets[self.event_ids], self.backend)
+    def item_offsets(self, items: EventItems) -> tuple[Array, Array]:
+        """Return two arrays, by which a slice that is not empty has `until[stop] - since[start]` items.
+
+        They differ only where a history's first event goes without its gap token.
+        """
+        backend = self.backend
+        assert items.offsets is not None
+        offsets = backend.as_working(items.offsets)  # [events + 1]
+        if self.event_ids is None and items.gap_rule is None:
+            return offsets, offsets
+        events = backend.xp.arange(len(offsets) - 1) if self.event_ids is None else self.event_ids
+        sizes = offsets[events + 1] - offsets[events]
+        if items.gap_rule is None:
+            offsets = offsets_of(sizes, backend)
+            return offsets, offsets
+
+        times = backend.as_working(items.gap_rule.times)[events]
+        has_gap_token = backend.xp.zeros(len(events) + 1, np.int64)
+        has_gap_token[1 : len(events)] = (times[1:] - times[:-1] >= items.gap_rule.least).astype(np.int64)
+        until = offsets_of(sizes - 1 + has_gap_token[:-1], backend)
+        return until + has_gap_token, until
+
+    def count_items(self, items: EventItems) -> Array:
+        """Count the items of each sample's events, before any are trimmed."""
+        if items.offsets is None:
+            return self.counts * items.width
+        since, until = self.item_offsets(items)
+        return self.backend.xp.maximum(until[self.stops] - since[self.starts], 0)
 
     def shortened(self, by: Array, *, at_end: bool) -> "Slices":
         """Drop `by[i]` events of sample `i`, from the end of its slice or from the start."""
@@ -89,12 +112,17 @@ def slices_in_chunks(event_ranges: EventRanges, backend: Backend) -> Iterator[Sl
 
 
 def _chunks(merged: MergedRanges, sample_count: int, backend: Backend) -> list[slice]:
-    """Cut the samples into runs with about `_LISTED_AT_ONCE` events each."""
-    # Each sample counts as one event more, which also limits the number of samples in a chunk.
-    sizes = backend.xp.full(sample_count, 1, np.int64)
+    sizes = backend.xp.zeros(sample_count, np.int64)
     for starts, stops in source_ranges(merged, backend):
         sizes = sizes + (stops - starts)
-    totals = backend.download(offsets_of(sizes, backend))  # [samples + 1]
+    return listable_runs(sizes, backend)
+
+
+def listable_runs(event_counts: Array, backend: Backend) -> list[slice]:
+    """Cut samples with these numbers of events into runs with about `_LISTED_AT_ONCE` events each."""
+    sample_count = len(event_counts)
+    # Each sample counts as one event more, which also limits the number of samples in a chunk.
+    totals = backend.download(offsets_of(event_counts + 1, backend))  # [samples + 1]
     cuts = np.unique(totals.searchsorted(np.arange(_LISTED_AT_ONCE, totals[-1], _LISTED_AT_ONCE)))
     bounds = [0, *cuts[cuts < sample_count].tolist(), sample_count]
     return [slice(first, last) for first, last in pairwise(bounds)]
@@ -177,9 +205,4 @@ def count_items(event_ranges: EventRanges, items: EventItems, backend: Backend) 
     """Count the items of each sample's events, before any are trimmed. The result has shape [samples]."""
     if items.offsets is None:
         return backend.as_working(event_ranges.counts) * items.width
-    timeline_offsets = backend.as_working(items.offsets)
-    chunk_counts = []
-    for slices in slices_in_chunks(event_ranges, backend):
-        offsets = slices.item_offsets(timeline_offsets)
-        chunk_counts.append(offsets[slices.stops] - offsets[slices.starts])
-    return backend.xp.concatenate(chunk_counts)
+    return backend.xp.concatenate([slices.count_items(items) for slices in slices_in_chunks(event_ranges, backend)])

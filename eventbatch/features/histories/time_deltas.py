@@ -69,6 +69,8 @@ def _durations(field: Field, selection: Selection, is_fitted: Array, database: D
     times = selection.timeline.times
     cutoffs = database.samples.times
     has_field = selection.times_of(field) != UNDATED  # [events]
+    tokens = selection.tokens
+    gap_rule = tokens.order.event_items.gap_rule if tokens and field == tokens.gap_field else None
     for slices in slices_in_chunks(selection.event_ranges, backend):
         counts = backend.xp.where(is_fitted[slices.samples], slices.counts, 0)
         events, offsets = spread(slices.starts, counts, backend)
@@ -83,7 +85,8 @@ def _durations(field: Field, selection: Selection, is_fitted: Array, database: D
             if selection.event_ranges.is_descending:
                 earlier, later = later, earlier
             in_one_history = owners[1:] == owners[:-1]
-            yield (times[later] - times[earlier])[in_one_history & has_field[later]]
+            gaps = (times[later] - times[earlier])[in_one_history & has_field[later]]
+            yield gaps if gap_rule is None else gaps[gaps >= gap_rule.least]
 
 
 def history_time_delta(field: Field, selection: Selection, encoders: Encoders) -> tuple[Elapsed, np.dtype]:

@@ -16,7 +16,7 @@ from eventbatch.encode.fields import Field
 from eventbatch.encode.transform import Encoders
 from eventbatch.errors import EventbatchError
 from eventbatch.features.histories.event_outputs import versioned_source
-from eventbatch.features.histories.item_order import ItemColumn, ItemOrder
+from eventbatch.features.histories.item_order import GapTokenOrder, ItemColumn, ItemOrder
 from eventbatch.features.histories.missing_values import MissingPolicy, check_none_missing, tokens_of_rows
 from eventbatch.features.histories.selection import SelectedTokens, Selection
 from eventbatch.features.histories.time_deltas import history_time_delta
@@ -55,6 +55,16 @@ def select_tokens(
             ids_by_column.append(ids)
     order = ItemOrder(timeline, columns, max_event_tokens, keeps_last=keeps_last)
     return SelectedTokens(order, fields, ids_by_column)
+
+
+def with_gap_tokens(
+    tokens: SelectedTokens, field: Field, timeline: Timeline, least_gap: int, encoders: Encoders
+) -> SelectedTokens:
+    """Put a gap token before each event's own tokens. Which of them a history shows is settled for each batch."""
+    placeholder = -1 - sum(map(encoders.depends_on_sample, tokens.fields))
+    ids = encoders.backend.xp.full(len(timeline), placeholder, np.int32)
+    order = GapTokenOrder(tokens.order, timeline, least_gap)
+    return SelectedTokens(order, [*tokens.fields, field], [*tokens.ids, ids])
 
 
 def stored_ids(tokens: SelectedTokens, encoders: Encoders) -> Array:

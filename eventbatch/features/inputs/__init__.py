@@ -23,6 +23,7 @@ from eventbatch.features.inputs.candidates import Candidates, Negatives
 from eventbatch.features.inputs.catalogue import Catalogue
 from eventbatch.features.inputs.columns import Columns
 from eventbatch.features.inputs.composite import Composite
+from eventbatch.features.inputs.gap_tokens import GapToken
 from eventbatch.features.inputs.graph import Graph
 from eventbatch.features.inputs.nested import Nested
 from eventbatch.features.inputs.streams import Markers
@@ -35,6 +36,7 @@ __all__ = [
     "Catalogue",
     "Columns",
     "Composite",
+    "GapToken",
     "Graph",
     "Hop",
     "Markers",

@@ -15,7 +15,7 @@ import pydantic
 from eventbatch.backend.array_types import Array
 from eventbatch.encode.encodings.base import UnpinnableError
 from eventbatch.encode.fields import Field, sources_of
-from eventbatch.encode.fit_data import TupleFitData
+from eventbatch.encode.fit_data import FitData
 from eventbatch.encode.state import FittedState
 from eventbatch.encode.transform import Encoders
 from eventbatch.errors import choices
@@ -119,8 +119,8 @@ class Component(Options):
     def check_before_fitting(self, name: str, context: BuildContext, fit_rows: Array) -> None:
         """Raise an error if the data shows a mistake in the spec. With a reused state, `fit_rows` is empty."""
 
-    def tuples_to_fit(self, name: str, context: BuildContext, fit_rows: Array) -> list[TupleFitData]:
-        """Return the data of its tuple encoders that the state lacks. The encoders of columns are fitted by now."""
+    def tuples_to_fit(self, name: str, context: BuildContext, fit_rows: Array) -> Sequence[FitData]:
+        """Return the data of its encoders that go by other fields' ids, as tuples do, if the state lacks them."""
         return []
 
     def pinned(self, name: str, fields: Sequence[Field], state: FittedState) -> Self:
@@ -165,6 +165,10 @@ class Input(Component):
     @property
     def event_tables(self) -> list[str]:
         return []
+
+    def for_inference(self) -> Self:
+        """Return the options that give this input as inference has it, with nothing random."""
+        return self
 
     def lookup_tables(self, tables: Mapping[str, Table]) -> list[LookupRequest]:
         """List the tables that it reads whole."""

@@ -24,6 +24,11 @@ from eventbatch.options import Count, option_error
 _Rows = tuple[tuple[Value, ...], ...]
 
 
+def _tuple_field(fields: Sequence[Field]) -> Field:
+    """Return the field of the tuples. That of any gap tokens comes before it."""
+    return used_as("tokens", fields)[-1]
+
+
 class Composite(Stream):
     kind: Literal["composite"] = "composite"
     top_k: Count | None = None
@@ -95,7 +100,7 @@ class Composite(Stream):
         return [members.ids(member) == MISSING for member in members.by_table[table] if member.name in self.required]
 
     def tuples_to_fit(self, name: str, context: BuildContext, fit_rows: Array) -> list[TupleFitData]:
-        (field,) = used_as("tokens", context.fields[name])
+        field = _tuple_field(context.fields[name])
         members = self._members(name, context)
         if field.key in context.encoders.state.encoders:
             return []
@@ -112,14 +117,14 @@ class Composite(Stream):
     def pinned(self, name: str, fields: Sequence[Field], state: FittedState) -> Self:
         if self.vocabulary is not None:
             return self
-        (field,) = used_as("tokens", fields)
+        field = _tuple_field(fields)
         vocabulary = cast(TupleEncoder, state.encoders[field.key]).examples()
         return self.model_copy(update={"vocabulary": vocabulary, "top_k": None})
 
     def _fields_by_table(self, name: str, context: BuildContext) -> list[list[Field]]:
-        return [used_as("tokens", context.fields[name])] * len(self.events)
+        return [[_tuple_field(context.fields[name])]] * len(self.events)
 
-    def _encoded(self, name: str, context: BuildContext, field: Field, table: str | None) -> Encoded:
+    def encoded(self, name: str, context: BuildContext, field: Field, table: str | None) -> Encoded:
         members = self._members(name, context)
         member_ids = [members.ids(member) for member in members.by_table[table]]
         return encoded_ids(members.find(field, table, member_ids))

@@ -5,13 +5,13 @@ input of tokens counts its events' tokens between the two.
 """
 
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pydantic
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.event_ranges import EventRanges
-from eventbatch.features.histories.clipping import Caps, RandomWindow
+from eventbatch.features.histories.clipping import Caps, EvenWindow, RandomWindow
 from eventbatch.features.histories.locator import Locator, reverse_ranges
 from eventbatch.features.histories.selection import Selection
 from eventbatch.features.histories.slices import Slices, narrow_ranges
@@ -21,7 +21,11 @@ from eventbatch.join.database import Database
 from eventbatch.options import Count, Options, option_error
 from eventbatch.read.durations import Duration, on_clock
 
-CHOICE_KEYS = ("window", "limits", "max_events", "keep", "stride", "order")
+CHOICE_KEYS = ("window", "limits", "max_events", "keep", "stride", "order", "dropout")
+
+DropoutRate = Annotated[float, pydantic.Field(ge=0, lt=1)]
+
+_RANDOM_WINDOWS: dict[str, type[RandomWindow | EvenWindow]] = {"random": RandomWindow, "even": EvenWindow}
 
 
 class EventChoice(Options):
@@ -32,16 +36,22 @@ class EventChoice(Options):
     limits: dict[str, Count] = pydantic.Field(default_factory=dict)
     """The most events of each table."""
     max_events: Count | None = None
-    keep: Literal["last", "first", "random"] = "last"
+    keep: Literal["last", "first", "random", "even"] = "last"
     stride: Count | None = None
     """Make a sample of each run of `max_events`, this many events apart."""
     order: Literal["ascending", "descending", "fields"] = "ascending"
+    dropout: DropoutRate = 0
+    """The chance that an epoch leaves out each of the events that were kept."""
+
+    @property
+    def _has_random_window(self) -> bool:
+        return self.keep in _RANDOM_WINDOWS
 
     @pydantic.model_validator(mode="after")
     def _check_choice(self) -> Self:
-        if self.stride and (self.keep == "random" or self.stride > (self.max_events or 0)):
+        if self.stride and (self._has_random_window or self.stride > (self.max_events or 0)):
             raise option_error("stride", "needs a `max_events` of at least itself, and `keep` last or first.")
-        if self.keep == "random" and not self._caps().max_events and not self._caps().max_tokens:
+        if self._has_random_window and not self._caps().max_events and not self._caps().max_tokens:
             raise option_error("keep", "a random window needs a size. Add `max_events`.")
         if self.order == "fields" and self.events:
             raise option_error("order", "`fields` is for the tokens of an `entity`. Use `ascending` or `descending`.")
@@ -67,7 +77,7 @@ class EventChoice(Options):
         A table with a limit is a source of its own. With `order: fields` the timeline is not sorted by time across
         tables, so each table with a time is one too. All other tables share one source.
         """
-        overall_limit = self.max_events if self.keep != "random" and not self.stride else None
+        overall_limit = self.max_events if not self._has_random_window and not self.stride else None
         source_of_table = []
         limits: dict[int | None, int | None] = {}  # By the number of the source's table, or None for the shared one.
         for number, events in enumerate(timeline.tables):
@@ -87,13 +97,17 @@ class EventChoice(Options):
             return False
         return database.backend.count_true(database.backend.as_working(event_ranges.counts) > self.max_events) > 0
 
+    def _caps_of(self, selection: Selection) -> Caps:
+        """Return the caps, with the sizes of the selection's events if they have tokens."""
+        if selection.tokens:
+            return replace(self._caps(), event_tokens=selection.tokens.order.event_items)
+        return self._caps()
+
     def _clip(self, selection: Selection, database: Database) -> Selection:
         """Apply the caps now, or leave them to each epoch if the window is random."""
-        caps = self._caps()
-        if selection.tokens:
-            caps = replace(caps, event_tokens=selection.tokens.order.event_items)
-        if self.keep == "random":
-            return replace(selection, draws=(RandomWindow(caps),))
+        caps = self._caps_of(selection)
+        if self._has_random_window:
+            return replace(selection, draws=(_RANDOM_WINDOWS[self.keep](caps),))
         # Clipping merged ranges lists all of their events, which is wasted where the limits have done the work.
         if not caps.max_tokens and not self._has_too_many_events(selection.event_ranges, database):
             return selection

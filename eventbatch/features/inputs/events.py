@@ -1,12 +1,16 @@
 """`EventInput`: the base of the inputs that can hold a history of their sample's entity."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, cast
+from dataclasses import replace
+from typing import ClassVar, Self, cast
 
 from eventbatch.backend.array_types import Array
+from eventbatch.encode.encodings.base import Encoded
 from eventbatch.encode.encodings.time_fields import Gap
+from eventbatch.encode.fields import Field
 from eventbatch.errors import choices
 from eventbatch.features.base import FeatureStore
+from eventbatch.features.histories.event_dropout import EventDropout
 from eventbatch.features.histories.history import InputHistory
 from eventbatch.features.histories.output_layout import GroupLayout, HistorySizes
 from eventbatch.features.histories.selection import Selection
@@ -44,6 +48,9 @@ class EventInput(Input, EventChoice):
         """Return the input whose keys choose its events: its leader, or itself."""
         return self if self.leader is None else cast(EventInput, inputs[self.leader])
 
+    def for_inference(self) -> Self:
+        return self.model_copy(update={"keep": "last" if self._has_random_window else self.keep, "dropout": 0})
+
     def check(self, name: str, context: CheckContext) -> None:
         place = f"inputs.{name}"
         context.check_tables(f"{place}.events", self.events, timed=True)
@@ -67,6 +74,8 @@ class EventInput(Input, EventChoice):
             return None
         selection = self._located(name, context)
         selection = self._add_tokens(name, selection, context)
+        if self.dropout:
+            selection = replace(selection, dropout=EventDropout(self.dropout, name))
         return self._clip(selection, context.database)
 
     def count_tiles(self, name: str, context: BuildContext) -> Array:
@@ -78,6 +87,10 @@ class EventInput(Input, EventChoice):
         beyond_first_tile = backend.xp.maximum(event_counts - self.max_events, 0)
         tile_counts: Array = 1 + (beyond_first_tile + self.stride - 1) // self.stride
         return tile_counts
+
+    def encoded(self, name: str, context: BuildContext, field: Field, table: str | None) -> Encoded:
+        """Encode one of its fields in a table. Ids count as if the field had a space of its own."""
+        return context.encoders.own(field, table)
 
     def _located(self, name: str, context: BuildContext) -> Selection:
         return self._locate(self._timeline(name, context), self._owners(context), context.database)
@@ -94,6 +107,7 @@ class EventInput(Input, EventChoice):
 
     def _store_history(self, name: str, context: BuildContext, groups: Sequence[GroupLayout]) -> FeatureStore:
         selection = context.selections[name]
+        is_redrawn = selection.draws or selection.dropout or selection.caps_beside_mask
         history = InputHistory(
             name,
             self.layout,
@@ -101,7 +115,9 @@ class EventInput(Input, EventChoice):
             HistorySizes.measure(selection.event_ranges, groups, context.database.backend),
             tuple(groups),
             selection.draws,
-            sample_keys=context.database.sample_keys if selection.draws else None,
+            sample_keys=context.database.sample_keys if is_redrawn else None,
+            dropout=selection.dropout,
+            caps_beside_mask=selection.caps_beside_mask,
             is_leading=bool(self.events) and self.leader is None,
         )
         return FeatureStore({name: history})

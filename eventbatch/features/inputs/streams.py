@@ -7,14 +7,21 @@ import pydantic
 
 from eventbatch.backend import output_groups
 from eventbatch.backend.output_groups import Output, OutputGroup
+from eventbatch.backend.protocol import Backend
 from eventbatch.backend.sources import Counted
+from eventbatch.encode.encodings import Gap
+from eventbatch.encode.fields import Field
+from eventbatch.errors import EventbatchError, counted
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.histories.clipping import Caps
 from eventbatch.features.histories.event_outputs import CANNOT_ALIGN_WITH_TOKENS, event_extras, token_aligned_outputs
 from eventbatch.features.histories.output_layout import GroupLayout
 from eventbatch.features.histories.outputs import INT64, OutputBuilder
+from eventbatch.features.histories.selection import Selection
+from eventbatch.features.histories.token_ids import with_gap_tokens
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.fields import used_as
+from eventbatch.features.inputs.gap_tokens import GapToken
 from eventbatch.features.inputs.token_inputs import TokenInput
 from eventbatch.options import Options, option_error
 
@@ -45,6 +52,11 @@ class Markers(Options):
     def roles(self) -> tuple[str, ...]:
         return self.before + self.between + self.after_each + self.after
 
+    def with_mask(self) -> Self:
+        """Return the markers under which a history ends as if it had one more event, whose only token is the mask."""
+        after = ("mask", *self.after_each, *self.after)
+        return self.model_copy(update={"between": (), "after_each": self.between + self.after_each, "after": after})
+
     def as_ids(self, role_ids: dict[str, int]) -> output_groups.Markers:
         return output_groups.Markers(
             head=tuple(role_ids[role] for role in self.before),
@@ -56,15 +68,42 @@ class Markers(Options):
 
 class Stream(TokenInput):
     markers: Markers = Markers()
+    gap_token: GapToken | None = None
+    append_mask: bool = False
+    """In evaluation and inference, end the history with the mask token, which stands for the next event."""
 
     possible_extras: ClassVar[tuple[str, ...]] = (*TokenInput.possible_extras, "event_index", "event_positions")
 
     @pydantic.model_validator(mode="after")
     def _check_room(self) -> Self:
-        always = len(self.markers.roles) - len(self.markers.between)
+        markers = self.markers.with_mask() if self.append_mask else self.markers
+        always = len(markers.roles) - len(markers.between)
         if self.max_tokens and self.max_tokens <= always:
             raise option_error("max_tokens", f"the markers take {always} of them, which leaves no room. Raise it.")
+        if self.append_mask and self.max_events == 1:
+            raise option_error("max_events", "the appended mask counts as an event, which leaves no room. Raise it.")
         return self
+
+    @pydantic.model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if not self.events or self.order != "ascending":
+            self._forbid(["gap_token", "append_mask"], "applies only to `events` in ascending `order`. Remove it.")
+        if self.stride or self.keep == "first":
+            self._forbid(
+                ["append_mask"], "must follow the newest event, which `stride` and `keep: first` may not keep."
+            )
+        return self
+
+    def for_inference(self) -> Self:
+        options = super().for_inference()
+        if not self.append_mask:
+            return options
+        max_events = self._caps().beside_mask().max_events
+        changes = {"append_mask": False, "markers": self.markers.with_mask(), "max_events": max_events}
+        return options.model_copy(update=changes)
+
+    def _gap_fields(self, place: str) -> list[Field]:
+        return [self.gap_token.field(f"{place}.gap_token", list(self.events))] if self.gap_token else []
 
     @property
     def _roles(self) -> tuple[str, ...]:
@@ -75,6 +114,27 @@ class Stream(TokenInput):
         context.check_single_values(
             used_as("values", context.fields[name]), CANNOT_ALIGN_WITH_TOKENS, by_event=bool(self.events)
         )
+
+        if self.gap_token:
+            counts_ticks = any(table.time_unit == "ticks" for table in context.tables.values())
+            self.gap_token.check_clock(f"inputs.{name}.gap_token", counts_ticks=counts_ticks)
+            for field in used_as("tokens", context.fields[name])[1:]:
+                if isinstance(field.time_delta, Gap):
+                    raise option_error(field.place, "`gap_token` gives the gaps already. Remove one of them.")
+
+    def _add_tokens(self, name: str, selection: Selection, context: BuildContext) -> Selection:
+        selection = super()._add_tokens(name, selection, context)
+        if self.gap_token:
+            assert selection.tokens
+            field = used_as("tokens", context.fields[name])[0]
+            least_gap = self.gap_token.least_on(context.database.clock)
+            tokens = with_gap_tokens(selection.tokens, field, selection.timeline, least_gap, context.encoders)
+            selection = replace(selection, tokens=tokens)
+            if self.dropout:
+                _check_no_event_is_empty(name, tokens.order.event_items, context.database.backend)
+        if self.append_mask:
+            selection = replace(selection, caps_beside_mask=self._caps_of(selection).beside_mask())
+        return selection
 
     def _caps(self) -> Caps:
         # Only the number of markers matters here, and their ids are not known yet.
@@ -99,3 +159,15 @@ class Stream(TokenInput):
 
         group = OutputGroup(selection.tokens.order.event_items, tuple(outputs), tokens)
         return self._store_history(name, context, [GroupLayout(group, batch_key, layout_outputs=self._layout_extras)])
+
+
+def _check_no_event_is_empty(name: str, items: output_groups.EventItems, backend: Backend) -> None:
+    """Dropping an event may join two short gaps into one with a token. That fits only if the event had a token too."""
+    assert items.offsets is not None
+    offsets = backend.as_working(items.offsets)
+    empty = backend.count_true(offsets[1:] - offsets[:-1] == 1)
+    if empty:
+        raise EventbatchError(
+            f"inputs.{name}.dropout: {counted(empty, 'event')} would have no token but a gap token, so dropout could "
+            "make a history longer. Give each a token, as with `missing: emit`, or leave them out with `where`."
+        )

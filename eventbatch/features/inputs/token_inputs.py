@@ -13,7 +13,6 @@ from eventbatch.backend.array_types import Array
 from eventbatch.backend.output_groups import Output
 from eventbatch.backend.sources import Stored
 from eventbatch.backend.special_ids import ROLES
-from eventbatch.encode.encodings.base import Encoded
 from eventbatch.encode.encodings.field_names import FieldName
 from eventbatch.encode.fields import Field, Space
 from eventbatch.features.histories.clipping import Caps
@@ -63,6 +62,10 @@ class TokenInput(EventInput):
     def _token_fields(self, place: str) -> list[Field]:
         return table_fields(f"{place}.events", self.events, use="tokens")
 
+    def _gap_fields(self, place: str) -> list[Field]:
+        """List the field of its gap tokens, if it has them."""
+        return []
+
     def fields(self, name: str) -> list[Field]:
         place = f"inputs.{name}"
         if self.id_space is None:
@@ -71,7 +74,7 @@ class TokenInput(EventInput):
             space = Space.named(self.id_space)
 
         fields = []
-        for field in self._token_fields(place):
+        for field in self._gap_fields(place) + self._token_fields(place):
             fields.append(replace(field, space=space) if field.use == "tokens" else field)
         fields += in_spaces(merged_by_name(table_fields(f"{place}.columns", self.columns)), None)
         if "field_ids" in self.extras:
@@ -116,9 +119,6 @@ class TokenInput(EventInput):
         fields = used_as("tokens", context.fields[name])
         return [[field for field in fields if field.table == table] for table in self.events]
 
-    def _encoded(self, name: str, context: BuildContext, field: Field, table: str | None) -> Encoded:
-        return context.encoders.own(field, table)
-
     def _timeline(self, name: str, context: BuildContext) -> Timeline:
         if self.missing != "skip_event":
             return super()._timeline(name, context)
@@ -132,7 +132,7 @@ class TokenInput(EventInput):
         tokens = select_tokens(
             selection.timeline,
             self._fields_by_table(name, context),
-            partial(self._encoded, name, context),
+            partial(self.encoded, name, context),
             context.encoders,
             missing=self.missing,
             max_event_tokens=self.max_event_tokens,

@@ -3,7 +3,8 @@
 - `label`, `structured`, `item` and `matching_group` have a value for each sample. `future.py` has the options by which
   a label is computed from rows after the cut-off.
 - `masked`, `next_token`, `next_event`, `aligned` and `relevance` add tensors to an input, and are gathered with it.
-- `views` copies an input's history twice.
+  `negatives.py` has the option by which the first three draw negatives for a sampled softmax.
+- `views` copies an input's history several times.
 """
 
 from typing import Annotated, get_args
@@ -13,6 +14,7 @@ from eventbatch.features.targets.item import Item
 from eventbatch.features.targets.label import Label
 from eventbatch.features.targets.masked import Masked
 from eventbatch.features.targets.matching_group import MatchingGroup
+from eventbatch.features.targets.negatives import LabelNegatives
 from eventbatch.features.targets.next_event import NextEvent
 from eventbatch.features.targets.next_token import NextToken
 from eventbatch.features.targets.relevance import Relevance
@@ -25,6 +27,7 @@ __all__ = [
     "AnyTarget",
     "Item",
     "Label",
+    "LabelNegatives",
     "Masked",
     "MatchingGroup",
     "NextEvent",

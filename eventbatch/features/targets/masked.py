@@ -13,7 +13,7 @@ from typing import Annotated, Literal, Self
 import numpy as np
 import pydantic
 
-from eventbatch.backend.output_groups import ALL_DRAWS, Masking
+from eventbatch.backend.output_groups import ALL_DRAWS, Masking, threshold_of
 from eventbatch.encode.fields import Field, sources_of
 from eventbatch.errors import choices
 from eventbatch.features.base import FeatureStore, StoredFeature
@@ -21,6 +21,7 @@ from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.fields import used_as
 from eventbatch.features.inputs.token_inputs import TokenInput
 from eventbatch.features.targets.base import TokenTarget, values_shown
+from eventbatch.features.targets.negatives import SampledTarget
 from eventbatch.options import option_error
 
 _log = logging.getLogger("eventbatch")
@@ -33,12 +34,7 @@ def _spellings(field: Field) -> set[str]:
     return {field.name, f"{field.table}.{field.name}"} if field.table else {field.name}
 
 
-def _threshold(rate: float) -> int:
-    """Return the integer that a share `rate` of all random draws are below."""
-    return min(round(rate * ALL_DRAWS), ALL_DRAWS)
-
-
-class Masked(TokenTarget):
+class Masked(TokenTarget, SampledTarget):
     """Three draws can pick a token: its own, its event's, and its field's in that sample.
 
     A rate that is left out has no say. With none at all, `token_rate` is 0.15.
@@ -107,6 +103,8 @@ class Masked(TokenTarget):
         history = self._history(built)
         assert history.tokens
         tokens = replace(history.tokens, labels=("targets", name, "labels"), masking=self._masking(name, context))
+        predicted = list(filter(self._can_choose, used_as("tokens", context.fields[self.input])))
+        history = history.with_samplers(self._token_samplers(name, predicted, context))
         return FeatureStore({self.input: history.with_tokens(tokens)})
 
     def _masking(self, name: str, context: BuildContext) -> Masking:
@@ -120,11 +118,11 @@ class Masked(TokenTarget):
         rates = [self.token_rate, self.event_rate, self.field_rate]
         if all(rate is None for rate in rates):
             rates[0] = _USUAL_TOKEN_RATE
-        by_token, by_event, by_field = (neutral if rate is None else _threshold(rate) for rate in rates)
+        by_token, by_event, by_field = (neutral if rate is None else threshold_of(rate) for rate in rates)
 
         # One more draw picks the replacement, so these thresholds are cumulative. Above the last, it is the mask id.
         shares = accumulate((self.unknown_share, self.random_share, self.unchanged_share))
-        unknown, random, unchanged = map(_threshold, shares)
+        unknown, random, unchanged = map(threshold_of, shares)
 
         field_ranges = None  # [fields * 3]: whether it can be chosen, its first id, and its number of ids.
         if self.only or self.random_share:

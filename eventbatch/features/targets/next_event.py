@@ -13,11 +13,11 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.features.base import FeatureStore, StoredFeature
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.columns import Columns
-from eventbatch.features.targets.base import InputTarget
+from eventbatch.features.targets.negatives import SampledTarget
 from eventbatch.options import option_error
 
 
-class NextEvent(InputTarget):
+class NextEvent(SampledTarget):
     """The input keeps all of its events, and the last has no labels. Ids are the input's."""
 
     kind: Literal["next_event"] = "next_event"
@@ -37,6 +37,8 @@ class NextEvent(InputTarget):
                     f"targets.{name}.only", f"{self.input!r} has no field {field!r} {choices(field, known)}"
                 )
         predicted = self._predicted(context.fields[self.input])
+        if self.negatives and not any(field.encoding.gives_ids for field in predicted):
+            raise option_error(f"targets.{name}.negatives", "are ids, and no predicted field has any. Remove this key.")
         context.check_single_values(
             predicted, f"which targets.{name} cannot predict. Name the others under its `only`."
         )
@@ -58,4 +60,5 @@ class NextEvent(InputTarget):
                 raise EventbatchError(f"targets.{name}: {field.name!r} is a list. Name the others under `only`.")
             outputs.append(of_next("values", field.name, is_id=field.encoding.gives_ids))
             outputs.append(of_next("present", field.name, is_id=False))
-        return FeatureStore({self.input: history.with_outputs(outputs)})
+        samplers = self._event_samplers(name, self._predicted(context.fields[self.input]), context)
+        return FeatureStore({self.input: history.with_outputs(outputs).with_samplers(samplers)})

@@ -16,12 +16,13 @@ from eventbatch.features.inputs.fields import used_as
 from eventbatch.features.inputs.streams import Stream
 from eventbatch.features.layouts import Rows
 from eventbatch.features.targets.base import TokenTarget, values_shown
+from eventbatch.features.targets.negatives import SampledTarget
 from eventbatch.options import option_error
 
 _log = logging.getLogger("eventbatch")
 
 
-class NextToken(TokenTarget):
+class NextToken(TokenTarget, SampledTarget):
     """The input loses its last token, and the labels lose the first, unless a `prefix` is there to predict that."""
 
     kind: Literal["next_token"] = "next_token"
@@ -30,6 +31,10 @@ class NextToken(TokenTarget):
 
     def check(self, name: str, context: CheckContext) -> None:
         stream = self._input(name, context, Stream, "tokens in one stream")
+        if stream.append_mask:
+            raise option_error(
+                f"inputs.{self.input}.append_mask", f"is for a `masked` target, and {name!r} predicts next tokens."
+            )
         if self.prefix is None:
             return
 
@@ -68,6 +73,8 @@ class NextToken(TokenTarget):
         assert tokens
         batch_key = ("targets", name)
         self._warn_of_exposure(name, context.fields[self.input])
+        predicted = used_as("tokens", context.fields[self.input])
+        history = history.with_samplers(self._token_samplers(name, predicted, context))
         if self.prefix is None:
             shifted = replace(tokens, labels=(*batch_key, "labels"), drops_last=True)
             return FeatureStore({self.input: history.with_tokens(shifted)})

@@ -1,4 +1,4 @@
-"""`views`: two random runs of one history, new in each epoch, for contrastive training."""
+"""`views`: random runs of one history, new in each epoch, for contrastive training."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,14 +9,18 @@ import pydantic
 from eventbatch.backend.placement import BatchKey
 from eventbatch.features.base import FeatureStore, StoredFeature
 from eventbatch.features.histories.clipping import RandomCrop
+from eventbatch.features.histories.event_dropout import EventDropout
 from eventbatch.features.histories.history import History
 from eventbatch.features.histories.output_layout import GroupLayout
 from eventbatch.features.inputs.base import BuildContext, CheckContext
+from eventbatch.features.inputs.event_choice import DropoutRate
 from eventbatch.features.inputs.events import EventInput
 from eventbatch.features.targets.base import InputTarget
-from eventbatch.options import option_error
+from eventbatch.options import Count, option_error
 
 _Share = Annotated[float, pydantic.Field(gt=0, le=1)]
+_MOST_VIEWS = 1024
+_NO_LIMIT = 2**31
 
 
 def _moved(layout: GroupLayout, prefix: BatchKey) -> GroupLayout:
@@ -34,28 +38,49 @@ def _moved(layout: GroupLayout, prefix: BatchKey) -> GroupLayout:
 
 
 class Views(InputTarget):
-    """`first` and `second` each have the input's keys, and are never masked or shifted."""
+    """Each view has the input's keys, and is never masked or shifted."""
 
     kind: Literal["views"] = "views"
     min_share: _Share = 0.25
     max_share: _Share = 0.75
+    count: Annotated[Count, pydantic.Field(le=_MOST_VIEWS)] = 2
+    min_events: Count | None = None
+    """With `max_events`, in place of the shares."""
+    max_events: Count | None = None
+    dropout: DropoutRate = 0
+    """Each view's own. The input's does not apply to views."""
 
     changes_input: ClassVar[bool] = False
 
     @pydantic.model_validator(mode="after")
-    def _check_shares(self) -> Self:
+    def _check_lengths(self) -> Self:
+        if self._event_counts:
+            self._forbid(["min_share", "max_share"], "give the lengths in shares or in events, not both.")
+            fewest, most = self._event_counts
+            if fewest > most:
+                raise option_error("min_events", f"is above `max_events`, {most}. Lower it.")
         if self.min_share > self.max_share:
             raise option_error("min_share", f"is above `max_share`, {self.max_share}. Lower it.")
         return self
+
+    @property
+    def _event_counts(self) -> tuple[int, int] | None:
+        if self.min_events is None and self.max_events is None:
+            return None
+        return self.min_events or 1, self.max_events or _NO_LIMIT
 
     def check(self, name: str, context: CheckContext) -> None:
         self._input(name, context, EventInput, "events")
 
     def build(self, name: str, context: BuildContext, built: Mapping[str, StoredFeature]) -> FeatureStore:
         history = self._history(built)
+        is_descending = history.event_ranges.is_descending
+        # The views of one input are numbered across all of its targets, so that no two make the same draws.
+        first_number = 1 + sum(_is_view_of(feature, self.input) for feature in built.values())
+
         views: dict[str, StoredFeature] = {}
-        for number, view in enumerate(("first", "second"), start=1):
-            crop = RandomCrop(number, self.min_share, self.max_share, history.event_ranges.is_descending)
+        for index, view in enumerate(view_names(self.count)):
+            crop = RandomCrop(first_number + index, self.min_share, self.max_share, is_descending, self._event_counts)
             views[f"{name}.{view}"] = History(
                 history.name,
                 history.layout,
@@ -64,5 +89,21 @@ class Views(InputTarget):
                 tuple(_moved(group, ("targets", name, view)) for group in history.group_layouts),
                 draws=(*history.draws, crop),
                 sample_keys=context.database.sample_keys,
+                dropout=EventDropout(self.dropout, f"{name}.{view}") if self.dropout else None,
             )
         return FeatureStore(views)
+
+
+def view_names(count: int) -> list[str]:
+    """Name a target's views.
+
+    >>> view_names(4)
+    ['first', 'second', 'view_3', 'view_4']
+    """
+    return ["first", "second", *(f"view_{number}" for number in range(3, count + 1))][:count]
+
+
+def _is_view_of(feature: StoredFeature, input_name: str) -> bool:
+    if not isinstance(feature, History) or feature.name != input_name:
+        return False
+    return any(isinstance(draw, RandomCrop) for draw in feature.draws)

@@ -70,10 +70,7 @@ class InputsOnly:
     """A spec with no targets and nothing random. `columns` has what it reads, for each table that it reads."""
 
     def __init__(self, spec: Spec, sample_columns: Collection[str]) -> None:
-        inputs = {
-            name: part.model_copy(update={"keep": "last"}) if getattr(part, "keep", None) == "random" else part
-            for name, part in spec.inputs.items()
-        }
+        inputs = {name: part.for_inference() for name, part in spec.inputs.items()}
         samples = spec.samples and _with_metadata_among(spec.samples, sample_columns)
         spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
         spec = _with_followed_links(spec, _blank(spec))

@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 from eventbatch.encode.encodings.base import Encoder
+from eventbatch.encode.encodings.popularity import Popularity
 from eventbatch.encode.encodings.tuples import Tuples
 from eventbatch.encode.fit import by_key
 from eventbatch.encode.id_spaces import lay_out_spaces
@@ -86,6 +87,8 @@ def _added(
 def _fitted(encoding: Any, each: Sequence[PartialStatistics], memory_budget: MemoryBudget) -> Encoder:
     if isinstance(encoding, Tuples):
         return partial_fit.fit_tuples(encoding, each, memory_budget)
+    if isinstance(encoding, Popularity):
+        return partial_fit.fit_id_counts(each)
     if "groups" in each[0]:
         return partial_fit.fit_groups(encoding, each, memory_budget)
     return partial_fit.METHODS[type(encoding)].fit(encoding, each, memory_budget)

@@ -18,9 +18,10 @@ from eventbatch.encode.encodings import Buckets, Text, Threshold, Vocabulary, ZS
 from eventbatch.encode.encodings.base import Encoder
 from eventbatch.encode.encodings.buckets import DEFAULT_BINS, BucketEncoder
 from eventbatch.encode.encodings.groups import Groupable, GroupedEncoder
+from eventbatch.encode.encodings.popularity import IdCounts
 from eventbatch.encode.encodings.text import TextEncoder
 from eventbatch.encode.encodings.tuples import TupleEncoder, Tuples
-from eventbatch.encode.fit_data import FitData, TupleFitData
+from eventbatch.encode.fit_data import FitData, IdCountData, TupleFitData
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded.counting import (
@@ -184,10 +185,20 @@ def fit_tuples(encoding: Tuples, partials: Sequence[PartialStatistics], memory_b
     return TupleEncoder(pa.null(), tuples, unpack(partials[0]["kinds"]))
 
 
+def fit_id_counts(partials: Sequence[PartialStatistics]) -> IdCounts:
+    totals: dict[str, np.ndarray] = {}
+    for statistics in partials:
+        for key, counts in statistics["counts"].items():
+            totals[key] = totals.get(key, 0) + counts
+    return IdCounts(pa.null(), totals)
+
+
 def statistics_of(data: FitData, backend: Backend) -> PartialStatistics:
     """Reduce one partition's data to what fitting on all partitions needs of it."""
     if isinstance(data, TupleFitData):
         return partial_tuples(data, backend)
+    if isinstance(data, IdCountData):
+        return {"type": None, "counts": data.counts}
     encoding = data.encoding
     if type(encoding) not in METHODS:
         raise EventbatchError(f"`{encoding.kind}` is fitted on all rows at once. Give `fitted`, or no memory limit.")

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.devices import open_backend
+from eventbatch.encode.encodings.popularity import Popularity
 from eventbatch.encode.encodings.tuples import Tuples
 from eventbatch.encode.fields import Field
 from eventbatch.encode.fit import by_key
@@ -50,7 +51,7 @@ def _event_tables(spec: ResolvedSpec) -> set[str]:
 
 def counts_events(uses: list[Field], spec: ResolvedSpec) -> bool:
     """Say whether an encoder is fitted on rows of events, and so from the slices."""
-    if isinstance(uses[0].encoding, Tuples):
+    if isinstance(uses[0].encoding, Tuples | Popularity):
         return not uses[0].is_label
     return any(
         field_source.table in _event_tables(spec) and not field.time_delta
@@ -81,6 +82,11 @@ def _obstacles(spec: ResolvedSpec) -> Iterator[str]:
     if spec.samples and (spec.samples.table or spec.samples.active or spec.samples.links):
         yield "samples"
     yield from (field_source.place for field_source in spec.field_sources if field_source.aggregate)
+    for name, fields in spec.fields.items():
+        # Each slice has the entity's own row again, which would then be counted once for each.
+        counts_ids = any(isinstance(field.encoding, Popularity) for field in fields)
+        if counts_ids and not spec.inputs[spec.owner_of(name)].event_tables:
+            yield f"targets.{name}.negatives"
     for uses in by_key(spec.all_fields).values():
         # An encoder is fitted either on the slices or on the thinned rows, and cannot have some of each.
         from_slices = [

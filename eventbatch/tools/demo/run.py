@@ -61,7 +61,7 @@ def _mean_loss(model: SmallTransformer, batches: Iterable[Batch]) -> float:
 def _train(data: Dataset, console: Console) -> tuple[float, float]:
     """Return the held-out loss before and after."""
     train = data.loader("train", batch_size=48, shuffle=True, drop_last=True)
-    valid = data.loader("valid", batch_size=512, epoch=0)
+    valid = data.loader("valid", batch_size=512, epoch=0, evaluate=False)
     torch.manual_seed(0)
     model = SmallTransformer(data.vocab_size("history"), _POSITIONS)
     model.to(next(iter(valid)).metadata["sample_index"].device)

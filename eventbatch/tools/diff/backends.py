@@ -43,7 +43,7 @@ def _loader(data: Dataset, split: str | None) -> Loader:
     """Return a loader that dumps nothing, whatever the environment asks for."""
     dumper = Dumper()
     dumper.folder = None
-    return data.loader(split, batch_size=_BATCH_SIZE, world_size=1, dumper=dumper)
+    return data.loader(split, batch_size=_BATCH_SIZE, evaluate=False, world_size=1, dumper=dumper)
 
 
 def _field_of(data: Dataset, batch: Batch, comparison: Comparison) -> str | None:

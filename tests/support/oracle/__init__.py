@@ -1,6 +1,6 @@
 """A naive definition of every output, one sample at a time, in plain Python. It shares no code with eventbatch.
 
-Read it in this order: `encoders`, `fields`, `tables`, `histories`, `tokens`, `batches`.
+Read it in this order: `encoders`, `fields`, `tables`, `histories`, `tokens`, `negatives`, `batches`.
 """
 
 from tests.support.oracle.batches import expected_batch

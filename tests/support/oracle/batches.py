@@ -1,12 +1,14 @@
 """Every tensor of a batch, as nested lists by (name, *keys)."""
 
-from dataclasses import replace
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate
 from operator import attrgetter
 
 from tests.support.oracle.encoders import IGNORE, MISSING, most_frequent
+from tests.support.oracle.histories import beside_mask
 from tests.support.oracle.layouts import describe, flattened, for_slots, lay_out
-from tests.support.oracle.tokens import masked, stream
+from tests.support.oracle.negatives import Negatives
+from tests.support.oracle.tokens import Slot, can_choose, masked, stream
 
 PACKED, PADDED = {"kind": "packed"}, {"kind": "padded", "side": "right"}
 
@@ -89,11 +91,13 @@ def token_values(oracle, name):
 class History:
     """One input's events in one batch: those that it kept, or a view of them."""
 
-    def __init__(self, oracle, name, samples, kept):
-        self.oracle, self.name, self.part = oracle, name, oracle.parts[name]
+    def __init__(self, oracle, name, samples, kept, *, evaluate=False):
+        self.oracle, self.name, self.part, self.samples = oracle, name, oracle.parts[name], samples
+        if evaluate and self.part.get("append_mask"):
+            self.part = beside_mask(self.part)
         self.layout, self.extras = self.part.get("layout", PADDED), self.part.get("extras", [])
         self.events = [oracle.arranged(name, sample, events) for sample, events in zip(samples, kept, strict=True)]
-        self.streams = [stream(oracle, name, events) for events in self.events if self.part["kind"] != "columns"]
+        self.streams = [stream(oracle, name, self.part, each) for each in self.events if self.part["kind"] != "columns"]
 
     @property
     def slots(self):
@@ -102,11 +106,15 @@ class History:
         return [[slot.event for slot in slots] for slots in self.streams] if is_flat else self.events
 
     def of_tokens(self, value, fill):
+        return self.lay_out_tokens([list(map(value, slots)) for slots in self.streams], fill)
+
+    def lay_out_tokens(self, by_sample, fill):
+        """Lay out a value for each slot of each stream."""
         if self.part["kind"] != "nested":
-            return for_slots(self.layout, self.streams, value, fill)
+            return lay_out(self.layout, by_sample, fill)
         values = [
-            [[value(slot) for slot in slots if slot.event_index == index] for index in range(len(events))]
-            for events, slots in zip(self.events, self.streams, strict=True)
+            [[v for v, slot in zip(own, slots, strict=True) if slot.event_index == n] for n in range(len(events))]
+            for events, slots, own in zip(self.events, self.streams, by_sample, strict=True)
         ]
         if self.part.get("token_layout") == "packed":
             return flattened(self.layout, values, list)[0]
@@ -131,27 +139,53 @@ class History:
         return tensors | {(key,): self.of_tokens(value, 0) for key, value in values.items()}
 
 
-def next_token(history, target):
-    whole, layout = [[slot.id for slot in slots] for slots in history.streams], history.layout
-    history.streams = [[replace(slot, label=then.id) for slot, then in pairwise(slots)] for slots in history.streams]
-    if "prefix" not in target:
-        return {("labels",): history.of_tokens(attrgetter("label"), IGNORE)}
-    rows = [slots if layout == PACKED else history.of_tokens(id, 0)[0] for slots in history.streams]
-    padding = [[IGNORE] * (len(row) + 1 - len(ids)) for row, ids in zip(rows, whole, strict=True)]
-    labels = [p + ids if layout.get("side") == "left" else ids + p for p, ids in zip(padding, whole, strict=True)]
-    return {
-        ("labels",): lay_out(PACKED, labels, None) if layout == PACKED else labels,
-        ("lengths",): list(map(len, whole)),
-        ("offsets",): list(accumulate(map(len, labels), initial=0)),
-    }
+def token_labels(history, name, epoch, labels, place):
+    """Return `labels` and any negatives. `labels` has a (label, the slot that it is the id of) for each slot."""
+    oracle, target = history.oracle, history.oracle.parts[name]
+    tensors = {"labels": place([[label for label, _ in own] for own in labels], IGNORE)}
+    if "negatives" in target:
+        predicted = [field for field in oracle.own(history.name, "tokens") if can_choose(target, field)]
+        negatives = Negatives(oracle, target, f"targets.{name}.labels", predicted, history.samples, epoch)
+        with_fields = [[(label, slot.token and slot.token.field) for label, slot in own] for own in labels]
+        tensors |= negatives.tensors(with_fields, place)
+    return {(key,): value for key, value in tensors.items()}
 
 
-def next_event(history, target):
-    oracle, layout, tensors = history.oracle, history.layout, {}
+def next_token(history, name, epoch, *, evaluate):
+    """In evaluation the input keeps its last token, which then has no label."""
+    layout = history.layout
+    whole = [[(slot.id, slot) for slot in slots + [Slot(IGNORE)] * evaluate] for slots in history.streams]
+    history.streams = [[slot for _, slot in own[:-1]] for own in whole]
+    if "prefix" not in history.oracle.parts[name]:
+        return token_labels(history, name, epoch, [own[1:] for own in whole], history.lay_out_tokens)
+
+    widths = [len(slots if layout == PACKED else history.of_tokens(id, 0)[0]) + 1 for slots in history.streams]
+
+    def place(by_sample, fill):
+        padding = [[fill] * (width - len(own)) for width, own in zip(widths, by_sample, strict=True)]
+        rows = [p + own if layout.get("side") == "left" else own + p for p, own in zip(padding, by_sample, strict=True)]
+        return lay_out(PACKED, rows, None) if layout == PACKED else rows
+
+    own_layout = {("lengths",): list(map(len, whole)), ("offsets",): list(accumulate(widths, initial=0))}
+    return token_labels(history, name, epoch, whole, place) | own_layout
+
+
+def event_negatives(history, name, epoch, field, following):
+    oracle, labels_name = history.oracle, f"targets.{name}.values.{field.name}"
+    negatives = Negatives(oracle, oracle.parts[name], labels_name, [field], history.samples, epoch)
+    labels = [[(pair_of(oracle, field, e)[0] if e else IGNORE, field) for e in events] for events in following]
+    tensors = negatives.tensors(labels, partial(lay_out, history.layout))
+    return {(key, field.name): value for key, value in tensors.items()}
+
+
+def next_event(history, name, epoch):
+    oracle, layout, target, tensors = history.oracle, history.layout, history.oracle.parts[name], {}
     following = [[*events, None][1:] for events in history.events]
     for field in oracle.own(history.name, "values"):
         if field.name in target.get("only", [field.name]):
             tensors |= event_field(oracle, field, layout, following, IGNORE if field.gives_ids else None)
+            if "negatives" in target and field.gives_ids:
+                tensors |= event_negatives(history, name, epoch, field, following)
     if "only" not in target:
         tables = oracle.tables_of(history.name)
         tensors["table",] = for_slots(layout, following, lambda e: tables.index(e.table) if e else IGNORE, IGNORE)
@@ -179,27 +213,33 @@ def matching_group(oracle, name, samples):
     return {("values",): groups, ("present",): [group >= 0 for group in groups]}
 
 
-def expected_batch(oracle, samples, seed, epoch):
+def expected_batch(oracle, samples, seed, epoch, *, evaluate=False):
     epoch, expected, histories = (seed, epoch), {}, {}
     for name, part in oracle.spec["inputs"].items():
         if "events" in part or part["kind"] == "tokens":
-            histories[name] = History(oracle, name, samples, [oracle.kept(name, sample, epoch) for sample in samples])
+            shown = [oracle.shown(name, sample, epoch, evaluate=evaluate) for sample in samples]
+            histories[name] = History(oracle, name, samples, shown, evaluate=evaluate)
     # Masking and shifting come first: they change the input, and so what is aligned with it.
     for name, part in sorted(oracle.parts.items(), key=lambda entry: entry[1]["kind"] not in ("masked", "next_token")):
         kind, history = part["kind"], histories.get(part.get("input", name))
-        if kind == "masked":
+        if kind == "masked" and evaluate:
+            tensors = {}
+        elif kind == "masked":
             pairs = zip(history.streams, samples, strict=True)
             history.streams = [masked(oracle, part, slots, sample, epoch) for slots, sample in pairs]
-            tensors = {("labels",): history.of_tokens(attrgetter("label"), IGNORE)}
+            labels = [[(slot.label, slot) for slot in slots] for slots in history.streams]
+            tensors = token_labels(history, name, epoch, labels, history.lay_out_tokens)
             tensors |= {(key,): history.of_tokens(attrgetter(key), False) for key in part.get("extras", ())}
-        elif kind in ("next_token", "next_event"):
-            tensors = (next_token if kind == "next_token" else next_event)(history, part)
+        elif kind == "next_token":
+            tensors = next_token(history, name, epoch, evaluate=evaluate)
+        elif kind == "next_event":
+            tensors = next_event(history, name, epoch)
         elif kind == "aligned":
             tensors = event_fields(oracle, name, history.layout, history.slots)
         elif kind == "views":
             tensors = {}
-            for number, key in enumerate(("first", "second"), start=1):
-                kept = [oracle.view(name, number, sample, epoch) for sample in samples]
+            for index, key in enumerate(("first", "second", "view_3", "view_4")[: part.get("count", 2)]):
+                kept = [oracle.view(name, key, index, sample, epoch, evaluate=evaluate) for sample in samples]
                 tensors |= under([key], History(oracle, history.name, samples, kept).tensors())
         elif history:
             tensors = history.tensors()

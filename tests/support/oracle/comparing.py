@@ -26,7 +26,8 @@ def check_epoch(case, data, split, *, seed, epoch, **options):
     by_number, seen = {(sample["#"], sample["tile"]): sample for sample in case.oracle.samples}, []
     for batch in data.loader(split, seed=seed, epoch=epoch, **options):
         seen += samples_of(batch)
-        expected = expected_batch(case.oracle, [by_number[number] for number in samples_of(batch)], seed, epoch)
+        samples = [by_number[number] for number in samples_of(batch)]
+        expected = expected_batch(case.oracle, samples, seed, epoch, evaluate=options.get("evaluate", False))
         found = flat(batch.inputs | batch.targets)
         assert found.keys() == expected.keys()
         check_dtypes(case.spec, found)

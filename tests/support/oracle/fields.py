@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.support.oracle.encoders import NUMBER_KINDS
+from tests.support.oracle.encoders import NUMBER_KINDS, count_of
 
 SAMPLES = None
 ROLES = ["pad", "unknown", "missing", "mask"]
@@ -32,6 +32,10 @@ class Field:
         return self.options.get("time", {}).get("kind")
 
     @property
+    def is_gap_token(self):
+        return "least" in self.options
+
+    @property
     def gives_ids(self):
         return self.options["kind"] not in NUMBER_KINDS
 
@@ -41,6 +45,16 @@ def sections(part):
     if part["kind"] == "label":
         return {SAMPLES: {part["column"]: part.get("encoding", {"kind": "raw"})}}
     return part.get("events", {}) | part.get("entity", {}) | ({SAMPLES: part["sample"]} if "sample" in part else {})
+
+
+def gap_options(gap_token):
+    """Spell `gap_token` as an encoding, in seconds or ticks."""
+    options = {"kind": "buckets", "time": {"kind": "gap"}, "least": count_of(gap_token.get("min_gap", 1))}
+    if "boundaries" in gap_token:
+        options["boundaries"] = [
+            cut if isinstance(cut, int) else count_of(cut) / 1e6 for cut in gap_token["boundaries"]
+        ]
+    return options | {"bins": gap_token.get("bins", 32)}
 
 
 def fields_of(spec, owner, part):
@@ -77,8 +91,19 @@ def fields_of(spec, owner, part):
     if kind == "composite":
         tables = tuple(part["events"]) if len(part["events"]) == 1 else (SAMPLES,)
         members, tokens = apart("members"), [field("tuple", "tokens", tables, {"kind": "tuple"}, shared, (owner,))]
+    if "gap_token" in part:
+        tokens.insert(
+            0, field("gap", "tokens", tuple(part["events"]), gap_options(part["gap_token"]), shared, (owner,))
+        )
     names = [
-        field(each.name, "names", each.tables, {"kind": "name"}, part.get("field_id_space"), (owner, "names"))
+        field(
+            each.name,
+            "names",
+            (SAMPLES,) if each.is_gap_token else each.tables,
+            {"kind": "name"},
+            part.get("field_id_space"),
+            (owner, "names"),
+        )
         for each in tokens
         if "field_ids" in part.get("extras", ())
     ]

@@ -1,6 +1,8 @@
 """The hashes that all randomness comes from. Any good ones would do, so these alone are eventbatch's, restated."""
 
-MASKS, WINDOWS = 1, 9
+import hashlib
+
+MASKS, WINDOWS, DROPOUT, NEGATIVES = 1, 9, 21, 22
 
 
 def is_missing(value):
@@ -18,6 +20,10 @@ def chain(key, *parts):
     for part in parts:
         key = mix(key ^ part % 2**64)
     return key
+
+
+def named(key, name):
+    return chain(key, int.from_bytes(hashlib.sha256(name.encode()).digest()[:8], "little"))
 
 
 def hash_of(value):

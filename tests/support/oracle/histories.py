@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import pairwise
 
 from tests.support.oracle import encoders
-from tests.support.oracle.encoders import FIRST, IGNORE, MISSING, UNKNOWN
+from tests.support.oracle.encoders import FIRST, IGNORE, MISSING, UNKNOWN, count_of
 from tests.support.oracle.fields import SAMPLES, Field, markers, roles_of, sections
-from tests.support.oracle.hashes import WINDOWS, chain, hash_of, is_missing, mix
+from tests.support.oracle.hashes import DROPOUT, WINDOWS, chain, hash_of, is_below, is_missing, mix, named
 from tests.support.oracle.tables import Tables
 
 
@@ -32,9 +33,23 @@ def cut(items, most, keep):
     return items if most is None else items[-most:] if keep == "last" else items[:most]
 
 
+def has_gap_token(part, gap):
+    return "gap_token" in part and gap is not None and gap >= count_of(part["gap_token"].get("min_gap", 1))
+
+
 def stream_length(part, events):
     around = len(markers(part, "before") + markers(part, "after")) + len(events) * len(markers(part, "after_each"))
+    if "gap_token" in part:
+        around += sum(has_gap_token(part, later.time - earlier.time) for earlier, later in pairwise(events))
     return around + sum(len(event.tokens) for event in events) + len(events[1:]) * len(markers(part, "between"))
+
+
+def beside_mask(part):
+    """Return an input's options with the appended mask spelled out. It stands for one more event."""
+    after_each = markers(part, "after_each")
+    own = {"before": markers(part, "before"), "after_each": markers(part, "between") + after_each}
+    own["after"] = ["mask", *after_each, *markers(part, "after")]
+    return part | {"markers": own} | ({"max_events": part["max_events"] - 1} if "max_events" in part else {})
 
 
 def capped(part, events, keep):
@@ -90,7 +105,8 @@ class Oracle(Tables):
 
     def _all_events(self, name, number):
         """Return the events of a sample's entity at any time: a list for each table, or for each field of an entity."""
-        part, sample, fields = self.parts[name], self.tables[SAMPLES][number], self.own(name, "tokens")
+        part, sample = self.parts[name], self.tables[SAMPLES][number]
+        fields = [field for field in self.own(name, "tokens") if not field.is_gap_token]
         strands = [(field.tables[0], [field]) for field in fields]
         if "events" in part:
             strands = [(t, [f for f in fields if t in f.tables or f.name == "tuple"]) for t in part["events"]]
@@ -105,9 +121,12 @@ class Oracle(Tables):
             events.append(list(self._events(name, own, table, groups)))
         return events
 
+    def every_event(self, name, sample):
+        return [event for strand in self._every_event(name, sample["#"]) for event in strand]
+
     def longest_event(self, name):
-        strands = [strand for sample in self.tables[SAMPLES] for strand in self._every_event(name, sample["#"])]
-        return max((len(event.tokens) for strand in strands for event in strand), default=0)
+        events = [event for sample in self.tables[SAMPLES] for event in self.every_event(name, sample)]
+        return max((len(event.tokens) for event in events), default=0)
 
     def leader(self, name):
         part = self.parts[name]
@@ -139,24 +158,55 @@ class Oracle(Tables):
                 samples.append(sample | {"tile": tile, "hash": chain(key, tile)})
         return samples
 
-    def kept(self, name, sample, epoch=None):
+    def kept(self, name, sample, epoch=None, *, evaluate=False):
         """Return the kept events, oldest first. With no (seed, epoch), a random window gives all that it can keep."""
         part, events = self.parts[name := self.leader(name)], self.visible(name, sample)
         keep = part.get("keep", "last")
-        if keep != "random":
+        if keep in _OTHER:
             return capped(part, cut(events, len(events) - sample["tile"] * part.get("stride", 0), _OTHER[keep]), keep)
+        if evaluate:
+            return capped(part, events, "last")
         if epoch is None:
             return events
-        starts = len(events) - len(capped(part, events, "last")) + 1
-        return capped(part, events[chain(sample["hash"], chain(0, *epoch, WINDOWS)) % starts :], "first")
+        word = chain(sample["hash"], chain(0, *epoch, WINDOWS))
+        if keep == "random":
+            return capped(part, events[word % (len(events) - len(capped(part, events, "last")) + 1) :], "first")
+        fitting = len(capped(part, events, "first"))
+        short_windows = [events[:size] for size in range(1, fitting)]
+        windows = [events] if fitting == len(events) else short_windows + [events[n:] for n in range(len(events))]
+        return capped(part, windows[word % len(windows)], "first")
 
-    def view(self, name, number, sample, epoch):
-        target, events = self.parts[name], self.kept(name, sample, epoch)
+    def shown(self, name, sample, epoch, *, evaluate=False):
+        """Return the events that a batch has of an input, oldest first."""
+        part = self.parts[name := self.leader(name)]
+        if not evaluate:
+            return self.thinned(name, name, self.kept(name, sample, epoch), sample, epoch)
+        if part.get("append_mask"):
+            return capped(beside_mask(part), self.visible(name, sample), "last")
+        return self.kept(name, sample, evaluate=True)
+
+    def thinned(self, name, salt, events, sample, epoch):
+        """Apply the `dropout` of an input or of views. Positions count in the input's order."""
+        step = -1 if self.parts[self.leader(name)].get("order") == "descending" else 1
+        key, events = chain(sample["hash"], named(chain(0, *epoch, DROPOUT), salt)), events[::step]
+        rate = self.parts[name].get("dropout", 0)
+        left = [event for position, event in enumerate(events) if not is_below(chain(key, position) >> 32, rate)]
+        return (left or events[key % max(len(events), 1) :][:1])[::step]
+
+    def view(self, name, key, index, sample, epoch, *, evaluate=False):
+        target, events = self.parts[name], self.kept(name, sample, epoch, evaluate=evaluate)
+        others = [part for part in self.parts.values() if part["kind"] == "views" and part["input"] == target["input"]]
+        earlier = others[: [part is target for part in others].index(True)]
+        number = 1 + index + sum(part.get("count", 2) for part in earlier)
         word = chain(sample["hash"], chain(0, *epoch, WINDOWS), number)
-        shares = target.get("min_share", 0.25), target.get("max_share", 0.75)
-        least, most = (min(max(round(len(events) * share), 1), len(events)) for share in shares)
+        sizes = [
+            round(len(events) * target.get(key, share)) for key, share in (("min_share", 0.25), ("max_share", 0.75))
+        ]
+        if "min_events" in target or "max_events" in target:
+            sizes = target.get("min_events", 1), target.get("max_events", len(events))
+        least, most = (min(max(size, 1), len(events)) for size in sizes)
         size = least + word % (most - least + 1)
-        return events[mix(word) % (len(events) - size + 1) :][:size]
+        return self.thinned(name, f"{name}.{key}", events[mix(word) % (len(events) - size + 1) :][:size], sample, epoch)
 
     def arranged(self, name, sample, events):
         """Give the events their ages and gaps, and put them in the input's order."""
@@ -180,6 +230,7 @@ class Oracle(Tables):
             for field in fields
             for sample in filter(self.is_fitted, self.samples)
             for event in self.arranged(field.owner, sample, self.kept(field.owner, sample))
+            if not field.is_gap_token or has_gap_token(self.parts[field.owner], event.gap)
         ]
 
     def _first_id(self, field):

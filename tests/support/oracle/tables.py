@@ -138,12 +138,12 @@ class Tables:
     def members(self, name, table):
         return [field for field in self.own(name, "members") if table in field.tables]
 
-    def tuple_of(self, name, table, row):
+    def tuple_of(self, name, table, row, *, even_if_dropped=False):
         """Return a row's table and its members' ids, or None if it lacks one that is required."""
         part = self.parts[name]
         ids = {field.name: self.pieces(field, table, row)[0][0] for field in self.members(name, table)}
         is_whole = all(ids.get(field) != MISSING for field in part.get("required", ()))
-        return (list(part["events"]).index(table), *ids.values()) if is_whole else None
+        return (list(part["events"]).index(table), *ids.values()) if is_whole or even_if_dropped else None
 
     def _tuples(self, name):
         part, tables = self.parts[name], list(self.parts[name]["events"])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from tests.support.oracle.encoders import IGNORE, MASK, UNKNOWN
 from tests.support.oracle.fields import markers, roles_of
 from tests.support.oracle.hashes import MASKS, chain, draw, is_below, mix
-from tests.support.oracle.histories import Event, Token
+from tests.support.oracle.histories import Event, Token, has_gap_token
 
 
 @dataclass
@@ -21,8 +21,9 @@ class Slot:
     changed: bool = False
 
 
-def stream(oracle, name, events):
-    part, roles = oracle.parts[name], roles_of(oracle.spec, oracle.own(name, "tokens")[0])
+def stream(oracle, name, part, events):
+    first_field = oracle.own(name, "tokens")[0]
+    roles = roles_of(oracle.spec, first_field)
 
     def marks(where):
         return [Slot(roles.index(role)) for role in markers(part, where)]
@@ -30,12 +31,18 @@ def stream(oracle, name, events):
     slots = marks("before")
     for index, event in enumerate(events):
         slots += marks("between") if index else []
-        for place, token in enumerate(event.tokens):
+        gap_tokens = [Token(first_field, None)] if has_gap_token(part, event.gap) else []
+        for place, token in enumerate(gap_tokens + event.tokens):
             field = token.field
             piece = oracle.encoded(field, oracle.time_delta(field, event))[0] if field.time_delta else (token.id, True)
             slots.append(Slot(oracle.final(field, piece)[0], token, event, index, place))
         slots += marks("after_each")
     return slots + marks("after")
+
+
+def can_choose(target, field):
+    spellings = {field.name} if field.is_gap_token else {field.name, f"{field.tables[0]}.{field.name}"}
+    return "only" not in target or spellings & set(target["only"])
 
 
 def masked(oracle, target, slots, sample, epoch):
@@ -45,12 +52,14 @@ def masked(oracle, target, slots, sample, epoch):
     unknown, random, unchanged = (target.get(f"{fate}_share", 0) for fate in ("unknown", "random", "unchanged"))
 
     def is_eligible(slot):
-        spellings = slot.token and {slot.token.field.name, f"{slot.token.field.tables[0]}.{slot.token.field.name}"}
-        return slot.token and ("only" not in target or spellings & set(target["only"]))
+        return slot.token and can_choose(target, slot.token.field)
 
     def is_chosen(position, slot):
-        field = oracle.own(name, "tokens").index(slot.token.field)
-        field = oracle.tables_of(name).index(slot.event.table) if slot.token.field.name == "tuple" else field
+        fields = sorted(oracle.own(name, "tokens"), key=lambda field: field.is_gap_token)
+        field = fields.index(slot.token.field)
+        if fields[0].name == "tuple":
+            tables = oracle.tables_of(name)
+            field = len(tables) if slot.token.field.is_gap_token else tables.index(slot.event.table)
         bits = {
             "token": draw(keys[0], position),
             "event": draw(keys[0] >> 32, slot.event_index),

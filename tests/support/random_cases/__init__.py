@@ -104,6 +104,8 @@ def settled(case):
             if "width" in (layout := part.get("layout", {})):
                 kept, is_flat = [oracle.kept(name, s) for s in oracle.samples], part["kind"] in ("tokens", "composite")
                 longest = max(1, *(stream_length(part, events) if is_flat else len(events) for events in kept))
+                # The appended mask may bring a separator of two markers.
+                longest += 3 * part.get("append_mask", False)
                 part["layout"] = layout | {"width": longest if layout["kind"] == "rows" else [longest, 4, 9]}
     except NoMedianError as error:
         error.args[0].written["at"] = 1
