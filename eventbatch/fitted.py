@@ -18,6 +18,7 @@ from eventbatch.pipeline.serialize import pack, pack_spec, unpack
 from eventbatch.pipeline.serving.encoder_info import EncoderViews
 from eventbatch.pipeline.serving.exporting import pinned_spec
 from eventbatch.pipeline.serving.pinning import Pinned, check_unchanged
+from eventbatch.pipeline.token_rows import StreamReader
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 from eventbatch.spec.model import resolve
@@ -25,6 +26,7 @@ from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.storage.objects import lost_on_writing_back
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     import torch
 
     from eventbatch.batch import Batch
@@ -81,6 +83,16 @@ class Fitted(HasIds):
             "encoders": {name: view.summary() for name, view in self.encoders.items()},
             "id_spaces": {name: space.size for name, space in self._state.spaces.items()},
         }
+
+    def to_rows(self, name: str, ids: Any, *, start: Any = None) -> pa.Table:
+        """Turn sequences of ids back into a table of events. A row that is not well formed has a `problem`.
+
+        Args:
+            name: An input of kind `tokens` or `composite`.
+            ids: One sequence or several, as a tensor, an array or lists. Padding is skipped.
+            start: The time from which the gaps count, for all sequences or for each. With none, times are durations.
+        """
+        return StreamReader(name, self._resolved_spec, self._state, self.clock).read(ids, start)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that can be moved, and loaded on any backend."""

@@ -1,7 +1,7 @@
 """`buckets`: one id for each range of numbers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -26,12 +26,11 @@ from eventbatch.read.values import wide
 DEFAULT_BINS = 32
 
 
-def _quantile_cuts(values: Array, bins: int, backend: Backend) -> list[float]:
+def _quantile_cuts(ordered: Array, bins: int, backend: Backend) -> list[float]:
     """Return `sorted[k * n // bins]`, each moved up to the next distinct value if it repeats the one before."""
-    xp, count = backend.xp, len(values)
+    count = len(ordered)
     if not count:
         return []
-    ordered = xp.sort(values)
     # The minimum comes first, since no cut may repeat that either.
     picked = backend.download(ordered[backend.upload(np.arange(bins) * count // bins)])
     has_repeats = (picked[1:] == picked[:-1]).any()
@@ -96,8 +95,62 @@ class BucketEncoder(IdEncoder):
         index -= self.separate_zero
         return (-math.inf, *self.cuts, math.inf)[index : index + 2]
 
+    def typical(self, index: int) -> float | None:
+        """Return a value in a bucket: its middle or, in an outer one, a value near its cut. With no cut there is none.
+
+        >>> [BucketEncoder(pa.int64(), (4, 10), separate_zero=True).typical(index) for index in range(4)]
+        [0, 2, 7, 10]
+        """
+        if self.separate_zero and index == 0:
+            return 0
+        if not self.cuts:
+            return None
+        is_float = pa.types.is_floating(self.type)
+        cuts = self.cuts if is_float else [math.ceil(cut) for cut in self.cuts]
+        index -= self.separate_zero
+        if index == len(cuts):
+            return cuts[-1]
+        high = cuts[index]
+        lowest = 0 if high > 0 else 2 * high - 2
+        low = cuts[index - 1] if index else lowest
+        (middle,) = at_precision([low / 2 + high / 2 if is_float else (low + high) // 2], self.type)
+        is_inside = middle < high and not (self.separate_zero and middle == 0)
+        return middle if is_inside else low
+
+    def with_medians(
+        self,
+        count: int,
+        dtype: np.dtype,
+        count_below: Callable[[np.ndarray], np.ndarray],
+        value_at: Callable[[np.ndarray], np.ndarray],
+    ) -> "MedianBucketEncoder":
+        """Add each bucket's median among `count` sorted values, which the two functions search and index."""
+        stops = np.full(len(self.cuts) + 1, count)
+        cuts = self.cuts_for(dtype)
+        if count and len(cuts):
+            stops[: len(cuts)] = count_below(cuts)
+        starts = np.append(0, stops[:-1])
+        filled = np.flatnonzero(stops > starts)
+        found = value_at((starts + stops - 1)[filled] // 2).tolist() if count else []
+        # Adding zero makes -0.0 and 0.0 one median.
+        medians = {bucket: median + 0 for bucket, median in zip(filled.tolist(), found, strict=True)}
+        return MedianBucketEncoder(self.type, self.cuts, self.separate_zero, tuple(map(medians.get, range(len(stops)))))
+
     def state(self) -> object:
         return (self.cuts, "zero apart") if self.separate_zero else self.cuts
+
+
+@dataclass(frozen=True)
+class MedianBucketEncoder(BucketEncoder):
+    medians: tuple[float | None, ...]
+    """For each range between the cuts, the lower median of its fitted values, or None if it had none."""
+
+    def typical(self, index: int) -> float | None:
+        median = self.medians[index - self.separate_zero] if index >= self.separate_zero else None
+        return super().typical(index) if median is None else median
+
+    def state(self) -> object:
+        return super().state(), self.medians
 
 
 @dataclass(frozen=True)
@@ -135,6 +188,8 @@ class Buckets(Groupable):
     boundaries: tuple[int | pydantic.FiniteFloat, ...] | None = None
     separate_zero: bool = False
     """Give zero a bucket of its own, the first, and leave it out of the quantiles."""
+    medians: bool = False
+    """Fit each bucket's median too, as the value that its id turns back into."""
 
     gives_ids: ClassVar[bool] = True
 
@@ -148,23 +203,39 @@ class Buckets(Groupable):
 
     @property
     def learns(self) -> bool:
-        return self.boundaries is None
+        return self.boundaries is None or self.medians
 
     def pinned(self, encoder: Encoder) -> Self:
         if not isinstance(encoder, BucketEncoder):
             return super().pinned(encoder)
-        if math.inf in encoder.cuts:
+        if math.inf in encoder.cuts or self.medians:
             raise UnpinnableError
         return self.model_copy(update={"boundaries": encoder.cuts, "bins": None})
 
     def grouped(self, groups: VocabularyEncoder, members: Sequence[Encoder]) -> GroupedEncoder:
         return GroupedBucketEncoder(members[0].type, groups, tuple(members))
 
+    def at_boundaries(self, kind: pa.DataType) -> BucketEncoder:
+        """Return the encoder that cuts a column of this type at the given `boundaries`."""
+        return BucketEncoder(kind, tuple(at_precision(self.boundaries or (), kind)), self.separate_zero)
+
     def fit_encoder(self, column: Column, backend: Backend) -> BucketEncoder:
-        if self.boundaries is not None:
-            return BucketEncoder(column.type, tuple(at_precision(self.boundaries, column.type)), self.separate_zero)
+        if not self.learns:
+            return self.at_boundaries(column.type)
         numbers = column.as_numbers(backend)
         values = wide(numbers.values, backend)
         values = values[values != 0 if self.separate_zero else numbers.present]
-        cuts = _quantile_cuts(values, self.bins or DEFAULT_BINS, backend)
-        return BucketEncoder(column.type, tuple(cuts), self.separate_zero)
+        ordered = backend.xp.sort(values) if len(values) else values
+        if self.boundaries is None:
+            cuts = _quantile_cuts(ordered, self.bins or DEFAULT_BINS, backend)
+            encoder = BucketEncoder(column.type, tuple(cuts), self.separate_zero)
+        else:
+            encoder = self.at_boundaries(column.type)
+        if not self.medians:
+            return encoder
+        return encoder.with_medians(
+            len(ordered),
+            ordered.dtype,
+            count_below=lambda cuts: backend.download(backend.xp.searchsorted(ordered, backend.upload(cuts))),
+            value_at=lambda ranks: backend.download(ordered[backend.upload(ranks)]),
+        )

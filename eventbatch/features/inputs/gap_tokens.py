@@ -45,7 +45,7 @@ class GapToken(Options):
     def field(self, place: str, tables: Sequence[str]) -> Field:
         """Return the field `gap`, which all of the input's tables share. It counts seconds or ticks."""
         boundaries = None if self.boundaries is None else tuple(map(_in_seconds_or_ticks, self.boundaries))
-        encoding = Buckets(time=Gap(), bins=self.bins, boundaries=boundaries)
+        encoding = Buckets(time=Gap(), bins=self.bins, boundaries=boundaries, medians=True)
         sources = tuple(FieldSource(table, "gap", encoding, place) for table in tables)
         return Field("gap", place, None, encoding, sources, key=place, use="tokens")
 

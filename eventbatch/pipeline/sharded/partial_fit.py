@@ -60,7 +60,22 @@ def _fit_buckets(
         runs = negatives + positives
 
     values = SortedRuns(runs)
-    bins = encoding.bins or DEFAULT_BINS
+    if encoding.boundaries is None:
+        cuts = _quantile_cuts(values, encoding.bins or DEFAULT_BINS)
+        encoder = BucketEncoder(partials[0]["type"], tuple(cuts), encoding.separate_zero)
+    else:
+        encoder = encoding.at_boundaries(partials[0]["type"])
+    if not encoding.medians:
+        return encoder
+    return encoder.with_medians(
+        len(values),
+        runs[0].dtype,
+        count_below=lambda cuts: np.sum([run.searchsorted(cuts) for run in runs], axis=0),
+        value_at=values.at,
+    )
+
+
+def _quantile_cuts(values: SortedRuns, bins: int) -> list[float]:
     cuts = []
     if len(values):
         previous, *quantiles = values.at(np.arange(bins) * len(values) // bins)
@@ -71,7 +86,7 @@ def _fit_buckets(
                 break
             # Adding 0 turns -0.0 into 0.0.
             cuts.append(previous.item() + 0)
-    return BucketEncoder(partials[0]["type"], tuple(cuts), encoding.separate_zero)
+    return cuts
 
 
 def _fit_median(encoding: Threshold, partials: Sequence[PartialStatistics], memory_budget: MemoryBudget) -> Encoder:
