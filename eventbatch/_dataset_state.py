@@ -16,8 +16,9 @@ from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.fitted import Fitted, pack_fitted, state_of, unpack_fitted
 from eventbatch.join.key_matches import KeyMatches
 from eventbatch.load.metadata import HostMetadata
+from eventbatch.load.mixed_planner import MixedPlanner
 from eventbatch.load.options import Batching, Sharding
-from eventbatch.load.planner import Planner
+from eventbatch.load.planner import EpochPlanner, Planner
 from eventbatch.load.random_cutoff_planner import RandomCutoffPlanner
 from eventbatch.load.sample_locator import SampleLocator
 from eventbatch.load.shard_planner import ShardPlanner
@@ -86,10 +87,11 @@ class DatasetState(HasIds):
         metadata = HostMetadata(member, np.array([row]), member.samples.split_of(row), 0, 0, False)
         return only_batch(member.alone(row), metadata, self.store.backend)
 
-    def planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> Planner | ShardPlanner:
+    def planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> EpochPlanner:
         """Return the planner that suits the store."""
         if isinstance(self.store, Shards):
-            return ShardPlanner(self.store, batching, sharding, weights)
+            planner = MixedPlanner if sharding.mix_shards else ShardPlanner
+            return planner(self.store, batching, sharding, weights)
         if RANDOM_CUTOFFS in self.store.feature_store.parts and not batching.evaluate:
             build = partial(build_for_epoch, self.resolved_spec, self.state)
             return RandomCutoffPlanner(self.store, batching, weights, build)

@@ -102,6 +102,8 @@ class Dataset(HasDatasetState):
         max_samples: int | None = None,
         layouts: Mapping[str, Any] | None = None,
         evaluate: bool | None = None,
+        even_ranks: int | None = None,
+        mix_shards: bool = True,
         resident_shards: int = 4,
         lanes: int = 1,
         in_order: bool | None = None,
@@ -131,9 +133,11 @@ class Dataset(HasDatasetState):
             layouts: Layouts by input, in place of the spec's.
             evaluate: Give the inputs as inference has them, with the labels: no mask, shift, random window or dropout.
                 False keeps those, and silences the warning that an unshuffled loader of a later split has them.
+            even_ranks: With `bucket`, make each run of this many batches cost alike. Give the number of ranks.
+            mix_shards: For a store in shards. If false, each batch has the samples of one shard.
             resident_shards: For a store in shards, how many a lane keeps on the device and shuffles together.
             lanes: For a store in shards, among how many lanes they are dealt: best the number of ranks.
-            in_order: A store in shards cannot keep the table's order, and warns. False accepts that, and True refuses.
+            in_order: For a store in shards. False lets unshuffled samples leave the table's order, which is faster.
             rank: By default torch.distributed's.
             world_size: By default torch.distributed's.
             prefetch: How many batches to make ahead: in a thread on the CPU, on a side stream on a GPU.
@@ -155,10 +159,11 @@ class Dataset(HasDatasetState):
             balance=balance,
             layouts=cast(Any, layouts or {}),
             evaluate=evaluate,
+            even_ranks=even_ranks,
         )
         rank_options = RankOptions(rank=rank, world_size=world_size, prefetch=prefetch)
         delivery = None if device is None else open_delivery(self._store.backend, device)
-        sharding = Sharding(resident_shards=resident_shards, lanes=lanes, in_order=in_order)
+        sharding = Sharding(resident_shards=resident_shards, lanes=lanes, in_order=in_order, mix_shards=mix_shards)
         planner = self._dataset_state.planner(batching, sharding, weights)
         warn_if_augmented(self._store, batching, self._dataset_state.resolved_spec.fit_splits)
         return Loader(self._store, planner, rank_options, delivery, finalizer, dumper)

@@ -43,8 +43,8 @@ class LoaderCheckpoint(Options):
         saved_shards = state.fingerprints.get("shards")
         if not differences and saved_shards is not None and saved_shards != like.fingerprints.get("shards"):
             differences.append("the samples in other shards")
-        # A state names `evaluate` only where it is true.
-        for key, value in ({"evaluate": None} | like.batching).items():
+        # A state names the options that release 0.1.0 lacks only where they are in use.
+        for key, value in (dict.fromkeys(state.batching) | like.batching).items():
             if state.batching.get(key) != value:
                 differences.append(f"{key}={state.batching.get(key)!r} (now {value!r})")
         if differences:

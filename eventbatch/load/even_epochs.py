@@ -7,9 +7,11 @@ within. An epoch with fewer batches has some split, and the rare one with more i
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from eventbatch.backend.ragged import ranges, running_totals
 from eventbatch.load.plan import Plan
 
 _TRIALS = 8
@@ -20,8 +22,9 @@ ATTEMPT_STRIDE = 2**40
 
 
 class EvenEpochs:
-    def __init__(self, draw: Callable[[int], Plan]) -> None:
-        """`draw` plans an epoch with as few batches as its shuffle needs."""
+    def __init__(self, draw: Callable[[int], Plan], split: Callable[[Plan, int], Plan]) -> None:
+        """`draw` plans an epoch with as few batches as its shuffle needs, and `split` gives a plan more."""
+        self._split = split
         self._draw = draw
         first = draw(0)
         samples = int(first.offsets[-1])
@@ -35,11 +38,11 @@ class EvenEpochs:
 
     def plan(self, epoch: int) -> Plan:
         if epoch < len(self._trials):
-            return split_into(self._trials[epoch], self.count)
+            return self._split(self._trials[epoch], self.count)
         for attempt in range(MAX_ATTEMPTS):
             plan = self._draw(epoch + attempt * ATTEMPT_STRIDE)
             if len(plan) <= self.count <= plan.offsets[-1]:
-                return split_into(plan, self.count)
+                return self._split(plan, self.count)
         # No attempt fitted, so one of the trials is repeated.
         return self.plan(epoch % len(self._trials))
 
@@ -59,3 +62,22 @@ def split_into(plan: Plan, count: int) -> Plan:
         middles = offsets[largest] + sizes[largest] // 2
         offsets = np.union1d(offsets, middles)
     return Plan(plan.rows, offsets)
+
+
+def split_at_end(plan: Plan, count: int) -> Plan:
+    """Move the second halves of the last batches to the end until there are `count`. Every batch keeps its place.
+
+    >>> split = split_at_end(Plan(np.arange(7), np.array([0, 2, 6, 7])), 4)
+    >>> split.rows.tolist(), split.offsets.tolist()
+    ([0, 1, 2, 3, 6, 4, 5], [0, 2, 4, 5, 7])
+    """
+    count = min(count, plan.offsets[-1])
+    while len(plan) < count:
+        starts, sizes = plan.offsets[:-1], np.diff(plan.offsets)
+        halved = np.flatnonzero(sizes > 1)[len(plan) - count :]
+        moved = sizes[halved] // 2
+        sizes[halved] -= moved
+        starts = np.concatenate([starts, starts[halved] + sizes[halved]])
+        sizes = np.concatenate([sizes, moved])
+        plan = replace(plan, rows=plan.rows[ranges(starts, sizes)], offsets=running_totals(sizes))
+    return plan

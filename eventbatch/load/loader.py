@@ -1,5 +1,6 @@
 """`Loader`: passes over a dataset, and where in them the training run stands."""
 
+import logging
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -18,11 +19,12 @@ from eventbatch.load.forks import unless_forked
 from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.options import RankOptions
 from eventbatch.load.plan import step_count
-from eventbatch.load.planner import Planner
+from eventbatch.load.planner import EpochPlanner
 from eventbatch.load.position import Position, Positioned
 from eventbatch.load.rank_steps import RankSteps
-from eventbatch.load.shard_planner import ShardPlanner
 from eventbatch.load.store import Store
+
+_log = logging.getLogger("eventbatch")
 
 
 class BatchProfile(NamedTuple):
@@ -45,7 +47,7 @@ class Loader(Positioned):
     def __init__(
         self,
         store: Store,
-        planner: Planner | ShardPlanner,
+        planner: EpochPlanner,
         rank_options: RankOptions,
         delivery: Delivery | None,
         finalizer: Callable[[Batch], Any] | None,
@@ -62,6 +64,7 @@ class Loader(Positioned):
         self._finalizer = finalizer
         self._dumper = dumper or default_dumper()
         self._position = Position.start(planner.options.epoch)
+        self._has_warned_of_ranks = False
         self.last_batch_profile: BatchProfile | None = None
 
     def __repr__(self) -> str:
@@ -95,18 +98,20 @@ class Loader(Positioned):
 
     def state_dict(self) -> dict[str, Any]:
         """Return JSON data from which any number of ranks can go on after the last step that was yielded."""
-        return self._state().model_dump(mode="json")
+        return self._state(self._planner).model_dump(mode="json")
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from `state`."""
-        checked = LoaderCheckpoint.read(state, like=self._state())
-        batches = self._planner.count(checked.epoch)
+        planner = self._planner.resuming(state.get("batching") if isinstance(state, Mapping) else None)
+        checked = LoaderCheckpoint.read(state, like=self._state(planner))
+        batches = planner.count(checked.epoch)
         if checked.cursor > batches:
             raise EventbatchError(f"the state is damaged: its cursor is {checked.cursor}, of {batches} batches.")
+        self._planner = planner
         self._position = self._position.resumed(checked.epoch, checked.cursor)
 
-    def _state(self) -> LoaderCheckpoint:
-        fingerprints, batching = self._store.resume_fingerprints, self._planner.settings
+    def _state(self, planner: EpochPlanner) -> LoaderCheckpoint:
+        fingerprints, batching = self._store.resume_fingerprints, planner.settings
         return LoaderCheckpoint(
             epoch=self.epoch, cursor=self._position.cursor, fingerprints=fingerprints, batching=batching
         )
@@ -127,6 +132,9 @@ class Loader(Positioned):
             raise EventbatchError(
                 f"memory ran out while an epoch was planned ({error}). Free some, or shorten epochs with `max_samples`."
             ) from error
+        if not step_count(total, world_size, drop_last=options.drop_last):
+            raise self._empty_epoch_error(total, world_size)
+        self._warn_of_uneven_ranks(world_size)
         last = len(rank_steps.fillers) - 1
         if rank_steps.fillers:
             first_step = epoch * len(self) + position.cursor // world_size
@@ -171,6 +179,37 @@ class Loader(Positioned):
                 if os.getpid() != process:
                     # The parent's thread may have been inside a generator at the fork. That one cannot be closed.
                     stack.pop_all()
+
+    def _empty_epoch_error(self, batches: int, world_size: int) -> EventbatchError:
+        options = self._planner.options
+        samples = len(self._store) if options.split is None else self._store.split_sizes[options.split]
+        if not samples:
+            holder = "the dataset" if options.split is None else f"the split {options.split!r}"
+            reason = f"{holder} has no samples. Check its filters, or loop over the loader only if it has a length"
+        elif batches:
+            reason = (
+                f"it has fewer batches ({batches}) than ranks ({world_size}), and `drop_last` "
+                "drops that step. Lower the size of a batch, or leave out `drop_last`"
+            )
+        else:
+            drawn = min(samples, options.max_samples or samples)
+            reason = (
+                f"`drop_last` drops a batch that is short of {options.batch_size} samples, and an epoch has {drawn:,}. "
+                "Lower `batch_size`, or leave out `drop_last`"
+            )
+            if len(self._store.members) > 1 and not self._planner.settings.get("mix_shards"):
+                reason += ". Under `mix_shards=False`, each shard drops its own short batch"
+        return EventbatchError(f"the epoch has no batch: {reason}.")
+
+    def _warn_of_uneven_ranks(self, world_size: int) -> None:
+        options = self._planner.options
+        if world_size > 1 and options.bucket and options.even_ranks is None and not self._has_warned_of_ranks:
+            self._has_warned_of_ranks = True
+            _log.warning(
+                "Bucketed batches differ in cost, so in each step %d ranks wait for the slowest. Give the loader "
+                "`even_ranks=%d` to make them alike, or `even_ranks=1` to keep this order.",
+                *(world_size, world_size),
+            )
 
     @staticmethod
     def _check_not_in_worker() -> None:

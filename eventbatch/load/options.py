@@ -26,11 +26,14 @@ class Batching(Options):
     balance: str | None = None
     layouts: dict[str, AnyLayout] = pydantic.Field(default_factory=dict)
     evaluate: bool | None = None
+    even_ranks: Count | None = None
 
     @pydantic.model_validator(mode="after")
     def _check_size(self) -> Self:
         if self.batch_size is None and self.max_tokens is None:
             raise option_error("batch_size", "give `batch_size`, `max_tokens`, or both.")
+        if self.even_ranks not in (None, 1) and not self.bucket:
+            raise option_error("even_ranks", "orders bucketed batches. Give `bucket=True` too, or leave it out.")
         return self
 
 
@@ -40,6 +43,7 @@ class Sharding(Options):
     resident_shards: Count = 4
     lanes: Count = 1
     in_order: bool | None = None
+    mix_shards: bool = True
 
 
 class RankOptions(Options):

@@ -4,14 +4,16 @@ import hashlib
 import logging
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from eventbatch.backend.randomness import Purpose, epoch_key
 from eventbatch.load import sampling
 from eventbatch.load.assembler import Assembler
 from eventbatch.load.batch_shapes import BatchShapes
-from eventbatch.load.even_epochs import EvenEpochs
+from eventbatch.load.even_epochs import EvenEpochs, split_at_end, split_into
+from eventbatch.load.even_ranks import even_out
 from eventbatch.load.options import Batching
 from eventbatch.load.plan import Plan, batches_of_rank, plan_epoch
 from eventbatch.load.rank_steps import RankSteps
@@ -20,10 +22,26 @@ from eventbatch.load.store import Store
 _log = logging.getLogger("eventbatch")
 
 
+class EpochPlanner(Protocol):
+    """What a loader asks of a planner. `Planner` describes each of these."""
+
+    options: Batching
+
+    @property
+    def settings(self) -> dict[str, Any]: ...
+
+    def count(self, epoch: int) -> int: ...
+
+    def rank_steps(self, epoch: int, cursor: int, rank: int, world_size: int) -> RankSteps: ...
+
+    def resuming(self, saved_settings: object) -> "EpochPlanner": ...
+
+
 class Planner:
     def __init__(self, store: Store, options: Batching, weights: object | None) -> None:
         self._store, self.options = store, options
         self._rows = store.samples.rows(options.split)
+        self._keys = store.samples.keys
         self.shapes = BatchShapes(store, options, self._rows)
         self._weights = self._checked_weights(weights)
         self._latest: tuple[int, Plan] | None = None
@@ -48,24 +66,48 @@ class Planner:
         plan, fillers = batches_of_rank(whole, cursor, rank, world_size, drop_last=self.options.drop_last)
         if not len(plan):
             return RankSteps.empty()
-        assembler = Assembler(
-            self._store, plan, self.shapes.layouts, self.options.seed, epoch, evaluate=self.options.evaluate
-        )
+        assembler = self._bind(self._store, plan, epoch)
         tensors = (assembler.tensors(step) for step in range(len(plan)))
         return RankSteps(fillers, tensors, partial(assembler.describe, self._store))
 
+    def _bind(self, store: Store, plan: Plan, epoch: int) -> Assembler:
+        return Assembler(store, plan, self.shapes.layouts, self.options.seed, epoch, evaluate=self.options.evaluate)
+
     def shuffled(self, epoch: int) -> Plan:
         """Plan an epoch with as few batches as it needs."""
-        options, store = self._effective_options, self._store
-        rows = sampling.choose(self._rows, store.samples.keys, self._weights, options, epoch)
-        return plan_epoch(rows, self.shapes.sizing, options, epoch, store.backend)
+        rows = sampling.choose(self._rows, self._keys, self._weights, self._effective_options, epoch)
+        return self._cut(rows, epoch)
+
+    def _cut(self, rows: np.ndarray, epoch: int) -> Plan:
+        plan = plan_epoch(rows, self.shapes.sizing, self._effective_options, epoch, self._store.backend)
+        return self._evened_out(plan, self.options.even_ranks or 1, epoch)
+
+    def _evened_out(self, plan: Plan, run_size: int, epoch: int) -> Plan:
+        options, sizing = self._effective_options, self.shapes.sizing
+        if options.even_ranks in (None, 1) or sizing is None:
+            return plan
+        key = epoch_key(options.seed, epoch, Purpose.BATCH_ORDER) if options.shuffle else None
+        return even_out(plan, sizing, run_size, options.max_tokens, key)
+
+    @property
+    def keeps_places(self) -> bool:
+        """Whether it matters which rank gets a batch, so that none may be inserted before it."""
+        return self.options.even_ranks not in (None, 1)
+
+    def with_count(self, plan: Plan, count: int) -> Plan:
+        """Split some of a plan's batches, so that it has `count`."""
+        return split_at_end(plan, count) if self.keeps_places else split_into(plan, count)
+
+    def resuming(self, saved_settings: object) -> "EpochPlanner":
+        """Return the planner that goes on from a state with these settings."""
+        return self
 
     @cached_property
     def _plan(self) -> Callable[[int], Plan]:
         """The function that plans an epoch. Where the number of batches would vary by epoch, it evens that out."""
         options = self._effective_options
         varies = options.max_tokens and (options.shuffle or self._weights is not None)
-        return EvenEpochs(self.shuffled).plan if varies else self.shuffled
+        return EvenEpochs(self.shuffled, self.with_count).plan if varies else self.shuffled
 
     @cached_property
     def _effective_options(self) -> Batching:
@@ -89,7 +131,9 @@ class Planner:
         resolved: dict[str, Any] = {"length_input": self.shapes.length_input, "layouts": layouts, "weights": weights}
         if self.options.evaluate:
             resolved["evaluate"] = True
-        return self.options.model_dump(mode="json", exclude={"evaluate"}) | resolved
+        if self.options.even_ranks not in (None, 1):
+            resolved["even_ranks"] = self.options.even_ranks
+        return self.options.model_dump(mode="json", exclude={"evaluate", "even_ranks"}) | resolved
 
     def _warn_of_empty_batches(self) -> None:
         warn_of_empty_batches(self.shapes.count_empty())

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from eventbatch.backend.device_tree import device_arrays, map_device_arrays
 from eventbatch.backend.protocol import Tensors
 from eventbatch.errors import EventbatchError
 from eventbatch.load.assembler import Assembler, Step
@@ -63,9 +62,7 @@ class ShardCache:
         if number in self._kept:
             return self._kept[number]
         shard, backend = self.shards.members[number], self.shards.backend
-        host_arrays = [shard.backend.fetch(array) for array in device_arrays(shard.feature_store)]
-        sent = iter(backend.send_aside(host_arrays))
-        store = Store(shard.samples, backend, map_device_arrays(shard.feature_store, lambda _: next(sent)), {})
+        store = Store(shard.samples, backend, self.shards.send(shard.feature_store), {})
         if len(self.shards.members) <= self.options.resident_shards:
             self._kept[number] = store
             self.shards.close_with(store)

@@ -1,4 +1,4 @@
-"""Plan epochs over shards. Each shard is planned as a dataset of its own, and `lanes` orders their batches."""
+"""Plan epochs under `mix_shards=False`. Each shard is planned as a dataset of its own, and `lanes.py` orders them."""
 
 import hashlib
 import logging
@@ -47,6 +47,8 @@ class _Order:
 class ShardPlanner:
     def __init__(self, shards: Shards, options: Batching, sharding: Sharding, weights: object | None) -> None:
         self.options, self._sharding, self._shard_cache = options, sharding, ShardCache(shards, sharding)
+        if options.even_ranks not in (None, 1):
+            raise EventbatchError("even_ranks: needs batches that mix the shards. Leave out `mix_shards=False`.")
         rows = [shard.samples.rows(options.split) for shard in shards.members]
         if not (options.shuffle or options.bucket):
             _report_sample_order(len(rows), sharding.in_order)
@@ -73,7 +75,10 @@ class ShardPlanner:
         for weights in self._weights or ():
             digest.update(weights.data)
         whole = {"max_samples": self.options.max_samples, "weights": self._weights and digest.hexdigest()}
-        return self._first.settings | whole | self._sharding.model_dump(exclude={"in_order"})
+        return self._first.settings | whole | self._sharding.model_dump(exclude={"in_order", "mix_shards"})
+
+    def resuming(self, saved_settings: object) -> "ShardPlanner":
+        return self
 
     def count(self, epoch: int) -> int:
         return len(self._order(epoch).shards)
@@ -108,8 +113,8 @@ class ShardPlanner:
 
 def _report_sample_order(shards: int, in_order: bool | None) -> None:
     problem = (
-        f"the dataset is in {shards} shards, so its samples come shard by shard and not in the order of their table. "
-        "Give `in_order=False`, and match results by `batch.metadata['sample_index']`."
+        f"the dataset is in {shards} shards that are not mixed, so its samples come shard by shard and not in the "
+        "order of their table. Give `in_order=False`, and match results by `batch.metadata['sample_index']`."
     )
     if in_order:
         raise EventbatchError(problem)

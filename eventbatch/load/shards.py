@@ -4,16 +4,19 @@ import copy
 import hashlib
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NoReturn, Self
 
 import numpy as np
 
 from eventbatch.backend.array_types import StoredArray
+from eventbatch.backend.device_tree import device_arrays, map_device_arrays
 from eventbatch.backend.protocol import Backend
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.features.base import FeatureStore
+from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.store import Fingerprinted, Store
 
@@ -30,6 +33,16 @@ class Shard(Store):
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         return {name: maker.fingerprint for name, maker in self.made_by.items()} | {"data": self._data}
+
+    @property
+    def batch_features(self) -> FeatureStore:
+        """What its batches are gathered from. That leaves out the tables from which random cut-offs are built."""
+        parts = {name: part for name, part in self.feature_store.parts.items() if name != RANDOM_CUTOFFS}
+        return replace(self.feature_store, parts=parts)
+
+    def without_arrays(self, samples: SampleIndex) -> "Shard":
+        """Return a store with these fingerprints, for the metadata of other samples of the dataset."""
+        return Shard(samples, FeatureStore(), self.made_by, self._data)
 
 
 class Shards(Store):
@@ -70,6 +83,11 @@ class Shards(Store):
         super().close()
         for store in (*self.members, *self._uploaded):
             store.close()
+
+    def send(self, feature_store: FeatureStore) -> FeatureStore:
+        """Upload a store from the host, while other threads go on. With no room, raise `MemoryError`."""
+        sent = iter(self.backend.send_aside([np.asarray(array) for array in device_arrays(feature_store)]))
+        return map_device_arrays(feature_store, lambda _: next(sent))
 
     def close_with(self, uploaded: Store) -> None:
         """Free a loader's copy of a shard when the dataset is closed."""

@@ -1,4 +1,4 @@
-"""Prepare one spec in memory and in shards, and compare every sample."""
+"""Prepare one spec in memory and in shards, and compare every batch."""
 
 import numpy as np
 import pyarrow as pa
@@ -7,24 +7,39 @@ import eventbatch as eb
 from eventbatch._dataset_state import store_of
 from tests.support.small_datasets import TICKS, plain
 
-_METADATA = ("sample_id", "entity_id", "cutoff", "time_unit", "passthrough")
+_METADATA = ("sample_id", "entity_id", "cutoff", "time_unit", "passthrough", "tile", "candidate_id")
+
+
+def described(batch):
+    return repr([plain(batch), *(batch.metadata.get(key) for key in _METADATA)])
 
 
 def each_sample(data, **options):
     """Return all that each sample's batch holds, by its split, number and tile."""
     found = {}
     for split in data.splits or [None]:
-        for batch in data.loader(split, batch_size=1, seed=3, epoch=2, in_order=False, **options):
+        loader = data.loader(split, batch_size=1, seed=3, epoch=2, in_order=False, **options)
+        for batch in loader if len(loader) else ():
             place = split, batch.metadata["sample_index"].item(), *batch.metadata.get("tile", [])
             assert place not in found
-            found[place] = repr([plain(batch), *(batch.metadata[key] for key in _METADATA)])
+            found[place] = described(batch)
     return found
+
+
+def each_batch(data, **options):
+    """Return all that the batches of every split hold, in their order."""
+    loaders = [data.loader(split, seed=3, epoch=2, **options) for split in data.splits or [None]]
+    return [described(batch) for loader in loaders if len(loader) for batch in loader]
 
 
 def assert_same(sharded, whole):
     assert sharded.fitted.fingerprint == whole.fitted.fingerprint
     assert (len(sharded), sharded.splits, sharded.left_out) == (len(whole), whole.splits, whole.left_out)
     assert each_sample(sharded) == each_sample(whole)
+    # With one resident shard, the samples are read from all shards' files. With many, the shards are merged whole.
+    expected = each_batch(whole, batch_size=7)
+    for resident_shards in (1, 1000):
+        assert each_batch(sharded, batch_size=7, resident_shards=resident_shards) == expected
 
 
 def shard_count(data):

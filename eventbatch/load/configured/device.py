@@ -72,7 +72,9 @@ class DeviceLoader(ConfiguredLoader, Positioned):
         ended = self._ended
 
         def batches(index: int) -> Generator[Any, None, None]:
-            yield from self._loaders[index]
+            # One dataset may have no batch, as long as another has.
+            if len(self._loaders[index]) or not any(map(len, self._loaders)):
+                yield from self._loaders[index]
             ended[index] = True
 
         with ExitStack() as stack:
