@@ -41,7 +41,8 @@ def test_each_run_of_batches_costs_alike_and_no_sample_is_lost(data, size):
         assert sorted(row for rows in rows_of(batches) for row in rows) == list(range(len(LENGTHS)))
         assert len(batches) == len(loader)
         assert max(batch.inputs["history"]["ids"].numel() for batch in batches) <= size.get("max_tokens", 8 * 200)
-        assert slowest_over_mean(rows_of(batches)) < 1.06
+        # A budget leaves less freedom, since the samples of a run cannot always be dealt anew.
+        assert slowest_over_mean(rows_of(batches)) < (1.03 if "batch_size" in size else 1.08)
     assert slowest_over_mean(rows_of(data.loader(**BUCKETED, **size))) > 1.12
 
 
