@@ -21,7 +21,8 @@ def _forget_filters(monkeypatch):
 
 
 def kept(data):
-    rows = sorted(row for split in data.splits or [None] for (row,) in rows_of(data.loader(split, batch_size=1)))
+    loaders = [data.loader(split, batch_size=1) for split in data.splits or [None]]
+    rows = sorted(row for loader in loaders if len(loader) for (row,) in rows_of(loader))
     assert (rows, len(rows)) == (data.column("sample_index").to_pylist(), len(data))
     return rows
 

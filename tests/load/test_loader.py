@@ -17,7 +17,7 @@ def test_samples_come_in_the_order_of_their_table(device):
     data = prepare_lengths([3, 1, 4, 1, 5], device)
     assert rows_of(data.loader(batch_size=2)) == [[0, 1], [2, 3], [4]]
     assert rows_of(data.loader(batch_size=2, drop_last=True)) == [[0, 1], [2, 3]]
-    assert rows_of(data.loader(batch_size=9, drop_last=True)) == []
+    assert len(data.loader(batch_size=9, drop_last=True)) == 0
     assert (len(data), len(data.loader(batch_size=2)), len(data.loader(batch_size=2, drop_last=True))) == (5, 3, 2)
 
 

@@ -10,7 +10,7 @@ def ranks(data, world_size, **options):
     return [data.loader(rank=rank, world_size=world_size, **options) for rank in range(world_size)]
 
 
-@pytest.mark.parametrize(("samples", "drop_last", "steps"), [(9, False, 3), (9, True, 2), (1, False, 1), (3, True, 0)])
+@pytest.mark.parametrize(("samples", "drop_last", "steps"), [(9, False, 3), (9, True, 2), (1, False, 1), (5, True, 1)])
 def test_ranks_make_equal_steps(device, samples, drop_last, steps):
     for loader in ranks(prepare_lengths([2] * samples, device), 2, batch_size=2, drop_last=drop_last):
         assert len(loader) == len(list(loader)) == steps

@@ -52,7 +52,7 @@ def test_each_sample_comes_once_in_an_order_that_the_options_decide(opened, devi
 
 def test_the_order_of_the_table_is_never_given_up_in_silence(opened, caplog, device):
     data, config = opened(device), {"kind": "device", "batch_size": 4, "lanes": 2, "mix_shards": False}
-    with refused(r"is in \d+ shards, .* not in the order of their table. Give `in_order=False`"):
+    with refused(r"is in \d+ shards .* not in the order of their table. Give `in_order=False`"):
         data.loader(mix_shards=False, batch_size=4, in_order=True)
     batches = rows_of(data.loader(mix_shards=False, batch_size=4, lanes=2, in_order=False))
     assert sorted(row for rows in batches for row in rows) == list(range(COUNT))

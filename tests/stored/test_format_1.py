@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -25,11 +26,17 @@ def assert_same_batches(found, expected):
         assert found_batch["inexact"] == pytest.approx(expected_batch["inexact"], rel=1.1e-6, abs=1.1e-6)
 
 
+def epochs_in_released_order(name, data):
+    """The release did not mix shards. A loader that resumes its state needs no option for that."""
+    case = CASES[name]
+    return record_two_epochs(replace(case, loader_options=case.loader_options | {"mix_shards": False}).loader(data))
+
+
 def assert_same_but_for_fingerprints(name, data):
     def without_fingerprints(batches):
         return [batch | {"digests": batch["digests"] | {"metadata.fingerprints": None}} for batch in batches]
 
-    found = record_two_epochs(CASES[name].loader(data))
+    found = epochs_in_released_order(name, data)
     assert_same_batches(without_fingerprints(found), without_fingerprints(EXPECTED["cases"][name]["epochs"]))
 
 
@@ -46,7 +53,7 @@ def assert_resumes(loader, expected):
 def assert_as_recorded(name, data):
     expected = EXPECTED["cases"][name]
     assert record_fingerprints(data) == expected["fingerprints"]
-    assert_same_batches(record_two_epochs(CASES[name].loader(data)), expected["epochs"])
+    assert_same_batches(epochs_in_released_order(name, data), expected["epochs"])
     assert_resumes(CASES[name].loader(data), expected["resuming"])
 
 

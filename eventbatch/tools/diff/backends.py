@@ -25,7 +25,8 @@ def compare_backends(spec: Path, devices: tuple[str, str], tolerance: Tolerance)
             yield Finding({"name": "samples"}, Comparison((), f"their numbers differ: {sizes}"))
             return
 
-        for split in data_a.splits or [None]:
+        sizes_by_split: dict[str | None, int] = dict(data_a.splits.items()) or {None: len(data_a)}
+        for split in (name for name, size in sizes_by_split.items() if size):
             pairs = zip(_loader(data_a, split), _loader(data_b, split), strict=True)
             for step, (batch_a, batch_b) in enumerate(pairs):
                 tags = {"name": "batch", "step": step}

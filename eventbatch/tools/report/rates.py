@@ -60,7 +60,7 @@ def count_values(data: Dataset, longest: int) -> dict[str, dict[str | None, Valu
     totals: dict[str, dict[str | None, ValueCounts]] = {field.place: {} for field in resolved_spec_of(data).all_fields}
     for split in splits or [None]:
         loader = data.loader(split, batch_size=batch_size, shuffle=True, max_samples=MAX_SAMPLES, rank=0, world_size=1)
-        for batch in loader:
+        for batch in loader if len(loader) else ():
             for place, counts in _count_batch(data, batch):
                 by_split = totals.setdefault(place, {})
                 by_split[split] = by_split.get(split, ValueCounts()) + counts
