@@ -15,6 +15,9 @@ from eventbatch.read.clock import Clock
 from eventbatch.read.keys import positions_in
 from eventbatch.reducer import Reducer
 
+ALL_SPLITS = "*"
+"""Stands for the samples of every split, unless one split has that name."""
+
 
 @dataclass(frozen=True)
 class SampleIndex:
@@ -72,12 +75,16 @@ class SampleIndex:
 
     def rows(self, split: object) -> np.ndarray:
         """Return the rows of a split that the filters kept. `split` is None where there are no splits."""
+        if split == ALL_SPLITS and ALL_SPLITS not in (self.splits or ()):
+            return self.selected
         if self.splits is None:
             if split is not None:
                 raise EventbatchError(f"split={split!r}: these samples have no splits. Leave the argument out.")
             return self.selected
         if split is None:
-            raise EventbatchError(f"these samples have splits, so name one {choices('', self.splits)}")
+            raise EventbatchError(
+                f"these samples have splits, so name one {choices('', self.splits)} For all, give '*'."
+            )
         if str(split) not in self.splits:
             raise EventbatchError(f"there is no split {split!r} {choices(split, self.splits)}")
         rows = self.splits[str(split)]
