@@ -102,6 +102,19 @@ def test_rows_with_no_time_take_that_of_the_row_that_they_link_to(tmp_path, opti
     assert sum(drafted.data.lengths("history")) == 300 * len(drafted.fields("results"))
 
 
+def test_a_bridge_takes_no_time_from_when_a_user_came(tmp_path):
+    club = write(
+        tmp_path / "club",
+        a_csv=rows("c0,c1", lambda n: f"p{n:x}z,{hour(n)}", 30),
+        b_csv=rows("c0,c1,c2", lambda n: f"p{n % 30:x}z,{hour(40 + 9 * n)},{'xy'[n % 2]}", 100),
+        c_csv=rows("c0,c1", lambda n: f"p{n % 30:x}z,g{n % 47:x}w", 500),
+        d_csv=rows("c0,c1", lambda n: f"g{n:x}w,{'uv'[n % 2]}", 47),
+    )
+    drafted = draft(club)
+    assert list(drafted.spec["inputs"]["history"]["events"]) == ["b"]
+    assert len(drafted.data) == 30
+
+
 def test_an_id_for_each_order_leads_to_the_customer_who_has_several(tmp_path):
     shop = write(
         tmp_path / "shop",
@@ -186,6 +199,24 @@ def test_of_one_table_in_two_formats_one_is_taken(tmp_path, parquet_path):
     drafted = draft(shop)
     assert sum(drafted.data.lengths("history")) == 40
     assert re.search(r"left out views.csv: it is \S+ in another format", drafted.warnings)
+
+
+def test_a_delta_table_and_a_saved_dataset_are_one_table_each(tmp_path):
+    import datasets
+    import deltalake
+
+    views = pyarrow.table({"user_id": [1, 2, 2], "time": [hour(n) for n in range(3)], "page": ["a", "b", "a"]})
+    deltalake.write_deltalake(tmp_path / "lake/views", views)
+    deltalake.DeltaTable(tmp_path / "lake/views").delete("page = 'b'")
+    datasets.Dataset.from_dict({"user_id": [1, 2], "city": ["x", "y"]}).save_to_disk(tmp_path / "lake/users")
+    drafted = draft(tmp_path / "lake")
+    assert {name: table["path"] for name, table in drafted.spec["tables"].items()} == {
+        "users": "lake/users",
+        "views": "lake/views",
+    }
+    assert drafted.data.lengths("history").tolist() == [1, 1]
+    assert drafted.warnings == ""
+    assert list(draft(tmp_path / "lake/views").spec["tables"]) == ["views"]
 
 
 @pytest.fixture

@@ -26,11 +26,6 @@ def _paired_ids(source: Place, key: Place) -> tuple[np.ndarray, np.ndarray]:
     return codes, key.column.first_rows[found[codes]]
 
 
-def _times_or_nan(column: Profile) -> np.ndarray:
-    assert column.times is not None
-    return np.where(column.times.present, column.times.whole, np.nan)
-
-
 def _neighbours(key: Profile, rows: np.ndarray, step: int) -> np.ndarray:
     """Return the rows of the next or the previous ids, or of ids that have no order, the next or the previous rows."""
     if key.numbering is None:
@@ -68,12 +63,12 @@ def time_evidence(source: Place, key: Place) -> float:
     column = source.column
     first_times = np.full(len(column.distinct), np.nan)
     has_id = column.codes >= 0
-    np.fmin.at(first_times, column.codes[has_id], _times_or_nan(clock)[has_id])
+    np.fmin.at(first_times, column.codes[has_id], clocks.times_or_nan(clock)[has_id])
     codes, key_rows = _paired_ids(source, key)
 
     evidence = []
     for time in clocks.times_of(key.table):
-        key_times = _times_or_nan(time)
+        key_times = clocks.times_or_nan(time)
         have_both = ~np.isnan(first_times[codes] + key_times[key_rows])
         own_times, rows = first_times[codes[have_both]], key_rows[have_both]
         if len(rows) >= _FEWEST_PAIRS:

@@ -21,6 +21,11 @@ def times_of(table: Surveyed) -> list[Profile]:
     return [column for column in table.columns if column.kind == "time" and not words.BIRTH(column.name)]
 
 
+def times_or_nan(column: Profile) -> np.ndarray:
+    assert column.times is not None
+    return np.where(column.times.present, column.times.whole, np.nan)
+
+
 def share_after(column: Profile, clock: Profile) -> float:
     """Return the share of rows with both times in which the column's is the later."""
     if column.times is None or clock.times is None:

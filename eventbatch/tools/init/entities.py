@@ -60,7 +60,7 @@ def _times(route: Route) -> np.ndarray:
     """Return each row's time, or NaN."""
     clock = route.end.column
     if clock.times is not None:
-        times = np.where(clock.times.present, clock.times.whole, np.nan)
+        times = clocks.times_or_nan(clock)
     else:
         times = np.where(clock.codes >= 0, clock.distinct.to_numpy()[clock.codes], np.nan)
     return route.follow(times.astype(np.float64), np.nan)

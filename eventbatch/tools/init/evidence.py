@@ -111,6 +111,8 @@ def _number_evidence(source: Profile, target: Profile, *, is_link: bool) -> floa
         evidence += _FOR_A_PREFIX
     if source.is_like_a_measure or (not is_link and target.is_like_a_measure):
         evidence += _AGAINST_A_MEASURE
+    elif source.shape.has_trend:
+        evidence += _AGAINST_A_MEASURE / 2
     if source.count < _ROWS_FOR_A_SHAPE:
         evidence += _AGAINST_FEW_ROWS
     # Two tables that number their own rows overlap, and may be equally long by chance.

@@ -11,6 +11,7 @@ from eventbatch.read.files import find_files
 from eventbatch.read.names import folded
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
+from eventbatch.read.table_folders import is_table_folder
 
 ANY_NUMBER = "[0-9]*"
 FORMATS = {
@@ -56,7 +57,7 @@ def _is_one_table(folder: Path) -> bool:
     """Say whether a folder's layout alone shows that it is one table, so that nothing in it is looked at apart."""
     entries = _entries(folder)
     is_partitioned = bool(entries) and all(entry.is_dir() and "=" in entry.name for entry in entries)
-    return is_partitioned  # noqa: RET504
+    return is_partitioned or is_table_folder(folder)
 
 
 def _files(path: Path) -> Iterator[Path]:

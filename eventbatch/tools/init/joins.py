@@ -4,6 +4,7 @@ A join is sure if its evidence is strong, and far stronger than that of any othe
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -76,14 +77,21 @@ def _strength(join: Join, competitors: Sequence[Join], joins: Joins) -> float:
     """Return a join's evidence, adjusted for the `competitors`, which are all the possible joins to its target."""
     others = [other for other in competitors if other is not join and joins.sure.get(other.source, other) is other]
     as_good = [other for other in others if other.evidence > join.evidence - _CLEAR_LEAD / 2]
-    if any(other.source.table is join.source.table for other in as_good):
+    # Where two columns of one table fit, there are likely two sets of ids with this range, and the key has only one.
+    tables = [each.source.table for each in (join, *as_good)]
+    if len(set(tables)) < len(tables):
         return join.evidence + _AGAINST_A_SECOND_COLUMN
 
     table = join.target.table
     has_no_other_use = join.is_link and table not in joins.keys and clocks.clock_of(table) is None
     # A unique column may be its table's own ids. Of several columns that run from 1 to 24, any may be an hour.
     column = join.source.column
-    is_ambiguous = column.is_unique or column.is_like_a_measure or (column.is_like_a_scale and bool(as_good))
+    is_ambiguous = (
+        column.is_unique
+        or column.shape.has_trend
+        or column.is_like_a_measure
+        or (column.is_like_a_scale and bool(as_good))
+    )
     if has_no_other_use and not is_ambiguous:
         return join.evidence + _FOR_A_TABLE_WITH_NO_OTHER_USE
     return join.evidence
@@ -163,7 +171,9 @@ def find_joins(tables: Sequence[Surveyed], declared: Sequence[Join]) -> Joins:
     _settle(_weighed(((source, key) for source in repeating for key in keys), as_link=True), joins)
 
     # What is left may share ids that no table lists in full.
-    roots = [place for place in places if place not in joins.sure and _may_be_shared_ids(place)]
+    # Columns that each fit several tables may still hold the ids of different ones.
+    fits = Counter(join.source for join in joins.doubtful if join.evidence >= _SURE)
+    roots = [place for place in places if place not in joins.sure and fits[place] < 2 and _may_be_shared_ids(place)]
     in_doubt = {(join.source, join.target) for join in joins.doubtful}
     pairs = (pair for pair in _with_earlier(roots) if pair not in in_doubt)
     _settle(_weighed(pairs, as_link=False), joins)

@@ -12,6 +12,8 @@ from eventbatch.tools.init.joins import Joins
 from eventbatch.tools.init.survey import Place, Surveyed
 
 _HALF = 0.5
+_LONG = 0.1
+"""As a share of the time that a table's rows span."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,22 @@ def route_to_entity(table: Surveyed, joins: Joins, places: Collection[Place]) ->
     return None
 
 
+def _is_long_before_its_events(clock: Place, joins: Joins) -> bool:
+    """A user's purchases go on long after the user signed up, while an order's delivery follows the order soon."""
+    for link in joins.sure.values():
+        if not link.is_link or link.target.table is not clock.table:
+            continue
+        events_clock = clocks.clock_of(link.source.table)
+        if events_clock is None or clock.column.times is None:
+            continue
+        event_times = clocks.times_or_nan(events_clock)
+        lags = event_times - Route((link,), clock).follow(clocks.times_or_nan(clock.column), np.nan)
+        lags = lags[~np.isnan(lags)]
+        if len(lags) and np.median(lags) > _LONG * (np.nanmax(event_times) - np.nanmin(event_times)):
+            return True
+    return False
+
+
 def route_to_time(table: Surveyed, joins: Joins, places: Collection[Place], *, counts_ticks: bool) -> Route | None:
     """Return the route to the table's own time, or else to that of the row that its rows belong to.
 
@@ -78,7 +96,7 @@ def route_to_time(table: Surveyed, joins: Joins, places: Collection[Place], *, c
             return route
         is_event = route_to_entity(reached, joins, places) is not None
         is_origin = words.ORIGIN(clock.name) or clocks.is_named_later(clock, reached)
-        if is_event or not is_origin:
+        if is_event or not (is_origin or _is_long_before_its_events(route.end, joins)):
             routes.append((not is_event, len(routes), route))
     if not routes:
         return None
