@@ -34,7 +34,7 @@ class Ranks:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """Wait until all ranks have run the block. If one failed, the others raise too, and do not wait for it later."""
+        """Wait until all ranks have run the block. If one failed, the others raise too, and so never wait for it."""
         try:
             yield
         except Exception as error:
