@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from eventbatch.hetero_data import to_hetero_data
     from eventbatch.hugging_face import to_hugging_face
     from eventbatch.load.loader import Loader
+    from eventbatch.predictions import predict
     from eventbatch.spec import Spec
     from eventbatch.storage import Cache
     from eventbatch.tools.audit import audit
@@ -40,6 +41,7 @@ __all__ = [
     "dumps",
     "encodings",
     "loaders",
+    "predict",
     "prepare",
     "spec",
     "to_hetero_data",
@@ -59,6 +61,7 @@ _DEFINED_IN = {
     "Spec": "spec",
     "audit": "tools.audit",
     "prepare": "_prepare",
+    "predict": "predictions",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",
 }

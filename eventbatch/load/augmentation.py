@@ -20,6 +20,6 @@ def warn_if_augmented(store: Store, options: Batching, fit_splits: Sequence[str]
             "loader(%r): its %d samples come as in training: %s. Give `evaluate=True` for the inputs that inference "
             "has, or `evaluate=False` to keep these.",
             options.split,
-            store.split_sizes[str(options.split)],
+            store.split_sizes.get(str(options.split), len(store)),
             ", ".join(found),
         )

@@ -11,6 +11,7 @@ import eventbatch as eb
 from eventbatch.predictions import outputs
 from tests.load.test_training import offline, on_two_ranks  # noqa: F401
 from tests.predictions import jobs
+from tests.support.sharding import events, samples, spec_of
 from tests.support.small_datasets import refused
 
 TABLES = {
@@ -108,6 +109,12 @@ def test_the_function_gets_what_the_finalizer_makes_and_the_loader_stays_where_i
 def test_each_tile_has_a_row():
     table = eb.predict(lengths, shop(history=HISTORY | {"max_events": 2, "stride": 2}).loader("train", batch_size=3))
     assert [table[name].to_pylist() for name in ("sample_id", "tile")] == [["a", "b", "b", "d"], [0, 0, 1, 0]]
+
+
+def test_a_loader_of_all_splits_warns_if_its_inputs_are_masked(caplog):
+    data = eb.prepare(spec_of(), tables={"events": events()}, samples=samples())
+    assert len(eb.predict(lengths, data.loader("*", batch_size=8))) == 30
+    assert "loader('*'): its 30 samples come as in training" in caplog.text
 
 
 def test_no_samples_give_no_rows(tmp_path):
