@@ -1,6 +1,7 @@
 """One Parquet file of a Delta table, with the columns and the rows that the table's log gives it."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,14 @@ class DeltaFragment(Fragment):
         self._parquet = parquet
         self._deleted_rows = entry.deleted_rows
         self._stored_names = {name: stored for name, stored in entry.stored_names.items() if stored in parquet.names}
+        self._entry = entry
         self.names = list(entry.stored_names)
+        self.row_group_offsets = parquet.row_group_offsets
+
+    def row_groups(self, start: int, stop: int) -> Fragment:
+        first_row = self.row_group_offsets[start]
+        deleted_rows = self._deleted_rows[self._deleted_rows >= first_row] - first_row
+        return DeltaFragment(self._parquet.row_groups(start, stop), replace(self._entry, deleted_rows=deleted_rows))
 
     def head(self, names: Sequence[str]) -> pa.Table:
         return self._renamed(self._parquet.head(self._stored(names)), names)

@@ -26,6 +26,12 @@ class Fragment(ABC):
     """The columns' types and metadata, in a format that stores them."""
     row_count: int | None = None
     """The number of rows, where it is known with no reading."""
+    row_group_offsets: Sequence[int] = ()
+    """The stored row at which each row group starts, and then the total, in a format that has row groups."""
+
+    def row_groups(self, start: int, stop: int) -> "Fragment":
+        """Return a fragment whose `tables` are those that this one gives for these row groups."""
+        raise NotImplementedError
 
     def search_names(self, is_sought: Callable[[str], bool]) -> None:
         """Add to `names` until one is sought, in a format that has no list of its columns."""

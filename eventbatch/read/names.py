@@ -1,5 +1,6 @@
 """Give each file of a table the columns that the spec names, however that file spells or stores them."""
 
+import copy
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ class NamedFragment(Fragment):
     def __init__(self, label: str, fragment: Fragment, partitions: Mapping[str, str | None]) -> None:
         self.label, self._fragment, self._partitions = label, fragment, partitions
         self.is_tiny = fragment.is_tiny
+        self.row_group_offsets = fragment.row_group_offsets
         self.spelled_uuids: set[str] = set()
         """The names of the columns whose UUIDs, if they have any, are given as text."""
         self._found: dict[str, str | None] = {}
@@ -90,6 +92,11 @@ class NamedFragment(Fragment):
         if isinstance(self._fragment, TextFragment):
             return TEXT
         return self.head([name])[name].type
+
+    def row_groups(self, start: int, stop: int) -> "NamedFragment":
+        some = copy.copy(self)
+        some._fragment = self._fragment.row_groups(start, stop)  # noqa: SLF001
+        return some
 
     def hint(self, name: str) -> str:
         return self._fragment.hint(name)

@@ -1,7 +1,9 @@
 """Parquet files."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -34,6 +36,13 @@ class ParquetFragment(Fragment):
         self.names = self._schema.names
         self.schema = self._schema
         self.row_count = self._metadata.num_rows
+        self._groups = range(self._metadata.num_row_groups)
+        self.row_group_offsets = [0, *accumulate(self._metadata.row_group(group).num_rows for group in self._groups)]
+
+    def row_groups(self, start: int, stop: int) -> Fragment:
+        some = copy.copy(self)
+        some._groups = range(start, stop)  # noqa: SLF001
+        return some
 
     @contextmanager
     def _open(self, **options: object) -> Iterator[pq.ParquetFile]:
@@ -62,9 +71,9 @@ class ParquetFragment(Fragment):
     def _read(self, names: Sequence[str], rows: int | None, **options: object) -> Iterator[pa.Table]:
         with self._open(**options, buffer_size=0 if rows is None else 2**20, pre_buffer=False) as opened:
             if rows is None:
-                yield opened.read(names).select(names)
+                yield opened.read_row_groups(self._groups, names).select(names)
             else:
-                for group in range(opened.num_row_groups):
+                for group in self._groups:
                     yield from (pa.table(b).select(names) for b in opened.iter_batches(rows, [group], names))
 
     def estimate_size(self, names: Sequence[str]) -> tuple[int, int]:

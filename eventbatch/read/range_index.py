@@ -38,6 +38,11 @@ class _WithRangeIndex(Fragment):
         self.names = [*fragment.names, name]
         self.schema = fragment.schema
         self.is_tiny = fragment.is_tiny
+        self.row_group_offsets = fragment.row_group_offsets
+
+    def row_groups(self, start: int, stop: int) -> Fragment:
+        values = self._values[self.row_group_offsets[start] : self.row_group_offsets[stop]]
+        return _WithRangeIndex(self._fragment.row_groups(start, stop), self._name, values)
 
     def head(self, names: Sequence[str]) -> pa.Table:
         return self._with_index(self._fragment.head(self._stored(names)), names, first_row=0)

@@ -142,6 +142,18 @@ class Source:
             alone.files = self.files[number : number + 1]
             yield alone
 
+    @property
+    def row_group_count(self) -> int:
+        """How many row groups its first file has. A format that has none counts as one."""
+        return max(len(self._fragments[0].row_group_offsets) - 1, 1)
+
+    def row_groups(self, start: int, stop: int) -> "Source":
+        """Return a source whose `batches` are those of these row groups of its one Parquet file."""
+        (fragment,) = self._fragments
+        some = copy.copy(self)
+        some._fragments = [fragment.row_groups(start, stop)]  # noqa: SLF001
+        return some
+
     def named_columns(self, max_bytes: int | None = None) -> Iterator[pa.Table]:
         """Yield every column that the spec names, as the source has it."""
         for fragment in self._fragments:

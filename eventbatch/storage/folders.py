@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,19 +117,21 @@ def read_manifest(folder: Path, origin: str | None = None) -> Manifest:
     return Manifest.parse(_map(folder / MANIFEST, shown).to_pybytes(), shown)
 
 
+def _checked_file(folder: Path, name: str, manifest: Manifest, origin: str | None) -> pa.Buffer:
+    """Map a file, and check the very bytes that will be used."""
+    shown, expected = f"{origin or folder}/{name}", manifest.files[name]
+    content = _map(folder / name, shown)
+    if content.size != expected["size"]:
+        raise DamageError.of(shown, f"is damaged: it has {content.size:,} bytes, not {expected['size']:,}")
+    if hashlib.sha256(content).hexdigest() != expected["sha256"]:
+        raise DamageError.of(shown, "is damaged: its checksum does not match")
+    return content
+
+
 def _checked(folder: Path, origin: str | None) -> tuple[Manifest, dict[str, pa.Buffer]]:
-    """Map every file, and check the very bytes that will be used."""
+    """Map and check every file."""
     manifest = read_manifest(folder, origin)
-
-    def check(name: str) -> pa.Buffer:
-        shown, expected = f"{origin or folder}/{name}", manifest.files[name]
-        content = _map(folder / name, shown)
-        if content.size != expected["size"]:
-            raise DamageError.of(shown, f"is damaged: it has {content.size:,} bytes, not {expected['size']:,}")
-        if hashlib.sha256(content).hexdigest() != expected["sha256"]:
-            raise DamageError.of(shown, "is damaged: its checksum does not match")
-        return content
-
+    check = functools.partial(_checked_file, folder, manifest=manifest, origin=origin)
     before = folder.stat()
     try:
         with ThreadPoolExecutor() as pool:
@@ -149,7 +152,35 @@ def load(folder: str | os.PathLike[str], kind: str, *, origin: str | None = None
     manifest, contents = _checked(Path(folder).expanduser(), origin)
     if manifest.kind != kind:
         raise EventbatchError(f"{origin or folder} holds a {manifest.kind}, not a {kind}. Check the path.")
-    arrays_in = functools.cache(lambda name: numpy_files.parse(contents[name]))
+    tree = trees.decode(json.loads(contents[TREE].to_pybytes())["tree"], _bulk_readers(contents.__getitem__))
+    return Saved(kind, tree, manifest.configuration, manifest.fingerprints, manifest.summary)
+
+
+def load_part(
+    folder: Path, choose: Callable[[Any], Any], fetch: Callable[[str], None] | None = None, origin: str | None = None
+) -> Any:
+    """Return the part of the saved tree that `choose` picks, and check only the files which that part needs.
+
+    `choose` gets the tree with a placeholder for each array. `fetch` is called with a file's name before it is read.
+    """
+    if fetch:
+        fetch(MANIFEST)
+    manifest = read_manifest(folder, origin)
+
+    @functools.cache
+    def content_of(name: str) -> pa.Buffer:
+        if fetch:
+            fetch(name)
+        return _checked_file(folder, name, manifest, origin)
+
+    placeholders = {tag: functools.partial(trees.Lazy, fetch=read) for tag, read in _bulk_readers(content_of).items()}
+    tree = trees.decode(json.loads(content_of(TREE).to_pybytes())["tree"], placeholders)
+    return trees.all_fetched(choose(tree))
+
+
+def _bulk_readers(content_of: Callable[[str], pa.Buffer]) -> Mapping[str, Callable[[Any], Any]]:
+    """Return the functions that turn a tree's nodes into views of its files."""
+    arrays_in = functools.cache(lambda name: numpy_files.parse(content_of(name)))
 
     @functools.cache
     def array(name: str, key: str, dtype: str, *shape: int) -> np.ndarray:
@@ -157,7 +188,5 @@ def load(folder: str | os.PathLike[str], kind: str, *, origin: str | None = None
         view.flags.writeable = False
         return view
 
-    table = functools.cache(lambda name, form: arrow_files.parse(contents[name], form))
-    readers = {"$array": lambda node: array(*node[:3], *node[3]), "$arrow": lambda node: table(*node)}
-    tree = trees.decode(json.loads(contents[TREE].to_pybytes())["tree"], readers)
-    return Saved(kind, tree, manifest.configuration, manifest.fingerprints, manifest.summary)
+    table = functools.cache(lambda name, form: arrow_files.parse(content_of(name), form))
+    return {"$array": lambda node: array(*node[:3], *node[3]), "$arrow": lambda node: table(*node)}

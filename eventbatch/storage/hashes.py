@@ -113,10 +113,13 @@ def _hash_block(path: Path, start: int) -> bytes:
 def hash_files(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     """Hash every byte of each local file, in blocks that threads share."""
     try:
+        sizes = [(path, path.stat().st_size) for path in map(Path, paths)]
+        if sum(size for _, size in sizes) < min(_READ, _BLOCK):
+            # Starting a thread would take longer than the work.
+            return [_digest(_digest(path.read_bytes()).digest()).hexdigest() for path, _ in sizes]
         with ThreadPoolExecutor() as pool:
             files = [
-                [pool.submit(_hash_block, path, start) for start in range(0, path.stat().st_size + 1, _BLOCK)]
-                for path in map(Path, paths)
+                [pool.submit(_hash_block, path, start) for start in range(0, size + 1, _BLOCK)] for path, size in sizes
             ]
             return [_digest(b"".join(block.result() for block in blocks)).hexdigest() for blocks in files]
     except OSError as error:

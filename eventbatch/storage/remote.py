@@ -20,6 +20,8 @@ class RemoteEntry:
         except Exception as error:
             raise EventbatchError(f"remote: cannot open {_shown(remote)} ({error}). Check the URL.") from error
         self._path = f"{root.rstrip('/')}/{name}" if root else name
+        # Other processes add and remove entries, so a listing that the file system remembers may be stale.
+        self._system.invalidate_cache(self._path)
         self.shown = f"{_shown(remote)}/{name}"
 
     @contextmanager
@@ -37,13 +39,23 @@ class RemoteEntry:
         with self._plain_errors("reach"):
             return bool(self._system.exists(f"{self._path}/{MANIFEST}") or self._system.exists(self._path))
 
+    def is_complete(self) -> bool:
+        """Say whether an upload has finished. One that was cut short has no manifest."""
+        with self._plain_errors("reach"):
+            try:
+                # Unlike `exists`, this does not take a failed request for a missing file.
+                self._system.cat_file(f"{self._path}/{MANIFEST}")
+            except FileNotFoundError:
+                return False
+        return True
+
     def download(self, folder: Path) -> None:
         """Copy the entry into an empty folder. The caller checks it by loading it."""
-        self._get(MANIFEST, folder)
+        self.download_file(MANIFEST, folder)
         for name in read_manifest(folder, self.shown).files:
-            self._get(name, folder)
+            self.download_file(name, folder)
 
-    def _get(self, name: str, folder: Path) -> None:
+    def download_file(self, name: str, folder: Path) -> None:
         with self._plain_errors("download"):
             try:
                 self._system.get_file(f"{self._path}/{name}", str(folder / name))
@@ -53,11 +65,15 @@ class RemoteEntry:
     def read_range(self, name: str, start: int, stop: int) -> bytes:
         """Read a part of a file. `start` and `stop` count back from its end."""
         with self._plain_errors("download"):
-            return bytes(self._system.cat_file(f"{self._path}/{name}", start, stop or None))
+            return bytes(self._system.cat_file(f"{self._path}/{name}", start=start, end=stop or None))
 
     def remove(self) -> None:
-        with self._plain_errors("remove"), suppress(FileNotFoundError):
-            self._system.rm(self._path, recursive=True)
+        """The manifest goes first, so that half an entry never counts as complete."""
+        with self._plain_errors("remove"):
+            with suppress(FileNotFoundError):
+                self._system.rm_file(f"{self._path}/{MANIFEST}")
+            with suppress(FileNotFoundError):
+                self._system.rm(self._path, recursive=True)
 
     def upload(self, folder: Path) -> None:
         """Object stores cannot rename a folder. The manifest goes last, so that half an entry never loads."""

@@ -31,6 +31,15 @@ def fetched(value: Any) -> Any:
     return value.fetch(value.source) if isinstance(value, Lazy) else value
 
 
+def all_fetched(tree: Any) -> Any:
+    """Return a tree with an array in place of each `Lazy`."""
+    if isinstance(tree, dict):
+        return {key: all_fetched(child) for key, child in tree.items()}
+    if isinstance(tree, list | tuple):
+        return type(tree)(map(all_fetched, tree))
+    return fetched(tree)
+
+
 def below(place: str, key: object) -> str:
     """Name a child.
 

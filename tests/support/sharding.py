@@ -35,6 +35,7 @@ def each_batch(data, **options):
 def assert_same(sharded, whole):
     assert sharded.fitted.fingerprint == whole.fitted.fingerprint
     assert (len(sharded), sharded.splits, sharded.left_out) == (len(whole), whole.splits, whole.left_out)
+    assert sharded.key_matches == whole.key_matches
     assert each_sample(sharded) == each_sample(whole)
     # With one resident shard, the samples are read from all shards' files. With many, the shards are merged whole.
     expected = each_batch(whole, batch_size=7)

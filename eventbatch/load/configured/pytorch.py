@@ -6,6 +6,7 @@ with any number of workers, even for an iterable that would otherwise be read on
 
 import itertools
 import pickle
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
@@ -34,12 +35,10 @@ class TorchOptions(LoaderOptions):
     """Items made ahead by each worker."""
 
 
-@dataclass(frozen=True)
-class _Lookup:
-    """A row of a dataset with random access, which a worker will fetch."""
+_Lookup = int
+"""A row of a dataset with random access, which a worker will fetch. Such datasets' rows are numbered end to end."""
 
-    dataset: int
-    row: int
+_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True)
@@ -54,6 +53,23 @@ def _has_random_access(dataset: object) -> bool:
     return hasattr(dataset, "__getitem__") and hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset)
 
 
+def _first_rows(datasets: Sequence[Any]) -> list[int]:
+    """Return the `_Lookup` of each dataset's first row, and then the total."""
+    sizes = (len(dataset) if _has_random_access(dataset) else 0 for dataset in datasets)
+    return list(itertools.accumulate(sizes, initial=0))
+
+
+def _random_order(key: np.uint64, count: int) -> Iterator[np.ndarray]:
+    """Yield a permutation, a part at a time, so that it never takes a Python object for each row."""
+    words = np.empty(count, np.uint64)
+    for first in range(0, count, _AT_ONCE):
+        words[first : first + _AT_ONCE] = random_words(key, min(_AT_ONCE, count - first), first=first)
+    order = order_of(words)
+    del words
+    for first in range(0, count, _AT_ONCE):
+        yield order[first : first + _AT_ONCE]
+
+
 def _unchanged(item: Any) -> Any:
     return item
 
@@ -65,11 +81,13 @@ class _Items(Dataset[Any]):
         # Iterables stay behind: a worker has no use for them, and a generator could not travel.
         self._datasets = [dataset if _has_random_access(dataset) else None for dataset in datasets]
         self._process = process
+        self.first_rows = _first_rows(datasets)
 
     def _row(self, order: _Lookup | _Read) -> Any:
         if isinstance(order, _Read):
             return pickle.loads(order.row) if order.is_pickled else order.row
-        return self._datasets[order.dataset][order.row]  # type: ignore[index]
+        number = bisect_right(self.first_rows, order) - 1
+        return self._datasets[number][order - self.first_rows[number]]  # type: ignore[index]
 
     def __getitem__(self, order: Any) -> Any:
         try:
@@ -98,20 +116,23 @@ class _RowSampler:
 
     def __iter__(self) -> Iterator[Any]:
         options, epoch = self._options, self.position.epoch
-        streams = [self._stream(index) for index in range(len(self._datasets))]
+        first_rows = _first_rows(self._datasets)
+        streams = [self._stream(index, first_rows) for index in range(len(self._datasets))]
         keys = random_words(epoch_key(self._seed, epoch, Purpose.SHUFFLE), len(streams))
         # Zipped rows stay together, and mixed ones keep their shares.
         if options.shuffle and options.combine == "mix":
-            streams = [self._shuffled(s, [d], key) for s, d, key in zip(streams, self._datasets, keys, strict=True)]
-        orders = combine(streams, options, self._seed, epoch)
+            streams = [self._shuffled(stream, key) for stream, key in zip(streams, keys, strict=True)]
         if options.shuffle and options.combine != "mix":
-            orders = self._shuffled(orders, self._datasets, keys[0])
+            orders = self._combined_and_shuffled(streams, keys[0])
+        else:
+            orders = combine([iter(stream) for stream in streams], options, self._seed, epoch)
         return itertools.islice(orders, options.max_samples)
 
-    def _stream(self, index: int) -> Iterator[Any]:
+    def _stream(self, index: int, first_rows: Sequence[int]) -> Iterable[Any]:
+        """A dataset with random access gives a `range`."""
         dataset = self._datasets[index]
         if _has_random_access(dataset):
-            return (_Lookup(index, row) for row in range(len(dataset)))
+            return range(first_rows[index], first_rows[index + 1])
         if index in self._used_up:
             raise EventbatchError(f"dataset {index} is an iterator, and an earlier pass used it up. Give an iterable.")
         return self._read(index)
@@ -124,10 +145,25 @@ class _RowSampler:
         if isinstance(dataset, Iterator):
             self._used_up.add(index)
 
-    def _shuffled(self, orders: Iterator[Any], datasets: Sequence[Any], key: np.uint64) -> Iterator[Any]:
-        """Shuffle through a buffer. If all datasets have random access, the buffer holds the whole pass."""
-        whole = all(map(_has_random_access, datasets))
-        buffer = list(itertools.islice(orders, None if whole else self._options.shuffle_buffer))
+    def _combined_and_shuffled(self, streams: Sequence[Iterable[Any]], key: np.uint64) -> Iterator[Any]:
+        ranges = [stream for stream in streams if isinstance(stream, range)]
+        if len(ranges) < len(streams):
+            orders = combine([iter(stream) for stream in streams], self._options, self._seed, self.position.epoch)
+            return self._shuffled(orders, key)
+        if self._options.combine == "chain" or len(ranges) == 1:
+            return self._shuffled(range(ranges[-1].stop), key)
+        rows = self._shuffled(range(min(map(len, ranges))), key)
+        return (tuple(own[row] for own in ranges) for row in rows)
+
+    def _shuffled(self, orders: Iterable[Any], key: np.uint64) -> Iterator[Any]:
+        """Shuffle a range as a whole, and anything else through a buffer."""
+        if not isinstance(orders, range):
+            return self._through_buffer(iter(orders), key)
+        parts = ((orders.start + part).tolist() for part in _random_order(~key, len(orders)))
+        return itertools.chain.from_iterable(parts)
+
+    def _through_buffer(self, orders: Iterator[Any], key: np.uint64) -> Iterator[Any]:
+        buffer = list(itertools.islice(orders, self._options.shuffle_buffer))
         for order, draw in zip(orders, fractions(key), strict=False):
             place = int(draw * len(buffer))
             yield buffer[place]
@@ -149,9 +185,10 @@ class TorchLoader(ConfiguredLoader, DataLoader[Any]):
                 raise EventbatchError(f"a {name} has no rows. For prepared data use the kind `device`.")
         ConfiguredLoader.__init__(self, options, datasets, process, seed)
         self._row_sampler, self._generator = _RowSampler(options, self.datasets, seed), torch.Generator()
+        self._items = _Items(datasets, process)
         DataLoader.__init__(
             self,
-            _Items(datasets, process),
+            self._items,
             batch_size=options.batch_size,
             sampler=self._row_sampler,
             num_workers=options.num_workers,
@@ -168,6 +205,8 @@ class TorchLoader(ConfiguredLoader, DataLoader[Any]):
         for dataset in self.datasets:
             if hasattr(dataset, "set_epoch"):
                 dataset.set_epoch(position.epoch)
+        # A dataset's length may change with the epoch.
+        self._items.first_rows = _first_rows(self.datasets)
         self._generator.manual_seed(int(epoch_key(self.seed, position.epoch, Purpose.WORKERS)))
         for item in DataLoader.__iter__(self):
             # A pass may have no end, so it counts as soon as it has given anything.

@@ -12,8 +12,8 @@ from eventbatch.encode.fields import FieldSource
 from eventbatch.errors import at
 from eventbatch.features.inputs.events import event_inputs
 from eventbatch.join.database import SAMPLES
+from eventbatch.pipeline.sharded.chunk_statistics import LEAST_HASHES
 from eventbatch.pipeline.sharded.key_hashes import HASHES
-from eventbatch.pipeline.sharded.runs import LEAST_HASHES
 from eventbatch.read import durations
 from eventbatch.read.clock import Clock
 from eventbatch.read.time_literals import moment_on_clock

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.sharded.partition_reducer import GlobalStats, combined
 from eventbatch.pipeline.sharded.partitions import Partition
+from eventbatch.pipeline.sharded.task_store import TaskStore
 from eventbatch.pipeline.sharded.tasks import Report, Stage, run_task
 from eventbatch.progress import tracked
 
@@ -24,7 +25,13 @@ class Executor:
         if self.client is not None and not all(hasattr(self.client, name) for name in ("map", "gather", "cancel")):
             raise EventbatchError(f"client: expected a dask.distributed.Client, got {self.client!r:.60}.")
 
+    def task_store(self, own: TaskStore) -> TaskStore:
+        """Return the store that its tasks use, given that of this process."""
+        return own if self.client is None else own.for_workers()
+
     def map(self, task: Callable[[_Item], _Result], items: Sequence[_Item], title: str) -> list[_Result]:
+        if not items:
+            return []
         if self.client is None:
             return list(map(task, tracked(items, title)))
         from distributed import KilledWorker, as_completed

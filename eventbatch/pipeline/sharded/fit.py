@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import Any
 
 from eventbatch.encode.encodings.base import Encoder
 from eventbatch.encode.encodings.popularity import Popularity
 from eventbatch.encode.encodings.tuples import Tuples
+from eventbatch.encode.fields import Field
 from eventbatch.encode.fit import by_key
 from eventbatch.encode.id_spaces import lay_out_spaces
 from eventbatch.encode.state import FittedState
@@ -21,7 +23,6 @@ from eventbatch.pipeline.sharded.partitions import Partition
 from eventbatch.pipeline.sharded.skew import counts_events
 from eventbatch.pipeline.sharded.task_store import entry_name
 from eventbatch.pipeline.sharded.tasks import Stage, load_state
-from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.storage import content_hash
 
 
@@ -45,9 +46,9 @@ def _pass(
     """Run one fitting pass on every partition, and save the resulting state as the entry `name`."""
     task_store, fields = memory_budget.task_store, stage.spec.all_fields
     stage = executor.run_until_agreed(stage, partitions)
-    found = [task_store.get(stage.entry(partition)) for partition in partitions]
+    found = [task_store.get_part(stage.entry(partition), _without_statistics) for partition in partitions]
     known = load_state(task_store, stage.state)
-    added = _added(found, partitions, stage.spec, memory_budget)
+    added = _added(found, partitions, stage, executor, memory_budget.values)
     state = FittedState(*(vars(known)[part] | own for part, own in vars(added).items()))
     is_done = not found[0]["tallies"] or all(field.key in state.encoders for field in fields)
     if is_done:
@@ -60,28 +61,45 @@ def _pass(
     return saved
 
 
+def _without_statistics(entry: dict[str, Any]) -> dict[str, Any]:
+    """Keep only the keys of the encoders that a partition has tallied."""
+    return entry | {"tallies": list(entry["tallies"])}
+
+
 def _added(
-    found: Sequence[dict[str, Any]], partitions: Sequence[Partition], spec: ResolvedSpec, memory_budget: MemoryBudget
+    found: Sequence[dict[str, Any]], partitions: Sequence[Partition], stage: Stage, executor: Executor, at_once: int
 ) -> FittedState:
-    """Merge the partial statistics into encoders. The partitions must agree on all else that a pass adds."""
+    """Merge the partial statistics, with a task for each encoder. The partitions must agree on all else."""
     added: FittedState = unpack(found[0]["added"])
-    uses, learned_keys = by_key(spec.all_fields), found[0]["tallies"]
+    uses, learned_keys = by_key(stage.spec.all_fields), found[0]["tallies"]
     for other in found[1:]:
         for part, own in vars(unpack(other["added"])).items():
             for key, value in vars(added)[part].items():
                 if content_hash(pack(value)) != content_hash(pack(own.get(key))):
                     raise _disagreement(key)
+
+    entries = [stage.entry(partition) for partition in partitions]
+    merges = []
     for key in learned_keys:
-        first, is_of_events = uses[key][0], counts_events(uses[key], spec)
+        is_of_events = counts_events(uses[key], stage.spec)
         # A skewed entity is there twice: as its slices, which have all of its events, and thinned. One of them counts.
         counted = [not own.is_thinned if is_of_events else own.slice is None for own in partitions]
-        each = [other["tallies"][key] for other in compress(found, counted)]
-        if any(statistics["type"] != each[0]["type"] for statistics in each):
-            raise _disagreement(first.place)
-        with at(first.place):
-            added.encoders[key] = _fitted(first.encoding, each, memory_budget)
+        merges.append((uses[key][0], list(compress(entries, counted))))
+    merge = partial(_merge, MemoryBudget(at_once, stage.task_store))
+    added.encoders.update(zip(learned_keys, executor.map(merge, merges, "Merging"), strict=True))
+
     # The state lists its encoders in the order of the fields, as it does when it is fitted in memory.
     return replace(added, encoders={key: added.encoders[key] for key in uses if key in added.encoders})
+
+
+def _merge(memory_budget: MemoryBudget, task: tuple[Field, Sequence[str]]) -> Encoder:
+    """Fit a field's encoder on the statistics that these entries hold."""
+    field, entries = task
+    each = [memory_budget.task_store.get_part(name, lambda entry: entry["tallies"][field.key]) for name in entries]
+    if any(statistics["type"] != each[0]["type"] for statistics in each):
+        raise _disagreement(field.place)
+    with at(field.place):
+        return _fitted(field.encoding, each, memory_budget)
 
 
 def _fitted(encoding: Any, each: Sequence[PartialStatistics], memory_budget: MemoryBudget) -> Encoder:

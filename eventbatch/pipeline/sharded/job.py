@@ -3,16 +3,17 @@
 import logging
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import accumulate
 from typing import Any
+
+import numpy as np
 
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.key_matches import TableMatches, add_matches
 from eventbatch.join.match_warnings import report_matches
-from eventbatch.pipeline.cache_key import hash_source, hash_tokenizers
+from eventbatch.pipeline.cache_key import hash_tokenizers
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.sharded import needs
@@ -20,6 +21,7 @@ from eventbatch.pipeline.sharded.costs import costs_of
 from eventbatch.pipeline.sharded.counting import MemoryBudget
 from eventbatch.pipeline.sharded.examples import with_examples
 from eventbatch.pipeline.sharded.executor import Executor
+from eventbatch.pipeline.sharded.file_tasks import hash_parts, spill_tables
 from eventbatch.pipeline.sharded.fit import fit_state
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.pipeline.sharded.listing import Listing, StoredShards
@@ -27,7 +29,7 @@ from eventbatch.pipeline.sharded.messages import warn_once
 from eventbatch.pipeline.sharded.numbering import numbers_by_entity
 from eventbatch.pipeline.sharded.partitions import Spilled, cut_partitions
 from eventbatch.pipeline.sharded.skew import thin_skewed_entities
-from eventbatch.pipeline.sharded.spilling import Spill, spill
+from eventbatch.pipeline.sharded.spilling import Spill, SpillIndex
 from eventbatch.pipeline.sharded.task_store import FIRST_RELEASE, TaskStore
 from eventbatch.pipeline.sharded.tasks import Stage
 from eventbatch.read.clock import Clock
@@ -79,16 +81,10 @@ class Job:
             if not self.task_store.cache.build:
                 raise EventbatchError(f"found no sound {listing.name} with its shards, and `build` is off. Turn it on.")
 
-            task_store = self.task_store if self.executor.client is None else self.task_store.for_workers()
-            every = [each for own in spills.values() for each in own]
-            self.executor.map(
-                partial(spill, task_store), [each for each in every if each.source.files], "Reading files"
-            )
-            # A frame is not sent to the cluster.
-            of_frames = [each for each in every if not each.source.files]
-            Executor(None).map(partial(spill, self.task_store), of_frames, "Reading")
-            tables = {table: self._spilled(table, own) for table, own in spills.items()}
+            indexes = spill_tables(spills, self.task_store, self.executor)
+            tables = {table: self._spilled(table, own[0], indexes[table]) for table, own in spills.items()}
 
+            task_store = self.executor.task_store(self.task_store)
             stage = Stage(self.spec, task_store, self.device, identity, clock, may_fit)
             return self._build(stage, state, tables, listing)
 
@@ -116,25 +112,26 @@ class Job:
         """List the files and frames of each table, with a hash of each one's content."""
         columns, keys = self._columns(), needs.partition_columns(self.readers)
         parts = [(table, part) for table in columns for part in self.readers[table].source.split()]
-        of_files = iter(self.executor.map(hash_source, [part for _, part in parts if part.files], "Hashing"))
+        hashes = hash_parts([part for _, part in parts], self.executor)
         spills = {table: list[Spill]() for table in columns}
-        for table, part in parts:
-            content, options = next(of_files) if part.files else hash_source(part), self.readers[table].options
+        for (table, part), content in zip(parts, hashes, strict=True):
+            options = self.readers[table].options
             spills[table].append(Spill(part, options, columns[table], keys[table], self.limit, content))
         return spills
 
-    def _spilled(self, name: str | None, spills: Sequence[Spill]) -> Spilled:
+    def _spilled(self, name: str | None, first_file: Spill, indexes: Sequence[SpillIndex]) -> Spilled:
         """Collect the runs and the example rows of all of a table's files."""
         runs = []
         examples: list[Any] = []
-        file_sizes = []
-        for index in (self.task_store.get(each.name) for each in spills):
-            runs += index["runs"]
-            file_sizes.append(sum(run["rows"] for run in index["runs"]))
+        file_sizes: list[int] = []
+        for index in indexes:
+            # A run of release 0.1.0 is one chunk, and has that chunk's statistics itself.
+            runs += [{"chunks": [run]} | run for run in index["runs"]]
+            file_sizes += index.get("file_sizes", [sum(run["rows"] for run in index["runs"])])
             for table in index["examples"]:
-                examples = with_examples(examples, table, spills[0].options)
-        is_whole = spills[0].key is None
-        return Spilled(runs, examples, costs_of(runs, self.spec, name), is_whole, list(accumulate(file_sizes)))
+                examples = with_examples(examples, table, first_file.options)
+        costs = costs_of([chunk for run in runs for chunk in run["chunks"]], self.spec, name)
+        return Spilled(runs, examples, costs, first_file.key is None, list(accumulate(file_sizes)))
 
     def _build(
         self, stage: Stage, state: FittedState, tables: dict[str | None, Spilled], listing: Listing
@@ -158,9 +155,22 @@ class Job:
         warn_once([shard["warnings"] for shard in shards.values()])
         left_out = _summed([*(shard["left_out"] for shard in shards.values()), *thinned.left_out], whole)
         size = None if numbers_by_entity(self.spec) else len(tables[needs.table_of_samples(self.spec)])
-        matches = _added_matches([shard.get("matches", {}) for shard in shards.values()], whole)
+        own_matches = [
+            _with_thinned_rows(shard.get("matches", {}), thinned.file_rows.get(partition.low, {}))
+            for shard, partition in zip(shards.values(), partitions, strict=True)
+        ]
+        matches = _added_matches(own_matches, whole)
         counts = {"left_out": left_out, "key_matches": report_matches(matches, self.readers)}
         return listing.write(stage.state, shards, counts, size, self.limit.values)
+
+
+def _with_thinned_rows(matches: Mapping[str, Any], file_rows: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Count all of a skewed entity's rows. They have one key, so they match a sample if those in its shard do."""
+    corrected = dict(matches)
+    for table in matches.keys() & file_rows.keys():
+        matched_rows = np.where(matches[table]["matched_rows"] > 0, file_rows[table], 0)
+        corrected[table] = matches[table] | {"rows": file_rows[table], "matched_rows": matched_rows}
+    return corrected
 
 
 def _added_matches(each: Sequence[Mapping[str, Any]], whole: Container[str | None]) -> dict[str, TableMatches]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, pairwise
+from functools import cached_property
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from eventbatch.pipeline.sharded.chunk_statistics import ChunkStatistics
 from eventbatch.pipeline.sharded.key_hashes import HASHES
 from eventbatch.pipeline.sharded.runs import Block, Span, without_dictionaries
 from eventbatch.pipeline.sharded.task_store import TaskStore
@@ -24,7 +26,7 @@ class Spilled:
     runs: list[dict[str, Any]]
     examples: list[pa.Table]
     costs: list[float]
-    """The memory that preparing each run's rows takes."""
+    """The memory that preparing each chunk's rows takes."""
     is_whole: bool
     file_ends: list[int]
     """The row at which each file ends."""
@@ -32,12 +34,21 @@ class Spilled:
     def __len__(self) -> int:
         return sum(run["rows"] for run in self.runs)
 
+    @cached_property
+    def chunks(self) -> list[ChunkStatistics]:
+        return [chunk for run in self.runs for chunk in run["chunks"]]
+
+    @cached_property
+    def _run_costs(self) -> list[float]:
+        costs = iter(self.costs)
+        return [sum(islice(costs, len(run["chunks"]))) for run in self.runs]
+
     def partition(self, low: int, high: int) -> "TablePartition":
         """Find the blocks of each run that may hold the hashes from `low` up to `high`."""
         if self.is_whole:
             low, high = 0, HASHES
         spans, first_row = [], 0
-        for run, cost in zip(self.runs, self.costs, strict=True):
+        for run, cost in zip(self.runs, self._run_costs, strict=True):
             first, last = int(run["highs"].searchsorted(low)), int(run["lows"].searchsorted(high))
             offsets = run["edges"][[*range(first, last, _READ_AT_ONCE), last]].tolist()
             # Offsets count back from the run's end.
@@ -45,7 +56,8 @@ class Spilled:
             for start, stop in pairwise(offsets):
                 spans.append(Span(run["name"], start, stop, first_row, cost_per_byte * (stop - start)))
             first_row += run["rows"]
-        return TablePartition(spans, self.examples, self.file_ends, low, high)
+        mixes_files = len(self.chunks) > len(self.runs)
+        return TablePartition(spans, self.examples, self.file_ends, low, high, mixes_files)
 
 
 @dataclass(frozen=True)
@@ -58,6 +70,8 @@ class TablePartition:
     """The row of the whole table at which each file ends."""
     low: int
     high: int
+    mixes_files: bool
+    """Whether some run holds rows of several files."""
     only: np.ndarray | None = None
     """The rising numbers of the rows to read, where those are not all."""
 
@@ -119,23 +133,26 @@ class Partition:
         return replace(self, tables={name: replace(own, only=rows.get(name)) for name, own in self.tables.items()})
 
     def read(self, task_store: TaskStore, sampled: str | None) -> dict[str | None, tuple[TableSlice, np.ndarray]]:
-        """`sampled` is the table whose rows the samples are, which keep its order."""
+        """`sampled` is the table whose rows the samples are, which keep its order.
+
+        In every table, a file's rows come before those of the next file.
+        """
         return {
-            name: share.table_slice(list(share.blocks(task_store)), in_order=name == sampled)
+            name: share.table_slice(list(share.blocks(task_store)), in_order=name == sampled or share.mixes_files)
             for name, share in self.tables.items()
         }
 
 
 def cut_partitions(tables: Mapping[str | None, Spilled], budget: float) -> list[Partition]:
     """Cut partitions of about equal cost. An entity that costs much of the budget by itself gets one of its own."""
-    # Each run keeps a sample of its hashes, and each of those stands for an equal share of the run's cost.
+    # Each chunk keeps a sample of its hashes, and each of those stands for an equal share of the chunk's cost.
     sampled = [np.zeros(1, np.int64)]
     weights = [np.zeros(1)]
     for table in tables.values():
         if not table.is_whole:
-            for run, cost in zip(table.runs, table.costs, strict=True):
-                sampled.append(run["sampled"])
-                weights.append(np.full(len(run["sampled"]), cost / len(run["sampled"])))
+            for chunk, cost in zip(table.chunks, table.costs, strict=True):
+                sampled.append(chunk["sampled"])
+                weights.append(np.full(len(chunk["sampled"]), cost / len(chunk["sampled"])))
     hashes, positions = np.unique(np.concatenate(sampled), return_inverse=True)
     costs = np.bincount(positions, np.concatenate(weights))  # [hashes]
 

@@ -11,16 +11,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes
 from eventbatch.devices import open_backend
 from eventbatch.pipeline.sharded.task_store import TaskStore
 from eventbatch.read.arrow import BYTES, TEXT, to_device
 from eventbatch.storage.manifest import DamageError
-
-LEAST_HASHES = 256
-"""How many of a run's lowest distinct hashes are kept. How close they lie says how many entities there are."""
 
 _HEADER = struct.Struct("<QQI")
 _SIZES = 16
@@ -110,12 +106,6 @@ def _cut(column: pa.Array | Codes, rows: slice) -> pa.Array:
     return pa.DictionaryArray.from_arrays(used.indices, column.dictionary.take(used.dictionary), safe=False)
 
 
-def _distinct_text(column: pa.Array | Codes) -> int:
-    if isinstance(column, Codes):
-        return len(column.dictionary)
-    return int(pc.count_distinct(column).as_py()) if column.type in (TEXT, BYTES) else 0
-
-
 def _block(batch: pa.RecordBatch) -> bytes:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:
@@ -129,7 +119,7 @@ def _block(batch: pa.RecordBatch) -> bytes:
 def write_run(task_store: TaskStore, name: str, table: pa.Table, hashes: np.ndarray) -> dict[str, Any]:
     """Sort a table by hash and write it in blocks. An entity's rows keep their order.
 
-    Return each block's lowest and highest hash, and the blocks' offsets from the end of the run.
+    Return its name and size, each block's lowest and highest hash, and the blocks' offsets from the end of the run.
     """
     order = open_backend("cpu").argsort(hashes)
     hashes, columns = hashes[order], [_sorted(column, order) for column in table.columns]
@@ -143,8 +133,8 @@ def write_run(task_store: TaskStore, name: str, table: pa.Table, hashes: np.ndar
         offsets.append(len(content))
     task_store.put(name, np.frombuffer(content, np.uint8), {"rows": len(table)})
     return {
-        "distinct": sum(map(_distinct_text, columns)),
-        "least": hashes[np.flatnonzero(np.diff(hashes, prepend=-1))[:LEAST_HASHES]],
+        "name": name,
+        "rows": len(table),
         "lows": hashes[firsts],
         "highs": hashes[lasts - 1],
         "edges": np.array(offsets) - len(content),

@@ -103,6 +103,8 @@ class Thinned:
     slices: list[Partition]
     left_out: list[LeftOut]
     """The skewed entities' counts, which their shards cannot make."""
+    file_rows: dict[int, dict[str, np.ndarray]]
+    """By each one's hash and by table, how many rows with its key each file has, of those that count."""
 
 
 def thin_skewed_entities(
@@ -124,6 +126,7 @@ def thin_skewed_entities(
         [each.keeping(found[each.low]["rows"]) if each.low in found else each for each in partitions],
         [piece for entity in skewed if entity.low in found for piece in _slices(entity, stage.spec, budget)],
         [result["left_out"] for result in found.values()],
+        {low: result["file_rows"] for low, result in found.items()},
     )
 
 
@@ -146,7 +149,7 @@ def _slices(entity: Partition, spec: ResolvedSpec, budget: float) -> list[Partit
 
 def _thin(stage: Stage, compared: Precisions, budget: float, entity: Partition) -> dict[str, Any] | None:
     """Find the rows that a sample can keep, and count those that are left out. Give None if it is several entities."""
-    name = entry_name("giant", stage.identity, entity.identity)
+    name = entry_name("skewed", stage.identity, entity.identity)
     done = stage.task_store.find(name)
     if done is None:
         with holding_messages():
@@ -162,6 +165,7 @@ def _search(stage: Stage, compared: Precisions, budget: float, entity: Partition
     most = max(part.max_events or 0 for part in event_inputs(spec.inputs).values())
     held = {name: list[Block]() for name in _event_tables(spec)}
     left_out = {name: Counter[str]() for name in held}
+    counters = {name: _FileCounter(entity.tables[name].file_ends) for name in held}
     for piece in _slices(entity, spec, budget):
         name = next(name for name in held if piece.tables[name].spans)
         blocks = [*held[name], *piece.tables[name].blocks(stage.task_store)]
@@ -171,14 +175,44 @@ def _search(stage: Stage, compared: Precisions, budget: float, entity: Partition
         if len(keys[0]) > 1:
             return None
         left_out[name].update(entities.count_left_out(table))
+        is_counted = table.kept & table.entity.keys.is_present(table.backend)
+        counters[name].add(_row_numbers(blocks)[is_counted], already=_row_numbers(held[name]))
         is_kept = table.kept & _within_reach(np.asarray(table.times), table.kept, cutoffs, most)
         flags = np.split(is_kept, np.cumsum([len(block.rows) for block in blocks])[:-1]) if blocks else []
         held[name] = [block.select(np.flatnonzero(own)) for block, own in zip(blocks, flags, strict=True) if own.any()]
-    rows = {name: np.concatenate([np.zeros(0, np.int64), *(block.rows for block in own)]) for name, own in held.items()}
     return {
-        "rows": {name: np.sort(own) for name, own in rows.items()},
+        "rows": {name: np.union1d(_row_numbers(held[name]), counters[name].examples) for name in held},
+        "file_rows": {name: counter.counts for name, counter in counters.items()},
         "left_out": {name: dict(counts) for name, counts in left_out.items()},
     }
+
+
+def _row_numbers(blocks: list[Block]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, np.int64), *(block.rows for block in blocks)])
+
+
+class _FileCounter:
+    """Counts an entity's rows in each file of a table.
+
+    One row of each file stays in the thinned entity, whose shard can then tell whether those rows match a sample.
+    """
+
+    def __init__(self, file_ends: list[int]) -> None:
+        self._file_ends = np.array(file_ends)
+        self._examples = np.zeros(len(file_ends), np.int64)
+        self.counts = np.zeros(len(file_ends), np.int64)
+
+    def add(self, rows: np.ndarray, *, already: np.ndarray) -> None:
+        """Count these rows of the source, but for those that are counted `already`."""
+        rows = rows[~np.isin(rows, already)]
+        files = self._file_ends.searchsorted(rows, "right")
+        self._examples[files] = rows
+        self.counts += np.bincount(files, minlength=len(self.counts))
+
+    @property
+    def examples(self) -> np.ndarray:
+        rows: np.ndarray = self._examples[self.counts > 0]
+        return rows
 
 
 def _read(stage: Stage, compared: Precisions, piece: Partition, name: str, blocks: list[Block]) -> Relations:

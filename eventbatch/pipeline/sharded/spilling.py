@@ -1,30 +1,46 @@
-"""Parse one file, once, into runs. They are named by its content, so a later prepare with more files finds them."""
+"""Parse files, once, into runs. They are named by the files' content, so a later prepare with more files finds them.
 
-from collections.abc import Iterator
+A file is read in *batches*, which are put together into *chunks* of about `Limit.run` bytes. A run holds one chunk, or
+those of several small files.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from eventbatch.backend.randomness import random_words
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.cache_key import hash_source
+from eventbatch.pipeline.sharded.chunk_statistics import statistics_of_chunk
 from eventbatch.pipeline.sharded.examples import with_examples
 from eventbatch.pipeline.sharded.key_hashes import partition_hashes
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.pipeline.sharded.runs import storable, write_run
 from eventbatch.pipeline.sharded.task_store import TaskStore, entry_name, lasting_name
-from eventbatch.read.arrow import BYTES, TEXT, is_list, is_untyped, to_device
+from eventbatch.read.arrow import is_untyped, to_device
 from eventbatch.read.declared import Declared
 from eventbatch.read.options import FileOptions
 from eventbatch.read.source import Source
 
-_SAMPLED = 2048
-"""How many of a full run's hashes are kept, to cut partitions of equal size."""
-_SIZED = 1000
+SpillIndex = dict[str, Any]
+"""Some files' `runs`, and their `examples`. The index of several files also has their `file_sizes`, in rows."""
+
+
+class Sized(Protocol):
+    """A table, or what stands in for one."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+
+_Sized = TypeVar("_Sized", bound=Sized)
 
 
 @dataclass(frozen=True)
@@ -42,69 +58,124 @@ class Spill:
 
     @property
     def name(self) -> str:
-        return entry_name("spill", *self._configuration())
+        return entry_name("spill", *self._configuration)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
-        return lasting_name("spill", *self._configuration())
+        return lasting_name("spill", *self._configuration)
 
+    @cached_property
     def _configuration(self) -> tuple[object, ...]:
         options = self.options.cache_key(set(FileOptions.model_fields))
         if self.source.spelled_uuids:
             options["spelled_uuids"] = self.source.spelled_uuids
         return self.content, options, self.columns, self.key, self.limit.run
 
+    def batches(self, source: Source) -> Iterator[pa.Table]:
+        """Read its own source, or some row groups of it."""
+        return map(storable, source.batches(max(self.limit.run // 4, 1), self.columns))
 
-def spill(task_store: TaskStore, job: Spill) -> None:
-    """Leave an entry that lists the file's runs and its examples."""
-    name = job.name
-    index = task_store.find(name)
-    if index and all(task_store.has(run["name"]) for run in index["runs"]):
+    def check_unchanged(self) -> None:
+        if hash_source(self.source) != self.content:
+            raise EventbatchError(f"{self.source.place} changed while it was read. Prepare again once it is written.")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    file: Spill
+    table: pa.Table
+
+    @cached_property
+    def nbytes(self) -> int:
+        return int(self.table.nbytes)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return self.table.schema
+
+
+def index_name(files: Sequence[Spill]) -> str:
+    """Name the entry that lists the runs of files that are spilled together."""
+    return files[0].name if len(files) == 1 else entry_name("spill", [file.fingerprint for file in files])
+
+
+def is_spilled(task_store: TaskStore, files: Sequence[Spill]) -> bool:
+    index = task_store.find(index_name(files))
+    return index is not None and all(task_store.has(run["name"]) for run in index["runs"])
+
+
+def spill(task_store: TaskStore, files: Sequence[Spill]) -> None:
+    """Leave an entry that lists the runs and the examples of one file, or of several small ones."""
+    if is_spilled(task_store, files):
         return
-    runs, examples = [], list[pa.Table]()
-    for number, table in enumerate(_chunks(job)):
-        examples = with_examples(examples, table, job.options)
-        if len(table):
-            runs.append(_run(task_store, entry_name("run", name, number), table, job))
-    if hash_source(job.source) != job.content:
-        raise EventbatchError(f"{job.source.place} changed while it was read. Prepare again once it is written.")
-    task_store.put(name, {"runs": runs, "examples": examples}, {"rows": sum(run["rows"] for run in runs)})
+    file_sizes = []
+
+    def chunks() -> Iterator[Chunk]:
+        for file in files:
+            file_sizes.append(0)
+            for table in _chunks(file):
+                file_sizes[-1] += len(table)
+                yield Chunk(file, table)
+            file.check_unchanged()
+
+    name = index_name(files)
+    index = write_runs(task_store, name, up_to_size(chunks(), files[0].limit.run))
+    put_index(task_store, name, index if len(files) == 1 else index | {"file_sizes": file_sizes})
 
 
-def _chunks(job: Spill) -> Iterator[pa.Table]:
-    """Yield at least one table, each of one schema and about the size of a run."""
-    held, size, is_empty = list[pa.Table](), 0, True
-    for table in map(storable, job.source.batches(max(job.limit.run // 4, 1), job.columns)):
-        if held and (size >= job.limit.run or not held[0].schema.equals(table.schema, check_metadata=True)):
-            yield pa.concat_tables(held)
-            held, size = [], 0
+def put_index(task_store: TaskStore, name: str, index: SpillIndex) -> None:
+    task_store.put(name, index, {"rows": sum(run["rows"] for run in index["runs"])})
+
+
+def up_to_size(tables: Iterable[_Sized], size: int) -> Iterator[list[_Sized]]:
+    """Group tables that follow each other and have one schema. A group ends once it has `size` bytes."""
+    held: list[_Sized] = []
+    held_bytes = 0
+    for table in tables:
+        if held and not held[0].schema.equals(table.schema, check_metadata=True):
+            yield held
+            held, held_bytes = [], 0
         held.append(table)
-        size, is_empty = size + table.nbytes, False
-    yield storable(next(job.source.named_columns()).select(job.columns)) if is_empty else pa.concat_tables(held)
+        held_bytes += table.nbytes
+        if held_bytes >= size:
+            yield held
+            held, held_bytes = [], 0
+    if held:
+        yield held
 
 
-def _run(task_store: TaskStore, name: str, table: pa.Table, job: Spill) -> dict[str, Any]:
-    """Write one run, and return what cutting partitions and estimating their costs need to know of it."""
-    hashes = np.zeros(len(table), np.int64)
-    if job.key is not None:
-        host, untyped = open_backend("cpu"), is_untyped(table.field(job.key))
-        with job.source.at(job.key, job.source.place):
-            keys = to_device(table[job.key], host, untyped=untyped)
-            hashes = partition_hashes(Declared.of(job.key, job.options).on_device(keys, host, is_written=untyped))
-    # A smaller run keeps fewer hashes, in proportion and rounded up.
-    count = -(-_SAMPLED * table.nbytes // job.limit.run)
-    sampled = hashes if count >= len(table) else hashes[random_words(np.uint64(0), count) % np.uint64(len(table))]
-    text = {field.name: _expanded_size(table[field.name]) for field in table.schema if _is_text(field.type)}
-    lists = {field.name: table[field.name].nbytes for field in table.schema if is_list(field.type)}
-    about = {"name": name, "rows": len(table), "bytes": table.nbytes, "text": text, "lists": lists, "sampled": sampled}
-    return about | write_run(task_store, name, table, hashes)
+def _chunks(file: Spill) -> Iterator[pa.Table]:
+    """Yield at least one table, each of one schema and about the size of a run."""
+    is_empty = True
+    for batches in up_to_size(file.batches(file.source), file.limit.run):
+        is_empty = False
+        yield pa.concat_tables(batches)
+    if is_empty:
+        yield storable(next(file.source.named_columns()).select(file.columns))
 
 
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (TEXT, BYTES) or pa.types.is_dictionary(kind)
+def write_runs(task_store: TaskStore, name: str, groups: Iterable[list[Chunk]], first_number: int = 0) -> SpillIndex:
+    """Write a run for each group of chunks. The runs are numbered within the index that is called `name`."""
+    runs = []
+    examples: list[pa.Table] = []
+    for number, group in enumerate(groups, first_number):
+        table = pa.concat_tables(chunk.table for chunk in group)
+        examples = with_examples(examples, table, group[0].file.options)
+        chunks = [chunk for chunk in group if len(chunk.table)]
+        if chunks:
+            hashes = [_hashes_of(chunk) for chunk in chunks]
+            run = write_run(task_store, entry_name("run", name, number), table, np.concatenate(hashes))
+            pairs = zip(chunks, hashes, strict=True)
+            run["chunks"] = [statistics_of_chunk(chunk.table, own, chunk.file.limit) for chunk, own in pairs]
+            runs.append(run)
+    return {"runs": runs, "examples": examples}
 
 
-def _expanded_size(column: pa.ChunkedArray) -> int:
-    """Estimate the bytes of a column's text, with no dictionary."""
-    some = [chunk.take(np.arange(0, len(chunk), -(-len(column) // _SIZED))).cast(BYTES) for chunk in column.chunks]
-    return int((pc.mean(pc.binary_length(pa.concat_arrays(some))).as_py() or 0) * len(column))
+def _hashes_of(chunk: Chunk) -> np.ndarray:
+    file, table = chunk.file, chunk.table
+    if file.key is None:
+        return np.zeros(len(table), np.int64)
+    host, untyped = open_backend("cpu"), is_untyped(table.field(file.key))
+    with file.source.at(file.key, file.source.place):
+        keys = to_device(table[file.key], host, untyped=untyped)
+        return partition_hashes(Declared.of(file.key, file.options).on_device(keys, host, is_written=untyped))

@@ -3,8 +3,9 @@
 import contextlib
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +98,15 @@ class TaskStore:
             remote.download(folder)
             return folders.load(folder, _kind(name), origin=remote.shown).tree
 
+    def get_part(self, name: str, choose: Callable[[Any], Any]) -> Any:
+        """Map only the part of an entry that `choose` picks. Nothing else is downloaded, and no download is kept."""
+        remote = self._remote(name)
+        if remote is None or (not self.is_worker and (self.folder / name).exists()):
+            return folders.load_part(self.folder / name, choose)
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary)
+            return folders.load_part(folder, choose, partial(remote.download_file, folder=folder), remote.shown)
+
     def find(self, name: str) -> Any | None:
         """Return an entry that an earlier run left, if it is sound and the cache allows its use."""
         remote = self._remote(name) if self.cache.download else None
@@ -111,7 +121,7 @@ class TaskStore:
         """Like `find`, but an entry at the remote stays there."""
         remote = self._upload_target(name)
         if remote:
-            return remote.exists()
+            return remote.is_complete()
         return self.find(name) is not None
 
     def read_range(self, name: str, start: int, stop: int) -> bytes:
@@ -138,7 +148,8 @@ class TaskStore:
 
     def on_disk(self, tree: Any) -> Any:
         """Move a tree's arrays out of memory, into files that last as long as they do."""
-        with atomic.scratch_beside(self.folder / "parked") as folder:
+        parent = Path(tempfile.gettempdir()) if self.is_worker else self.folder
+        with atomic.scratch_beside(parent / "parked") as folder:
             folder.mkdir()
             folders.write_files(folder, Saved("parked", tree))
             return folders.load(folder, "parked").tree

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from functools import partial
 
 import distributed
 import pyarrow.parquet
@@ -12,17 +13,6 @@ import eventbatch as eb
 from eventbatch.tools.cli import app
 from tests.support.sharding import assert_same, events, samples, shard_count, spec_of
 from tests.support.small_datasets import TICKS, refused
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None, "silence_logs": 50}
-    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, scheduler_kwargs=scheduler, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.fixture
@@ -43,6 +33,22 @@ def test_workers_share_a_remote_and_no_folder(client, spec, tmp_path):
 
     elsewhere = eb.Cache(folder=tmp_path / "elsewhere", remote=remote, build=False)
     assert eb.prepare(spec, device="cpu", cache=elsewhere, memory_limit="40KB").fingerprint == data.fingerprint
+
+
+def runs_in(cache):
+    return {entry.name: (entry / "arrays-0.safetensors").read_bytes() for entry in cache.glob("run-*")}
+
+
+def test_a_large_file_is_split_by_row_groups_into_the_runs_of_one_task(client, spec, tmp_path):
+    pyarrow.parquet.write_table(events(1500), path := tmp_path / "large.parquet", row_group_size=110)
+    limited = partial(eb.prepare, spec, tables={"events": path}, device="cpu", memory_limit="80KB")
+    with distributed.get_task_stream(client) as stream:
+        data = limited(cache=tmp_path / "cluster", client=client)
+    alone = limited(cache=tmp_path / "alone")
+    assert sum("_write_share" in task["key"] for task in stream.data) > 1
+    assert runs_in(tmp_path / "cluster") == runs_in(tmp_path / "alone")
+    assert data.loader(batch_size=4, shuffle=True).state_dict() == alone.loader(batch_size=4, shuffle=True).state_dict()
+    assert_same(data, alone)
 
 
 def test_the_command_takes_a_scheduler(client, spec, tmp_path):
