@@ -13,6 +13,7 @@ from eventbatch.backend.protocol import Tensors
 from eventbatch.batch import Batch, nest
 from eventbatch.devices import Delivery
 from eventbatch.errors import EventbatchError
+from eventbatch.join.sample_index import ALL_SPLITS
 from eventbatch.load.checkpoint import LoaderCheckpoint
 from eventbatch.load.dumps.dumper import Dumper, default_dumper
 from eventbatch.load.forks import unless_forked
@@ -182,7 +183,7 @@ class Loader(Positioned):
 
     def _empty_epoch_error(self, batches: int, world_size: int) -> EventbatchError:
         options = self._planner.options
-        samples = len(self._store) if options.split is None else self._store.split_sizes[options.split]
+        samples = self._store.split_sizes.get(options.split or ALL_SPLITS, len(self._store))
         if not samples:
             holder = "the dataset" if options.split is None else f"the split {options.split!r}"
             reason = f"{holder} has no samples. Check its filters, or loop over the loader only if it has a length"

@@ -8,7 +8,7 @@ import torch.distributed as dist
 import eventbatch as eb
 from tests.support.sharding import events, samples, shard_count, spec_of
 
-SAMPLE_COUNT = 141
+SAMPLE_COUNT = 139
 
 
 def prepared(**options):

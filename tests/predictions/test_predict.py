@@ -11,7 +11,7 @@ import eventbatch as eb
 from eventbatch.predictions import outputs
 from tests.load.test_training import offline, on_two_ranks  # noqa: F401
 from tests.predictions import jobs
-from tests.support.sharding import events, samples, spec_of
+from tests.support.sharding import events, samples, shard_count, spec_of
 from tests.support.small_datasets import refused
 
 TABLES = {
@@ -117,6 +117,11 @@ def test_a_loader_of_all_splits_warns_if_its_inputs_are_masked(caplog):
     assert "loader('*'): its 30 samples come as in training" in caplog.text
 
 
+def test_a_loader_of_all_splits_says_why_it_has_no_batch():
+    with refused("short of 9 samples, and an epoch has 4"):
+        list(shop().loader("*", batch_size=9, drop_last=True))
+
+
 def test_no_samples_give_no_rows(tmp_path):
     data = shop().filter_by.first(2)
     eb.predict(lengths, data.loader("test", batch_size=2), tmp_path / "none.parquet")
@@ -139,6 +144,18 @@ def test_ids_are_decoded_to_keys(device, meaning, ids, keys):
     data = shop(device, catalogue=catalogue, slate={"kind": "candidates", "given": "shown"})
     table = eb.predict(constant(*ids), data.loader("train", batch_size=2), decode={"prediction": meaning})
     assert table["prediction"].to_pylist() == keys
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"shuffle": True, "mix_shards": False}])
+def test_shards_give_each_sample_its_own_columns(tmp_path, options):
+    labels = samples(note=list(range(100, 130)))
+    spec = spec_of(targets={})
+    spec["samples"] = spec["samples"] | {"passthrough": ["note"]}
+    data = eb.prepare(spec, tables={"events": events()}, samples=labels, cache=tmp_path, memory_limit="40KB")
+    assert shard_count(data) > 1
+    table = eb.predict(lengths, data.loader(batch_size=4, **options))
+    assert table["prediction"].to_pylist() == data.lengths().tolist()
+    assert (table["note"], table["entity_id"]) == (labels["note"], labels["key"])
 
 
 @pytest.mark.parametrize(
