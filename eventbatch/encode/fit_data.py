@@ -14,7 +14,7 @@ from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.encodings.base import Encoder, Encoding
-from eventbatch.encode.encodings.groups import Groupable
+from eventbatch.encode.encodings.groups import Groupable, count_groups, warn_of_pooled_groups
 from eventbatch.encode.encodings.popularity import IdCounts
 from eventbatch.encode.encodings.tuples import Members, TupleEncoder, Tuples
 
@@ -42,7 +42,9 @@ class ColumnFitData:
         if self.groups is None:
             return self.encoding.fit_encoder(self.values, backend)
         assert isinstance(self.encoding, Groupable)
-        return self.encoding.fit_by(self.values, self.groups, backend)
+        encoder = self.encoding.fit_by(self.values, self.groups, backend)
+        warn_of_pooled_groups(self.place, self.encoding, encoder, count_groups(self.values, self.groups, backend))
+        return encoder
 
 
 @dataclass(frozen=True)

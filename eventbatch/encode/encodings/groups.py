@@ -1,5 +1,6 @@
 """`by`: one fit for each group of rows, and a pooled one for rare and unseen groups."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,12 +11,16 @@ import numpy as np
 import pydantic
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import Column
+from eventbatch.backend.columns import Codes, Column
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.special_ids import FIRST_ID
 from eventbatch.encode.encodings.base import Encoded, Encoder, Encoding
 from eventbatch.encode.encodings.vocabulary import Vocabulary, VocabularyEncoder
+from eventbatch.errors import counted
 from eventbatch.options import Count, option_error
+from eventbatch.read.values import comparable
+
+_log = logging.getLogger("eventbatch")
 
 
 def _members(groups: VocabularyEncoder, column: Column, backend: Backend) -> Array:
@@ -67,3 +72,24 @@ class Groupable(Encoding):
         numbers = numbers.select(backend.argsort(members))
         own = [self.fit_encoder(numbers.select(slice(start, stop)), backend) for start, stop in pairwise(offsets[1:])]
         return self.grouped(vocabulary, [self.fit_encoder(numbers, backend), *own])
+
+
+def warn_of_pooled_groups(place: str, encoding: Groupable, encoder: GroupedEncoder, group_count: int) -> None:
+    """The values of a rare group may be on quite another scale than those of all groups together."""
+    pooled_count = group_count - encoder.groups.size
+    if pooled_count > 0:
+        _log.warning(
+            "%s: %s of %s of %r have fewer than %d values to fit on, and take the fit over all groups. "
+            "Lower `min_group_rows` to give them their own.",
+            place,
+            f"{pooled_count:,}",
+            counted(group_count, "group"),
+            encoding.by,
+            encoding.min_group_rows,
+        )
+
+
+def count_groups(column: Column, groups: Column, backend: Backend) -> int:
+    """Count the groups that have a value to fit on."""
+    with_values = groups.select(column.as_numbers(backend).present).as_codes(backend)
+    return len(Codes(with_values.codes, comparable(with_values.dictionary)).value_counts(backend)[0])

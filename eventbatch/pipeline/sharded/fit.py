@@ -7,6 +7,7 @@ from itertools import compress
 from typing import Any
 
 from eventbatch.encode.encodings.base import Encoder
+from eventbatch.encode.encodings.groups import Groupable, GroupedEncoder, warn_of_pooled_groups
 from eventbatch.encode.encodings.popularity import Popularity
 from eventbatch.encode.encodings.tuples import Tuples
 from eventbatch.encode.fields import Field
@@ -16,7 +17,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError, at
 from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded import partial_fit
-from eventbatch.pipeline.sharded.counting import MemoryBudget, PartialStatistics
+from eventbatch.pipeline.sharded.counting import MemoryBudget, PartialStatistics, total_counts
 from eventbatch.pipeline.sharded.executor import Executor
 from eventbatch.pipeline.sharded.partition_reducer import combined
 from eventbatch.pipeline.sharded.partitions import Partition
@@ -86,20 +87,28 @@ def _added(
         counted = [not own.is_thinned if is_of_events else own.slice is None for own in partitions]
         merges.append((uses[key][0], list(compress(entries, counted))))
     merge = partial(_merge, MemoryBudget(at_once, stage.task_store))
-    added.encoders.update(zip(learned_keys, executor.map(merge, merges, "Merging"), strict=True))
+    for key, (encoder, group_count) in zip(learned_keys, executor.map(merge, merges, "Merging"), strict=True):
+        added.encoders[key] = encoder
+        first = uses[key][0]
+        if isinstance(encoder, GroupedEncoder) and isinstance(first.encoding, Groupable):
+            warn_of_pooled_groups(first.place, first.encoding, encoder, group_count)
 
     # The state lists its encoders in the order of the fields, as it does when it is fitted in memory.
     return replace(added, encoders={key: added.encoders[key] for key in uses if key in added.encoders})
 
 
-def _merge(memory_budget: MemoryBudget, task: tuple[Field, Sequence[str]]) -> Encoder:
-    """Fit a field's encoder on the statistics that these entries hold."""
+def _merge(memory_budget: MemoryBudget, task: tuple[Field, Sequence[str]]) -> tuple[Encoder, int]:
+    """Fit a field's encoder on the statistics that these entries hold. With `by`, also count its groups."""
     field, entries = task
     each = [memory_budget.task_store.get_part(name, lambda entry: entry["tallies"][field.key]) for name in entries]
     if any(statistics["type"] != each[0]["type"] for statistics in each):
         raise _disagreement(field.place)
+    group_count = 0
+    if "groups" in each[0]:
+        totals = total_counts([statistics["groups"] for statistics in each], memory_budget)
+        group_count = sum(len(counts) for _, counts in totals)
     with at(field.place):
-        return _fitted(field.encoding, each, memory_budget)
+        return _fitted(field.encoding, each, memory_budget), group_count
 
 
 def _fitted(encoding: Any, each: Sequence[PartialStatistics], memory_budget: MemoryBudget) -> Encoder:
