@@ -32,6 +32,7 @@ from eventbatch.pipeline.serving.pinning import Pinned
 from eventbatch.pipeline.sharded.job import Job
 from eventbatch.pipeline.sharded.listing import StoredShards
 from eventbatch.pipeline.stages import BuiltDataset, Mode, Sources, open_sources, run_stages
+from eventbatch.pipeline.windows import warn_of_own_rows
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 
@@ -77,6 +78,7 @@ def prepare(
     # 2. Open the sources, and check that they have the spec's columns.
     sources = open_sources(loaded_spec, {} if tables is None else tables, samples, mode)
     warn_of_other_keys(sources.readers)
+    warn_of_own_rows(sources.resolved)
 
     # 3. Gather the encoders that need no fitting: those of `fitted`, and those that are written into the spec.
     state = FittedState() if fitted is None else state_for(sources.resolved, fitted)

@@ -138,6 +138,12 @@ def column(
 
 
 @FILTERS.register
+def labelled(dataset: HasDatasetState, name: str) -> np.ndarray:
+    """Keep the samples for which a target has a label."""
+    return dataset_state_of(dataset).locator.labelled(name)
+
+
+@FILTERS.register
 def first(dataset: HasDatasetState, n: int) -> np.ndarray:
     """Keep the first `n` samples."""
     _check_number("n", n, 0, whole=True)

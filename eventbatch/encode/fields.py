@@ -26,10 +26,17 @@ class FieldSource:
     encoding: Encoding
     place: str
     aggregate: Aggregate | None = None
-    """If set, the column is one that is computed for the samples."""
+    """If set, the column is one that is computed for the samples, or for the items of a lookup table."""
     known_at: str | None = None
     view: LookupKind | None = None
     """If set, the values are those of a lookup table, and are not joined to the samples' entities."""
+    per_id: Aggregate | None = None
+    """If set, a batch does not show the column's ids. It has this aggregate of the rows with each id."""
+
+    @property
+    def windowed(self) -> Aggregate | None:
+        """What it computes over a window, whether before it is encoded or afterwards."""
+        return self.aggregate or self.per_id
 
     @property
     def lookup_name(self) -> LookupName | None:
@@ -89,10 +96,21 @@ class Field:
     def of(cls, place: str, name: str, encoding: Encoding, table: str | None, *, use: str = "values") -> "Field":
         """Make a field with one source. An aggregate has a value for each sample, so it belongs to the samples."""
         aggregate = None if table is None else encoding.aggregate_of(table, name)
-        if aggregate:
-            table = None
-        source = FieldSource(table, name, encoding, place, aggregate)
-        return cls(name, place, table, encoding, (source,), key=place, use=use)
+        field = cls(name, place, table, encoding, (FieldSource(table, name, encoding, place),), key=place, use=use)
+        return field if aggregate is None else field.computed_as(aggregate)
+
+    def computed_as(self, aggregate: Aggregate) -> "Field":
+        """Make the field an aggregate. One that goes by ids needs them first, so its source is the table's column."""
+        source = self.field_sources[0]
+        if aggregate.is_per_id:
+            source = replace(source, table=aggregate.table, per_id=aggregate)
+        else:
+            source = replace(source, table=None, aggregate=aggregate)
+        return replace(self, table=source.table, field_sources=(source,))
+
+    @property
+    def per_id(self) -> Aggregate | None:
+        return self.field_sources[0].per_id if self.field_sources else None
 
     @property
     def time_delta(self) -> TimeDelta | None:

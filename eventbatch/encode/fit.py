@@ -65,11 +65,11 @@ class Fitter:
     Args:
         fit_rows: The samples of the fit split.
         reachable_until: For each row of each lookup table, the latest `visible_until` among the fit samples that can
-            reach it.
+            reach it. Under the place of a label with a value for each id, it has the same for the label's table.
     """
 
     def __init__(
-        self, database: Database, fit_rows: Array, state: FittedState, reachable_until: Mapping[LookupName, Array]
+        self, database: Database, fit_rows: Array, state: FittedState, reachable_until: Mapping[LookupName | str, Array]
     ) -> None:
         self._database = database
         self._backend: Backend = database.backend
@@ -148,7 +148,7 @@ class Fitter:
         """Return which of the column's flat values fitting may see, and the row of each."""
         if not source.encoding.learns:
             return slice(0), slice(0)
-        reachable_until = None if source.lookup_name is None else self._reachable_until[source.lookup_name]
+        reachable_until = self._reachable_until.get(source.lookup_name or source.place)
         is_visible = self._visible(source.table) if reachable_until is None else reachable_until != NEVER
 
         if isinstance(column, Lists):

@@ -1,29 +1,31 @@
 """Which rows of each table some of the samples can see."""
 
-from functools import cached_property
-
 import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.join.database import SAMPLES, Database
+from eventbatch.join.table_rows import SecondKey
 
 
 class VisibleRows:
-    """One of these serves all tables, so that the samples are sorted only once."""
+    """One of these serves all tables, so that the samples are sorted only once for each key."""
 
     def __init__(self, database: Database, sample_rows: Array) -> None:
         self._database = database
         self._sample_rows = sample_rows
+        self._by_key: dict[SecondKey | None, Array] = {}
 
-    @cached_property
-    def _visible_until_by_entity(self) -> Array:
+    def _visible_until_by_entity(self, table: str | None) -> Array:
         """The latest `visible_until` of each entity's samples. Element 0 serves the rows whose entity is -1."""
         database = self._database
-        latest = database.latest_of_each_entity(self._sample_rows)
-        visible_until = database.backend.xp.full(database.entity_count + 1, NEVER, np.int64)
-        visible_until[database.samples.entities[latest] + 1] = database.latest_visible_until[latest]
-        return visible_until
+        key = database.tables[table].second_key
+        if key not in self._by_key:
+            latest = database.latest_of_each_entity(self._sample_rows, table)
+            visible_until = database.backend.xp.full(database.entity_count_of(table) + 1, NEVER, np.int64)
+            visible_until[database.sample_entities(table)[latest] + 1] = database.latest_visible_until[latest]
+            self._by_key[key] = visible_until
+        return self._by_key[key]
 
     def visible_until_of_rows(self, table: str | None) -> Array:
         """Give each row of a table the latest `visible_until` among its entity's samples, or NEVER if it has none."""
@@ -32,7 +34,7 @@ class VisibleRows:
             visible_until = database.backend.xp.full(len(database.samples), NEVER, np.int64)
             visible_until[self._sample_rows] = database.visible_until[self._sample_rows]
         else:
-            visible_until = self._visible_until_by_entity[database.tables[table].entities + 1]
+            visible_until = self._visible_until_by_entity(table)[database.tables[table].entities + 1]
         return visible_until
 
     def visible(self, table: str | None) -> Array:

@@ -181,6 +181,8 @@ class FeatureStore:
     """The tensors with one value for each sample. They need no binding, and are all gathered together."""
     unknown: dict[str, tuple[int, int]] = field(default_factory=dict)
     """If a fitted state was reused: how many of each field's values it did not know, and how many there were."""
+    censored: dict[str, tuple[int, int, int, int]] = field(default_factory=dict)
+    """For each computed label, what the end of the data removed: see `CensoredCounts`."""
 
     def __or__(self, other: "FeatureStore") -> "FeatureStore":
         return FeatureStore(self.parts | other.parts, self.columns + other.columns)

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
+from eventbatch.backend.columns import Numbers
 from eventbatch.backend.device_ragged import run_starts, take_rows
 from eventbatch.backend.protocol import Backend
+from eventbatch.join.label_bounds import Bounds
 from eventbatch.join.lookup_tables import LookupName, LookupTable
 from eventbatch.join.table_rows import TableRows
 from eventbatch.read.clock import Clock
@@ -36,6 +38,8 @@ class Database:
     """[samples] Each sample's number among those that a stride made of one row."""
     furthest: Array | None = None
     """[samples] With random cut-offs, the latest `visible_until` that each sample can draw."""
+    label_bounds: Bounds | None = None
+    """It is set when the samples get their aggregates and labels."""
 
     @property
     def samples(self) -> TableRows:
@@ -44,6 +48,20 @@ class Database:
     @property
     def entity_count(self) -> int:
         return len(self.entity_keys)
+
+    def entity_count_of(self, table: str | None) -> int:
+        """Count the entities that a table's rows can have. They are the samples' own, unless it has a second key."""
+        second_key = self.tables[table].second_key
+        return self.entity_count if second_key is None else second_key.entity_count
+
+    def sample_entities(self, table: str | None) -> Array:
+        """[samples] Return the entity whose rows of a table each sample sees."""
+        second_key = self.tables[table].second_key
+        if second_key is None:
+            return self.samples.entities
+        column = self.samples.columns[second_key.column]
+        assert isinstance(column, Numbers)
+        return column.values
 
     def rows_of(self, table: str | None, lookup_name: LookupName | None) -> TableRows:
         """Return the rows of the lookup table if one is named, and otherwise those of the joined table."""
@@ -56,9 +74,9 @@ class Database:
         """[samples] The latest `visible_until` that each sample has in any epoch. Fitting goes by these."""
         return self.visible_until if self.furthest is None else self.furthest
 
-    def latest_of_each_entity(self, sample_rows: Array) -> Array:
-        """Among the samples in `sample_rows`, return the one of each entity that sees furthest."""
-        entities = self.samples.entities
+    def latest_of_each_entity(self, sample_rows: Array, table: str | None = SAMPLES) -> Array:
+        """Among the samples in `sample_rows`, return the one of each of a table's entities that sees furthest."""
+        entities = self.sample_entities(table)
         order = self.backend.argsort(entities[sample_rows], self.latest_visible_until[sample_rows])
         latest_first = sample_rows[order][::-1]
         is_latest = run_starts(entities[latest_first], backend=self.backend)
@@ -78,4 +96,5 @@ class Database:
             tables=self.tables | {SAMPLES: samples},
             visible_until=self.visible_until[rows],
             sample_keys=self.sample_keys[rows],
+            label_bounds=self.label_bounds and self.label_bounds.of_samples(rows),
         )

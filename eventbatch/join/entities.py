@@ -60,13 +60,14 @@ def _join_events(table: WholeTable, entities: Array) -> TableRows:
     """Events stay in their order. One whose entity lies behind timed links is hidden until those are known."""
     backend = table.backend
     assert table.times is not None
-    assert table.visible_from is not None
     known = table.known
-    links_known = table.entity.links_known
-    if links_known is not None:
+    for _, links_known in table.entity_parts:
+        if links_known is None:
+            continue
         has_entity = entities >= 0
-        if backend.count_true(has_entity & (links_known > table.visible_from)):
-            known = backend.xp.maximum(table.visible_from, backend.xp.where(has_entity, links_known, table.times))
+        visible_from = table.times if known is None else known
+        if backend.count_true(has_entity & (links_known > visible_from)):
+            known = backend.xp.maximum(visible_from, backend.xp.where(has_entity, links_known, table.times))
     return TableRows(table.columns, entities, table.times, known)
 
 
@@ -118,10 +119,7 @@ def _filter_of(table: WholeTable) -> str | None:
 def _count_incomplete_rows(table: WholeTable) -> dict[str, int]:
     """Count the rows with no key, and among the others those with no time."""
     backend = table.backend
-    if table.reader.is_joined:
-        has_key = table.entity.keys.is_present(backend)
-    else:
-        has_key = backend.xp.full(len(table), True, np.bool_)
+    has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
     with_key, with_both = backend.count_true_in_each(has_key, has_key & table.has_time)
     no_key = len(has_key) - with_key
     no_time = with_key - with_both
@@ -144,7 +142,7 @@ def _count_unmatched_rows(table: WholeTable, name: str) -> int:
 def check_keys_match(
     tables: Mapping[str, WholeTable],
     entities: Mapping[str, Array],
-    entity_keys: pa.Array,
+    entity_keys: Mapping[str, pa.Array],
     backend: Backend,
     reducer: Reducer,
 ) -> None:
@@ -170,7 +168,7 @@ def check_keys_match(
         if name in emptied_by_filter:
             message = f"{tables[name].place}.{_filter_of(tables[name])}: keeps no row. Check it."
         else:
-            message = _describe_mismatch(tables[name], entity_keys)
+            message = _describe_mismatch(tables[name], entity_keys[name])
         if len(unmatched) == len(tables):
             raise EventbatchError(message)
         _log.warning(message)

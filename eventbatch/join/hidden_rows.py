@@ -13,7 +13,7 @@ from eventbatch.backend.columns import Versions
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.join.database import SAMPLES, Database
-from eventbatch.join.table_rows import TableRows
+from eventbatch.join.table_rows import FilterWaits, TableRows
 
 _AFTER_EVERY_CUTOFF = ALWAYS - 1
 
@@ -46,7 +46,12 @@ def _without_later_versions(rows: TableRows, until: int, spared: Container[str],
     for name, column in rows.columns.items():
         if isinstance(column, Versions) and name not in spared:
             columns[name] = replace(column, known=_postponed(column.known, until, backend))
-    return replace(rows, columns=columns)
+    # A row that passes a filter only by a later linked row does not pass it.
+    filters = {
+        name: FilterWaits(backend.xp.where(waits.until > until, ALWAYS, waits.until))
+        for name, waits in rows.filters.items()
+    }
+    return replace(rows, columns=columns, filters=filters)
 
 
 def _postponed(known: Array, until: int, backend: Backend) -> Array:

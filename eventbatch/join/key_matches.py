@@ -72,13 +72,16 @@ def _some(keys: pa.Array) -> pa.Array:
 def count_matches(
     tables: Mapping[str, WholeTable],
     entities: Mapping[str, Array],
+    entity_keys: Mapping[str, pa.Array],
     database: Database,
     file_ends: Mapping[str, Sequence[int]],
     *,
     lists_samples: bool,
 ) -> dict[str, TableMatches]:
     """Count the matches of the tables whose rows have these `entities`, and whose files end at these rows."""
-    flagged = {name: _Flags(tables[name], entities[name], database, file_ends[name]) for name in entities}
+    flagged = {
+        name: _Flags(tables[name], entities[name], entity_keys[name], database, file_ends[name]) for name in entities
+    }
     # All tables are counted together, so that a GPU is waited for only once.
     counts = iter(database.backend.count_true_in_each(*(flags for own in flagged.values() for flags in own.to_count)))
     return {
@@ -90,19 +93,22 @@ def count_matches(
 class _Flags:
     """Which of one table's rows match a sample, and which entities have rows in it."""
 
-    def __init__(self, table: WholeTable, entities: Array, database: Database, file_ends: Sequence[int]) -> None:
+    def __init__(
+        self, table: WholeTable, entities: Array, entity_keys: pa.Array, database: Database, file_ends: Sequence[int]
+    ) -> None:
         backend = database.backend
         self._table = table
         self._database = database
-        self._is_counted = table.kept & table.entity.keys.is_present(backend)  # [rows]
+        self._entity_keys = entity_keys
+        self._is_counted = table.kept & table.has_entity  # [rows]
         self._is_matched = entities >= 0  # [rows]
 
         # The rows with no entity are counted first.
-        offsets = backend.find_offsets(entities + 1, database.entity_count + 1)
+        offsets = backend.find_offsets(entities + 1, database.entity_count_of(table.name) + 1)
         self._has_rows = offsets[2:] > offsets[1:-1]  # [entities]
 
         files = [slice(start, stop) for start, stop in pairwise([0, *file_ends])]
-        self.to_count = [self._has_rows[database.samples.entities]]
+        self.to_count = [self._has_rows[database.sample_entities(table.name)]]
         self.to_count += [self._is_counted[file] for file in files]
         self.to_count += [self._is_matched[file] for file in files]
 
@@ -111,7 +117,7 @@ class _Flags:
         samples_with_rows = counts[0]
         rows, matched_rows = np.array(counts[1:], np.int64).reshape(2, -1)
         samples = len(self._database.samples.entities)
-        entity_keys = self._database.entity_keys
+        entity_keys = self._entity_keys
         is_unmatched = self._is_counted & ~self._is_matched
 
         lonely_keys = other_keys = pa.array([], TEXT)

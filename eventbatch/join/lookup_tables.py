@@ -17,8 +17,11 @@ from eventbatch.join.rows_by_key import take_or_fill
 from eventbatch.join.table_rows import TableRows
 from eventbatch.read.keys import positions_in
 
-LookupKind: TypeAlias = Literal["nodes", "items"]
-"""`nodes` has a row for each row of the source. `items` has one for each key, in the order that they became known."""
+LookupKind: TypeAlias = Literal["nodes", "items", "events"]
+"""`nodes` has a row for each row of the source. `items` has one for each key, in the order that they became known.
+
+`events` are what the items' aggregates are made of. Their `keys` are the distinct entities, which `rows` refer to.
+"""
 
 LookupName: TypeAlias = tuple[str, LookupKind]
 """A table's name and a kind. One table may be looked up in both ways."""
@@ -38,7 +41,7 @@ class LookupRequest:
 
 @dataclass(frozen=True)
 class LookupTable:
-    """The nodes or the items that one table gives."""
+    """The nodes, the items or the items' events that one table gives."""
 
     table: str
     rows: TableRows

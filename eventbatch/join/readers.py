@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from eventbatch.backend.columns import Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
+from eventbatch.join.database import SAMPLES
 from eventbatch.join.schema import Hop, Schema, place_of
 from eventbatch.join.table_options import Table
 from eventbatch.read.errors import BadValueError
@@ -75,6 +76,10 @@ class TableReader:
         self.is_used = True
         if joined and isinstance(self.options, Table) and self.options.entity_column is not None:
             self.is_joined = True
+            for column in self.options.sample_key or ():
+                samples = self._readers[SAMPLES]
+                if column != samples.options.entity:
+                    samples.want(column, f"{self.source.place}.sample_key")
 
     def _want_route(self, name: str, place: str) -> None:
         route = self.schema.route(self.name, name)
@@ -157,13 +162,11 @@ def _check_entity_and_time(reader: TableReader, head: Mapping[str, Column | List
     """Read the table's entity and time from its first rows, unless they lie behind links."""
     options = reader.options
     source = reader.source
-    entity = options.entity
-    if reader.is_joined and isinstance(options, Table):
-        entity = options.entity_column
-    if entity is not None and entity in head:
-        option = "key" if options.entity is None else "entity"
-        with source.at(entity, f"{source.place}.{option}"):
-            read_keys(head[entity], backend)
+    option = "key" if options.entity is None else "entity"
+    for entity in options.entity_columns if reader.is_joined or options.entity is not None else ():
+        if entity in head:
+            with source.at(entity, f"{source.place}.{option}"):
+                read_keys(head[entity], backend)
     if options.time is not None and options.time in head:
         with source.at(options.time, f"{source.place}.time"):
             read_times(head[options.time], options, backend)

@@ -136,6 +136,10 @@ class Samples(Linked):
         return self.model_copy(update=plain)
 
     @property
+    def entity_columns(self) -> tuple[str, ...]:
+        return (self.entity,)
+
+    @property
     def is_scheduled(self) -> bool:
         """Whether the cut-offs come from the spec, and not from rows."""
         return bool(self.at or self.random) or self.every not in (None, "event")

@@ -120,7 +120,8 @@ class Schema:
         """
         options = self.options[table]
         if options.entity is not None:
-            yield "entity", options.entity
+            for name in options.entity_columns:
+                yield "entity", name
         if options.time is not None:
             yield "time", options.time
         if isinstance(options, Table) and options.recorded is not None:

@@ -7,9 +7,10 @@ out the cycles that would make this recurse for ever.
 This module decides what is needed when. The algorithms are in `links.py`, `linked_columns.py` and `visibility.py`.
 """
 
+import operator
 import weakref
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -148,15 +149,28 @@ class WholeTable:
         return [self.read_key_column(name, f"{self.place}.key") for name in self.reader.key]
 
     @cached_property
-    def entity(self) -> EntityColumn:
-        """Its `entity` column, or its key if it names none."""
+    def entity_parts(self) -> list[EntityColumn]:
+        """Its `entity` columns, or its key if it names none. Only a table with a `sample_key` can have several."""
         if self.options.entity is None:
-            return EntityColumn(self.keys[0], None)
-        route = self._route(self.options.entity)
-        walk = self._walk(route)
-        keys = walk.take_column(self.relations[route.table].read_key_column(route.column, f"{self.place}.entity"))
-        assert isinstance(keys, Codes)
-        return EntityColumn(keys, walk.links_known)
+            return [EntityColumn(self.keys[0], None)]
+        parts = []
+        for route in map(self._route, self.options.entity_columns):
+            walk = self._walk(route)
+            keys = walk.take_column(self.relations[route.table].read_key_column(route.column, f"{self.place}.entity"))
+            assert isinstance(keys, Codes)
+            parts.append(EntityColumn(keys, walk.links_known))
+        return parts
+
+    @property
+    def entity(self) -> EntityColumn:
+        return self.entity_parts[0]
+
+    @property
+    def has_entity(self) -> Array:
+        """False where any of the entity's columns is missing."""
+        flags = [part.keys.is_present(self.backend) for part in self.entity_parts]
+        has_all: Array = reduce(operator.and_, flags)
+        return has_all
 
     def read_key_column(self, name: str, place: str) -> Codes:
         """Read one of its own columns as keys. `place` is the part of the spec that an error blames."""
@@ -322,7 +336,11 @@ class WholeTable:
         return waits
 
     def _wait_for_where(self, where: Where) -> Array:
-        with at(f"{self.place}.where"):
+        return self.wait_for_where(where, f"{self.place}.where")
+
+    def wait_for_where(self, where: Where, place: str) -> Array:
+        """Return when each row passes a filter, such as an aggregate's own. `place` is where the spec has it."""
+        with at(place):
             return visibility.wait_for_where(where, self._wait_for_condition, self.backend)
 
     def _wait_for_condition(self, condition: Condition) -> Array:

@@ -82,7 +82,10 @@ class Table(Linked):
     """Events (`entity` and `time`), one row for each `key`, or rows that links reach."""
 
     key: Names | None = None
-    entity: str | None = None
+    entity: str | Annotated[tuple[str, ...], pydantic.Field(min_length=1)] | None = None
+    """Whose each row is. With a `sample_key`, it may be several columns."""
+    sample_key: Names | None = None
+    """The samples' columns that the entity is matched with, in place of their own entity."""
     recorded: str | None = None
     """When each row became known, written as `time` is. Null means on time."""
     delay: Duration | None = None
@@ -102,6 +105,16 @@ class Table(Linked):
         table, _, column = self.observed_until.partition(".")
         return table, column
 
+    @pydantic.field_validator("entity", mode="wrap")
+    @classmethod
+    def _check_entity(cls, names: object, validate: pydantic.ValidatorFunctionWrapHandler) -> object:
+        """A union would report a fault once for each of its members."""
+        try:
+            entity = validate(names)
+        except pydantic.ValidationError:
+            raise ValueError(f"expected a column, or a list of some, got {names!r:.60}.") from None
+        return entity[0] if isinstance(entity, tuple) and len(entity) == 1 else entity
+
     @pydantic.model_validator(mode="after")
     def _check_role(self) -> Self:
         if self.entity is not None and self.time is None and self.key is None:
@@ -113,13 +126,29 @@ class Table(Linked):
                 raise option_error(key, "makes a row known after its `time`, and this table has none. Add one.")
         return self
 
+    @pydantic.model_validator(mode="after")
+    def _check_sample_key(self) -> Self:
+        if self.sample_key is None:
+            if len(self.entity_columns) > 1:
+                raise option_error("entity", "has several columns. Name as many of the samples' under `sample_key`.")
+        elif len(self.sample_key) > 1 and not self.has_events:
+            raise option_error("sample_key", "only events can have several columns here. Link the samples to it.")
+        elif len(self.sample_key) != len(self.entity_columns):
+            raise option_error("sample_key", "name as many columns here as under `entity`, in the same order.")
+        return self
+
     @property
     def has_events(self) -> bool:
         return self.entity is not None and self.time is not None
 
     @property
-    def entity_column(self) -> str | None:
+    def entity_columns(self) -> tuple[str, ...]:
         """A keyed table's key stands for the entity, unless it names another column."""
-        if self.entity is None and self.key is not None and len(self.key) == 1:
-            return self.key[0]
-        return self.entity
+        if self.entity is None:
+            return self.key if self.key is not None and len(self.key) == 1 else ()
+        return (self.entity,) if isinstance(self.entity, str) else self.entity
+
+    @property
+    def entity_column(self) -> str | None:
+        """The first of the `entity_columns`. Only a table with a `sample_key` can have more."""
+        return next(iter(self.entity_columns), None)

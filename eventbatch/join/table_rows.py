@@ -1,9 +1,26 @@
 """One table after the join: its columns, and for each row whose it is and when it became known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import AnyColumn
+
+
+@dataclass(frozen=True)
+class SecondKey:
+    """What a table's entities are, where it has a `sample_key`. Tables with the same one number them alike."""
+
+    column: str
+    """The column of the samples that holds each one's entity for this table."""
+    entity_count: int
+    """The last entity has no rows. It is that of the samples whose key is missing."""
+
+
+@dataclass(frozen=True)
+class FilterWaits:
+    """The result of the `where` of an aggregate or a label. `visibility.py` says what a wait is."""
+
+    until: Array  # [rows]
 
 
 @dataclass(frozen=True)
@@ -26,6 +43,10 @@ class TableRows:
     """A number that the rows of one event share with no other row. None if rows are not grouped into events."""
     sources: Array | None = None
     """Each row's number in its source, or -1 if it has none. None if the rows are those of the source."""
+    second_key: SecondKey | None = None
+    """None if the entities are those of the samples."""
+    filters: dict[str, FilterWaits] = field(default_factory=dict)
+    """By `Aggregate.filter_name`."""
 
     def __len__(self) -> int:
         return len(self.entities)

@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from eventbatch.backend.placement import BatchKey
 from eventbatch.errors import EventbatchError, choices
+from eventbatch.features.histories.history import History
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.store import Store
 
@@ -31,6 +33,31 @@ def _numbers(samples: SampleIndex) -> pa.Array:
 
 def _of_table(samples: SampleIndex, values: pa.ChunkedArray) -> pa.ChunkedArray:
     return values if samples.table_rows is None else values.take(samples.table_rows)
+
+
+def _label_keys(store: Store) -> list[BatchKey]:
+    """List the tensors that say whether a sample has a label, and the labels that are lists."""
+    keys = [column.batch_key for column in store.sample_columns]
+    keys += [group.batch_key for part in _lists(store) for group in part.group_layouts]
+    return [key for key in keys if key[0] == "targets"]
+
+
+def _lists(store: Store) -> list[History]:
+    """Find the fields that have a list for each sample."""
+    parts = store.feature_store.parts.values()
+    return [part for part in parts if isinstance(part, History) and not part.describes_layout]
+
+
+def _has_label(store: Store, name: str) -> np.ndarray:
+    has_label = np.zeros(len(store.samples), bool)
+    for column in store.sample_columns:
+        if column.batch_key[:3] in (("targets", name, "present"), ("targets", name, "has_label")):
+            flags = store.backend.fetch(column.data)
+            has_label |= flags if flags.ndim == 1 else flags.any(axis=1)
+    for part in _lists(store):
+        if part.group_layouts[0].batch_key == ("targets", name):
+            has_label |= part.sizes.pieces[-1] > 0
+    return has_label
 
 
 _BUILT_IN: dict[str, _Reader] = {
@@ -81,6 +108,14 @@ class SampleLocator:
         if not isinstance(chosen, str) or chosen not in known:
             raise EventbatchError(f"name an input of events, not {name!r} {choices(name, known)}")
         return self._joined(lambda member: member.sequences[chosen].lengths)
+
+    def labelled(self, name: str) -> np.ndarray:
+        """Flag the samples that have a label of a target. Of several fields or codes, any one will do."""
+        first = self._members[0]
+        known = dict.fromkeys(key[1] for key in _label_keys(first))
+        if not isinstance(name, str) or name not in known:
+            raise EventbatchError(f"name a target with a label for each sample, not {name!r} {choices(name, known)}")
+        return self._joined(lambda member: _has_label(member, name))
 
     def column(self, name: str) -> pa.ChunkedArray:
         passed = self._members[0].samples.passthrough

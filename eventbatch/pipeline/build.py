@@ -36,6 +36,8 @@ def fit_and_build(
     lay_out_spaces(spec.all_fields, state)
 
     features = _build_features(spec, context.build)
+    if database.label_bounds is not None:
+        features = replace(features, censored=database.label_bounds.censored)
     if not may_fit:
         features = replace(features, unknown=context.build.encoders.count_unknown(spec.all_fields))
     return context.samples, features

@@ -13,6 +13,7 @@ from eventbatch.features.histories.history import History
 from eventbatch.features.targets.future import SampleTarget
 from eventbatch.join.database import Database
 from eventbatch.load.store import Store
+from eventbatch.pipeline.censoring import warn_of_censored_events
 from eventbatch.pipeline.join import Joined
 from eventbatch.pipeline.windows import last_observed
 from eventbatch.spec.resolved import ResolvedSpec
@@ -28,7 +29,7 @@ _UNLABELLED = (
 )
 _ALIKE = (
     "%s: all labelled samples%s have the same value. Check the label's table and filters. If its event ends an "
-    "entity's data, as a death does, `observed_until` must be a fixed time."
+    "entity's data, as a death does, use `censored: keep_events`."
 )
 _TOO_MANY_TO_BE_ALIKE = 50
 _ENOUGH_VALUES, _MOSTLY = 20, 0.9
@@ -56,11 +57,14 @@ def warn_of_late_cutoffs(spec: ResolvedSpec, joined: Joined) -> None:
 
 def _has_repeated_entity(database: Database, name: str) -> bool:
     """Tell a stream of events from one date for each entity, such as a birth, which ends early with no row missing."""
+    if name not in database.tables:
+        # These are the events of items.
+        return True
     backend, entities = database.backend, database.tables[name].entities
     owners = entities[backend.xp.flatnonzero(entities >= 0)]
-    if len(owners) > database.entity_count:
+    if len(owners) > database.entity_count_of(name):
         return True
-    offsets = backend.find_offsets(owners, database.entity_count)
+    offsets = backend.find_offsets(owners, database.entity_count_of(name))
     return backend.count_true(offsets[1:] - offsets[:-1] > 1) > 0
 
 
@@ -83,6 +87,7 @@ def warn_of_samples(store: Store, *, were_fitted_on: bool) -> None:
             if not size:
                 _log.warning("samples.split: no sample is in %r, so its loader gives no batch.", split)
     _warn_of_useless_labels(store)
+    warn_of_censored_events(store)
 
 
 def _warn_of_useless_labels(store: Store) -> None:
@@ -117,9 +122,11 @@ def _labels(store: Store) -> Iterator[tuple[tuple[str, str], int, np.ndarray | N
             rows = store.samples.rows(split)
             if not len(rows):
                 continue
-            labelled = rows[present[rows]]
+            # A label with a value for each id has a flag for each too.
+            is_labelled = present[rows]
+            count = np.count_nonzero(is_labelled if is_labelled.ndim == 1 else is_labelled.any(axis=1))
             of_split = f" of {split!r}" if split else ""
-            yield (place, of_split), len(labelled), None if values is None else values[labelled]
+            yield (place, of_split), int(count), None if values is None else values[rows][is_labelled]
 
 
 def log_rates(spec: ResolvedSpec, store: Store) -> None:
@@ -169,10 +176,10 @@ def _list_rate(sizes: np.ndarray, rows: np.ndarray) -> str:
 
 def _label_rate(field: Field, values: np.ndarray, present: np.ndarray, rows: np.ndarray) -> str:
     values, present = values[rows], present[rows]
-    rate = f"{present.mean():.1%} labelled"
+    rate = f"{present.mean() if present.size else 0:.1%} labelled"
     if not present.any():
         return rate
-    if field.encoding.gives_ids:
+    if field.encoding.gives_ids and not field.per_id:
         return f"{rate}, {np.unique(values[present], return_counts=True)[1].max() / present.sum():.1%} in the top class"
     with np.errstate(all="ignore"):
         return f"{rate}, mean {values[present].mean(dtype=np.float64):.4g}"

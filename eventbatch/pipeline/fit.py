@@ -31,6 +31,7 @@ from eventbatch.join.lookup_tables import LookupName
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.pipeline.summed_types import settle_summed_types
 from eventbatch.pipeline.tiles import tile_samples
+from eventbatch.pipeline.windows import rows_of_fit_labels
 from eventbatch.progress import tracked
 from eventbatch.read import types
 from eventbatch.reducer import Reducer
@@ -69,7 +70,10 @@ def start_fitting(
 def column_pass(context: FitContext) -> Iterator[FitData]:
     """Yield the data of the encoders that read columns, and then that of the ages of lookup tables' rows."""
     fields = context.spec.all_fields
-    fitter = Fitter(context.build.database, context.fit_rows, context.state, context.reachable_until)
+    database = context.build.database
+    reachable_until: dict[LookupName | str, Array] = dict(context.reachable_until.items())
+    reachable_until.update(rows_of_fit_labels(context.spec, database, context.fit_rows, context.state).items())
+    fitter = Fitter(database, context.fit_rows, context.state, reachable_until)
     yield from fitter.data_to_fit(fields)
     for key, uses in _unfitted_time_deltas(context).items():
         ages = _ages_of_lookup_rows(uses, context)

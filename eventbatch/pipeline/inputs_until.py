@@ -5,9 +5,9 @@ from dataclasses import replace
 from eventbatch.backend.columns import AnyColumn
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import at
-from eventbatch.features.windows.columns import Bounds
 from eventbatch.join.database import SAMPLES, Database
 from eventbatch.join.hidden_rows import hidden_after
+from eventbatch.join.label_bounds import Bounds
 from eventbatch.join.precision import Precisions
 from eventbatch.join.source_tables import WholeTable
 from eventbatch.pipeline.windows import with_windows
@@ -42,6 +42,6 @@ def as_inputs_see_it(spec: ResolvedSpec, database: Database, bounds: Bounds, fit
     if until is None:
         return with_windows(spec, database, bounds, fitted)
     database = with_windows(replace(spec, inputs={}), database, bounds, fitted)
-    labels = {(source.table, source.column) for source in spec.sources_of(labels=True)}
+    labels = {(source.table, source.column) for source in spec.sources_of(labels=True) if not source.per_id}
     database = hidden_after(database, until, labels)
     return with_windows(replace(spec, targets={}), database, bounds, fitted)

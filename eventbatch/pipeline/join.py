@@ -1,7 +1,9 @@
 """Read the tables, and join them to the samples."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.protocol import Backend
@@ -12,11 +14,14 @@ from eventbatch.join import database as db
 from eventbatch.join import entities as by_entity
 from eventbatch.join.key_matches import TableMatches, count_matches
 from eventbatch.join.sample_index import SampleIndex
-from eventbatch.join.source_tables import Relations
+from eventbatch.join.source_tables import Relations, WholeTable
+from eventbatch.join.table_rows import TableRows
 from eventbatch.join.ties import settle_ties
 from eventbatch.pipeline.lookup_tables import make_lookup_tables
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
+from eventbatch.pipeline.second_keys import NumberedKey, number_second_keys
+from eventbatch.pipeline.windows import with_filters
 from eventbatch.progress import tracked
 from eventbatch.read.clock import Clock
 from eventbatch.read.keys import sorted_distinct
@@ -36,6 +41,8 @@ class Joined:
     """Every table in use, whole."""
     entities: dict[str, Array]
     """For each joined table, the entity of each row of its source, or -1."""
+    entity_keys: dict[str, pa.Array]
+    """For each joined table, the keys of those entities. Of a key of several columns, this is the first."""
     random_cutoffs: RandomCutoffs | None = None
     """For samples with random cut-offs."""
 
@@ -68,7 +75,7 @@ def join_tables(
     for table in tracked(relations.tables.values(), "Reading"):
         # A table is read when its columns are first asked for.
         _ = table.own
-    clock = relations.clock
+    _ = relations.clock
 
     # 2. List the entities. Sorted keys give entities the same numbers whichever reader coded them.
     key_columns = [samples.keys] if samples else map(by_entity.kept_entities, tables.values())
@@ -77,22 +84,25 @@ def join_tables(
         entity_keys = reducer.own_entities(entity_keys)
 
     # 3. Give each row its entity's number, and settle the order of rows that have the same time.
-    entities = {name: by_entity.entities_of(table, entity_keys) for name, table in tables.items()}
-    joined = {name: by_entity.join(table, entities[name], len(entity_keys)) for name, table in tables.items()}
+    second_keys = number_second_keys(spec, relations, tables, samples.rows) if samples else {}
+    entities, keys, joined = {}, {}, {}
+    for name, table in tables.items():
+        numbered = second_keys.get(name)
+        keys[name] = entity_keys if numbered is None else numbered.numbers.first_values
+        entities[name] = by_entity.entities_of(table, entity_keys) if numbered is None else numbered.entities_of(table)
+        joined[name] = _joined_rows(spec, name, table, entities[name], keys[name], numbered)
     if will_fit:
-        by_entity.check_keys_match(tables, entities, entity_keys, backend, reducer)
-    for name, rows in joined.items():
-        with at(f"tables.{name}"):
-            joined[name] = settle_ties(rows, spec.tables[name], _content(spec, name), entity_keys, clock, backend)
+        by_entity.check_keys_match(tables, entities, keys, backend, reducer)
 
     # 4. Add the lookup tables and the samples.
     lookup_tables = make_lookup_tables(spec, relations)
     counted = {name or "samples": by_entity.count_left_out(table) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
+    key_numbers = {numbered.second_key.column: numbered.of_samples for numbered in second_keys.values()}
     database, index, random_cutoffs = add_samples(
-        spec, relations, samples, joined, lookup_tables, entity_keys, will_fit=will_fit
+        spec, relations, samples, joined, lookup_tables, entity_keys, key_numbers, will_fit=will_fit
     )
-    return Joined(database, index, left_out, relations, entities, random_cutoffs)
+    return Joined(database, index, left_out, relations, entities, keys, random_cutoffs)
 
 
 def count_key_matches(
@@ -100,14 +110,23 @@ def count_key_matches(
 ) -> dict[str, TableMatches]:
     """`file_ends` has, for each joined table, the row at which each of its files ends."""
     tables = {name: joined.relations[name] for name in joined.entities}
-    return count_matches(tables, joined.entities, joined.database, file_ends, lists_samples=spec.samples is not None)
+    lists_samples = spec.samples is not None
+    return count_matches(
+        tables, joined.entities, joined.entity_keys, joined.database, file_ends, lists_samples=lists_samples
+    )
 
 
-def _content(spec: ResolvedSpec, table: str) -> Iterator[str]:
-    """Yield the columns that a shuffle of ties goes by: those that inputs read."""
-    for field_source in spec.input_field_sources:
-        read = field_source.columns if field_source.table == table else []
-        aggregate = field_source.aggregate
-        if aggregate and aggregate.table == table and aggregate.column:
-            read = [*read, aggregate.column]
-        yield from spec.schema.fixed(table, read)
+def _joined_rows(
+    spec: ResolvedSpec, name: str, table: WholeTable, entities: Array, keys: pa.Array, numbered: NumberedKey | None
+) -> TableRows:
+    """Return a table as the database holds it. `keys` are those that its `entities` refer to."""
+    if numbered is None:
+        rows = by_entity.join(table, entities, len(keys))
+    else:
+        rows = by_entity.join(table, entities, numbered.second_key.entity_count)
+        rows = replace(rows, second_key=numbered.second_key)
+    with at(table.place):
+        rows = settle_ties(
+            rows, spec.tables[name], spec.shown_columns(name), keys, table.relations.clock, table.backend
+        )
+    return with_filters(spec, name, table, rows)

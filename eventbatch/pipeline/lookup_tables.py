@@ -4,6 +4,7 @@ from eventbatch.join.lookup_tables import LookupName, LookupRequest, LookupTable
 from eventbatch.join.make_lookup_tables import make_lookup_table
 from eventbatch.join.readers import Readers
 from eventbatch.join.source_tables import Relations
+from eventbatch.pipeline.second_keys import events_of_items
 from eventbatch.spec.resolved import ResolvedSpec
 
 
@@ -30,8 +31,11 @@ def make_lookup_tables(spec: ResolvedSpec, relations: Relations) -> dict[LookupN
     """Make each lookup table, with the columns that fields read from it."""
     lookup_tables = {}
     for name, requests in lookup_requests(spec).items():
+        table, kind = name
+        if kind == "events":
+            lookup_tables[name] = events_of_items(spec, table, relations[table])
+            continue
         sources = [source for source in spec.field_sources if source.lookup_name == name]
         columns = dict.fromkeys(column for source in sources for column in source.columns)
-        table, _ = name
         lookup_tables[name] = make_lookup_table(relations[table], requests, columns)
     return lookup_tables

@@ -12,7 +12,7 @@ from eventbatch.join.database import SAMPLES
 from eventbatch.join.key_columns import spell_uuids_beside_text
 from eventbatch.join.readers import Readers, in_use, open_readers, read_heads
 from eventbatch.pipeline.lookup_tables import open_lookup_tables
-from eventbatch.pipeline.windows import read_by_windows
+from eventbatch.pipeline.windows import want_window_columns
 from eventbatch.read.frames import open_frame
 from eventbatch.read.table_slice import TableSlice
 from eventbatch.spec.resolved import ResolvedSpec
@@ -44,10 +44,7 @@ def open_tables(spec: ResolvedSpec, frames: Mapping[str, object], samples: objec
         for key, named in (("ties", table.ties.column), ("group", table.group)):
             if named is not None:
                 readers[name].want(named, f"tables.{name}.{key}")
-    for name, wanted, place in read_by_windows(spec):
-        readers[name].use(joined=True)
-        if wanted is not None:
-            readers[name].want(wanted, place)
+    want_window_columns(spec, readers)
     open_lookup_tables(spec, readers)
     used = in_use(readers)
     spell_uuids_beside_text(used)

@@ -1,19 +1,20 @@
 """Read the samples, split them, and put them beside the joined tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import Codes
+from eventbatch.backend.columns import Codes, Numbers
 from eventbatch.backend.device_ragged import take_rows
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, choices
-from eventbatch.features.windows.columns import Bounds
 from eventbatch.features.windows.random_cutoffs import RandomCutoffs
 from eventbatch.join.database import SAMPLES, Database
+from eventbatch.join.label_bounds import Bounds
 from eventbatch.join.lookup_tables import LookupName, LookupTable
 from eventbatch.join.sample_index import SampleIndex, check_no_gaps, read_splits, rows_by_split, sample_keys
 from eventbatch.join.source_tables import Relations
@@ -73,15 +74,19 @@ def add_samples(
     tables: dict[str, TableRows],
     lookup_tables: dict[LookupName, LookupTable],
     entity_keys: pa.Array,
+    second_keys: Mapping[str, Numbers],
     *,
     will_fit: bool,
 ) -> tuple[Database, SampleIndex, RandomCutoffs | None]:
-    """Choose the samples' cut-offs and splits, put them beside the tables, and compute their aggregates and labels."""
+    """Choose the samples' cut-offs and splits, put them beside the tables, and compute their aggregates and labels.
+
+    `second_keys` are more columns of the samples' source, as `SecondKey.column` names them.
+    """
     backend, xp, clock = relations.backend, relations.backend.xp, relations.clock
     if source is None or spec.samples is None:
         own = TableRows({}, xp.arange(len(entity_keys), dtype=np.int32), None)
         database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend)
-        bounds = Bounds({}, database.visible_until)
+        bounds = Bounds(ends_of_labels(spec, relations, database), database.visible_until)
         return with_windows(spec, database, bounds, relations.compared), _index(database), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
     chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
@@ -94,7 +99,7 @@ def add_samples(
         _check_fit_split(spec, has_samples, filled)
 
     is_numbered_by_rows = not spec.samples.is_scheduled and len(chosen.rows) < len(whole)
-    columns = sample_columns(spec, whole)
+    columns = {**sample_columns(spec, whole), **second_keys}
     if spec.samples.is_scheduled or is_numbered_by_rows:
         columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
     own = TableRows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)

@@ -10,10 +10,13 @@ from eventbatch.encode.fields import FieldSource
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import at
 from eventbatch.join.database import Database
+from eventbatch.join.lookup_tables import LookupKind
 from eventbatch.join.precision import as_fitted
 from eventbatch.read import types
 
 _SUMS = ("sum", "mean", "deviation")
+
+_ITEM_EVENTS: LookupKind = "events"
 
 
 def summed_columns(sources: Iterable[FieldSource], database: Database) -> Iterator[tuple[str, str, Column]]:
@@ -21,7 +24,8 @@ def summed_columns(sources: Iterable[FieldSource], database: Database) -> Iterat
     for field_source in sources:
         aggregate = field_source.aggregate
         if aggregate and aggregate.kind in _SUMS and aggregate.column:
-            column = database.tables[aggregate.table].columns[aggregate.column]
+            of_items = None if field_source.view is None else (aggregate.table, _ITEM_EVENTS)
+            column = database.rows_of(aggregate.table, of_items).columns[aggregate.column]
             yield field_source.place, aggregate.column, values_of(column)
 
 

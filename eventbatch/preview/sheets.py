@@ -151,9 +151,12 @@ class SheetMaker:
         return [items[start:stop] for start, stop in pairwise(offsets - offsets[0])]
 
     def _flat_cells(self, name: str, source: Field | None, values: Values, span: slice) -> list[Any]:
-        if source and source.space:
+        if source and source.space and not source.per_id:
             field_name = f"{source.table}.{source.name}" if source.use == "nodes" else values.name
             return self._id_cells(name, values.values[span], field_name)
+        if values.present.ndim > 1:
+            # A label with a value for each id has a flag for each too.
+            return list(as_json(np.where(values.present[span], values.values[span].astype(object), None).tolist()))
         pairs = zip(values.values[span].tolist(), values.present[span].tolist(), strict=True)
         return [as_json(value) if is_present else None for value, is_present in pairs]
 

@@ -45,6 +45,7 @@ from eventbatch.features.targets import (
     NextToken,
     Relevance,
     Structured,
+    TimeToEvent,
     Views,
 )
 from eventbatch.join.sample_options import Active, Samples
@@ -95,6 +96,7 @@ __all__ = [
     "Threshold",
     "Ties",
     "TimeSplit",
+    "TimeToEvent",
     "Tokens",
     "Views",
     "Vocabulary",

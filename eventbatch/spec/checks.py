@@ -21,7 +21,12 @@ from eventbatch.spec.field_checks import check_field_sources, check_shared_encod
 from eventbatch.spec.label_checks import check_labels_are_hidden
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.spec.sample_checks import check_samples
-from eventbatch.spec.window_checks import check_aggregate_places, check_aggregates, check_observed_until
+from eventbatch.spec.window_checks import (
+    check_aggregate_places,
+    check_aggregates,
+    check_observed_until,
+    check_second_keys,
+)
 
 PlacedValues = Sequence[tuple[str, object]]
 """Every value in a spec, each after its dotted place, such as `("inputs.history.max_events", 50)`."""
@@ -42,6 +47,7 @@ def check_spec(spec: ResolvedSpec, values: PlacedValues) -> None:
     check_aggregate_places(spec, values)
     check_aggregates(spec)
     check_observed_until(spec.tables)
+    check_second_keys(spec)
 
     _check_inputs_and_targets(spec, context)
     _check_one_target_changes_each_input(spec)

@@ -23,9 +23,7 @@ def check_labels_are_hidden(spec: ResolvedSpec) -> None:
     leaks = _leaks_of_all_labels(spec)
 
     for source in spec.sources_of(labels=False):
-        # An aggregate names the table and the column that it is computed from.
-        read = source.aggregate or source
-        for table, column in ((read.table, read.column), (source.table, source.by)):
+        for table, column in _columns_shown_by(source, spec):
             reason = _reason_to_hide(table, column, leaks, spec.schema)
             if reason is not None:
                 raise option_error(source.place, f"{column!r} {reason}")
@@ -36,6 +34,17 @@ def check_labels_are_hidden(spec: ResolvedSpec) -> None:
                 raise option_error(
                     f"tables.{table}.{key}", f"{column!r} is a label, which the events would show. Remove it."
                 )
+
+
+def _columns_shown_by(source: FieldSource, spec: ResolvedSpec) -> list[tuple[str | None, str | None]]:
+    """List each (table, column) that decides a field's values, with the samples' columns that choose its rows."""
+    aggregate = source.windowed
+    shown = [(source.table, source.by)]
+    if aggregate is None:
+        shown.append((source.table, source.column))
+    else:
+        shown += [(aggregate.table, column) for column in aggregate.columns]
+    return shown + [(SAMPLES, column) for column in spec.second_key_of(source)]
 
 
 def _reason_to_hide(table: str | None, column: str | None, leaks: _Leaks, schema: Schema) -> str | None:
@@ -55,7 +64,7 @@ def _leaks_of_all_labels(spec: ResolvedSpec) -> _Leaks:
             continue
         for source in field.field_sources:
             # A label that is computed from later events is in no column.
-            if source.column and not source.aggregate:
+            if source.column and not source.windowed:
                 # Where two labels name one column, the first reason stays.
                 leaks = _leaks_of_label(source, source.column, spec) | leaks
     return leaks
@@ -81,12 +90,16 @@ def _leaks_of_sample_label(label: str, known_at: str | None, samples: Samples, s
 
     for name, table in spec.tables.items():
         makes_the_samples = name == samples.table
-        is_same_file = table.path is not None and table.path == samples.path and table.entity_column == samples.entity
-        if table.time is None and (makes_the_samples or is_same_file):
+        is_same_file = table.path is not None and table.path == samples.path
+        # Such a table shows the samples' rows to other samples, as in a target encoding.
+        is_by_other_key = is_same_file and (bool(table.sample_key) or name in spec.item_event_tables)
+        is_by_entity = is_same_file and table.entity_column == samples.entity
+        has_same_time = is_by_other_key and table.time == samples.time and not table.delay
+        if table.time is None and (makes_the_samples or is_by_entity or is_by_other_key):
             # With no time, no cut-off hides the sample's own row.
             for column, reason in reasons.items():
                 leaks[name, column] = reason
-        elif makes_the_samples and spec.sees_own_time:
+        elif (makes_the_samples or has_same_time) and spec.sees_own_time:
             leaks[name, label] = _IS_A_LABEL
         elif makes_the_samples and known_at not in (None, table.time, table.recorded):
             # Earlier rows are visible from their own time on, which is before their labels were known.
@@ -94,6 +107,12 @@ def _leaks_of_sample_label(label: str, known_at: str | None, samples: Samples, s
                 leaks[name, column] = (
                     f"is not known until {known_at!r}, so earlier rows would leak it. "
                     f"Declare this table a second time with `recorded: {known_at}`, and read it there."
+                )
+        elif is_by_other_key and known_at is not None and known_at not in (table.time, table.recorded):
+            for column in reasons:
+                leaks[name, column] = (
+                    f"is not known until {known_at!r}, so earlier rows would leak it. "
+                    f"Add `recorded: {known_at}` to tables.{name}."
                 )
     return leaks
 

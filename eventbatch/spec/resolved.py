@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from eventbatch.encode.encodings import AnyEncoding
+from eventbatch.encode.encodings.aggregates import Aggregate
 from eventbatch.encode.fields import Field, FieldSource, sources_of
 from eventbatch.features.inputs import AnyInput
 from eventbatch.features.inputs.base import Component
-from eventbatch.features.targets import AnyTarget
+from eventbatch.features.targets import AnyTarget, TimeToEvent
 from eventbatch.features.targets.base import InputTarget
 from eventbatch.join.sample_options import Samples
 from eventbatch.join.schema import Schema
@@ -91,6 +92,37 @@ class ResolvedSpec:
         """What the inputs' fields read."""
         input_fields = [field for name in self.inputs for field in self.fields[name]]
         return sources_of(input_fields)
+
+    @cached_property
+    def aggregates(self) -> list[tuple[str, Aggregate]]:
+        """All that is computed over windows, each after its place in the spec."""
+        placed = [(source.place, source.windowed) for source in self.field_sources if source.windowed]
+        for name, target in self.targets.items():
+            if isinstance(target, TimeToEvent) and not self.fields[name]:
+                placed.append((f"targets.{name}", target.aggregate))
+        return placed
+
+    @cached_property
+    def item_event_tables(self) -> set[str]:
+        """The tables that the aggregates of candidates and catalogues are made of."""
+        return {source.aggregate.table for source in self.field_sources if source.aggregate and source.view}
+
+    def second_key_of(self, source: FieldSource) -> list[str]:
+        """List the samples' columns, other than their entity, that choose which rows a field reads."""
+        table = (source.aggregate or source).table
+        if table is None or table not in self.tables or source.view is not None or self.samples is None:
+            return []
+        return [column for column in self.tables[table].sample_key or () if column != self.samples.entity]
+
+    def shown_columns(self, table: str) -> list[str]:
+        """List the columns of a table that inputs read, and that no cut-off changes. A shuffle of ties goes by them."""
+        columns = []
+        for source in self.input_field_sources:
+            if source.table == table:
+                columns += source.columns
+            if source.windowed and source.windowed.table == table:
+                columns += source.windowed.columns
+        return list(self.schema.fixed(table, columns))
 
     def sources_of(self, *, labels: bool) -> list[FieldSource]:
         """List what the labels read, or what all other fields read."""

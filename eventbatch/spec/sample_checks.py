@@ -6,6 +6,7 @@
 - Scheduled samples get their cut-offs from the spec, and are no rows of any table of events.
 """
 
+from eventbatch.encode.fields import FieldSource
 from eventbatch.errors import choices
 from eventbatch.features.inputs.events import event_inputs
 from eventbatch.join.database import SAMPLES
@@ -61,8 +62,14 @@ def _sample_columns(spec: ResolvedSpec, *, labels: bool) -> dict[str, str]:
     return places
 
 
+def _second_keys(spec: ResolvedSpec, sources: list[FieldSource]) -> dict[str, str]:
+    """Likewise list the samples' columns that choose these fields' rows, as a table's `sample_key`."""
+    return {column: source.place for source in sources for column in spec.second_key_of(source)}
+
+
 def _all_sample_columns(spec: ResolvedSpec) -> dict[str, str]:
-    return _sample_columns(spec, labels=True) | _sample_columns(spec, labels=False)
+    read = _sample_columns(spec, labels=True) | _sample_columns(spec, labels=False)
+    return _second_keys(spec, spec.field_sources) | read
 
 
 def _check_linked_rows_are_visible(spec: ResolvedSpec, samples: Samples) -> None:
@@ -117,6 +124,7 @@ def _check_current_event_is_not_history(spec: ResolvedSpec, samples: Samples) ->
 def _check_samples_at_every_event(spec: ResolvedSpec, samples: Samples) -> None:
     """Check that no input reads the sample's row directly, nor sees its label in the history."""
     input_places = list(_sample_columns(spec, labels=False).values())
+    input_places += _second_keys(spec, spec.sources_of(labels=False)).values()
     if input_places:
         raise option_error(
             input_places[0], "with `every: event`, a row gives only a cut-off. To read the row, remove `every`."
@@ -124,12 +132,12 @@ def _check_samples_at_every_event(spec: ResolvedSpec, samples: Samples) -> None:
     if not spec.sees_own_time:
         return
 
-    shown_columns = set()
+    shown_columns = set[str | None]()
     for source in spec.sources_of(labels=False):
         # An aggregate names the table and the column that it is computed from.
-        read = source.aggregate or source
-        if read.table == samples.table:
-            shown_columns.add(read.column)
+        aggregate = source.windowed
+        if (aggregate or source).table == samples.table:
+            shown_columns.update(aggregate.columns if aggregate else [source.column])
     for column, place in _sample_columns(spec, labels=True).items():
         if column in shown_columns:
             raise option_error(

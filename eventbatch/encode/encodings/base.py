@@ -15,11 +15,12 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.backend.special_ids import MISSING
 from eventbatch.encode.encodings.aggregates import NEED_A_COLUMN, Aggregate, Filler, OfThePast
 from eventbatch.encode.encodings.time_fields import AnyTime
+from eventbatch.join.where import Where
 from eventbatch.options import Options, option_error
 from eventbatch.read import types
 from eventbatch.read.durations import Duration
 
-OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "unit", "if_empty"})
+OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "gap", "where", "unit", "if_empty"})
 """The keys that say what a field reads. All others say how it is encoded."""
 
 
@@ -100,6 +101,10 @@ class Encoding(Options):
     aggregate: OfThePast | None = None
     """What to make of an entity's events in the `window` before the cut-off, or of all that it has by then."""
     window: Duration | None = None
+    gap: Duration | None = None
+    """How long before the cut-off the window ends."""
+    where: Where | None = None
+    """Which of the table's rows the aggregate takes."""
     unit: Duration | None = None
     if_empty: Filler | None = None
 
@@ -114,7 +119,7 @@ class Encoding(Options):
             raise option_error("column", "give `column` or `time`, not both.")
         if self.time and self.aggregate:
             raise option_error("aggregate", "give `aggregate` or `time`, not both.")
-        for key in ("window", "unit", "if_empty"):
+        for key in ("window", "gap", "where", "unit", "if_empty"):
             if getattr(self, key) is not None and not self.aggregate:
                 raise option_error(key, "applies only with an `aggregate`. Add one, or remove this key.")
         aggregate = self.aggregate_of("", "")
@@ -127,7 +132,9 @@ class Encoding(Options):
         if self.aggregate is None:
             return None
         column = self.column or (name if self.aggregate in NEED_A_COLUMN else None)
-        return Aggregate(self.aggregate, table, column, self.window, self.unit, self.if_empty)
+        return Aggregate(
+            self.aggregate, table, column, self.window, self.unit, self.if_empty, gap=self.gap, where=self.where
+        )
 
     @abstractmethod
     def fit_encoder(self, column: Column, backend: Backend) -> Encoder:

@@ -38,7 +38,7 @@ class KeyLists:
             if isinstance(column, Versions):
                 raise EventbatchError("needs a fixed key for each row. Read it as of the event.")
             if not isinstance(column, Lists):
-                return cls._of_single_keys(field.place, read_keys(column, backend), backend)
+                return cls.of_single_keys(field.place, read_keys(column, backend), backend)
             keys = read_keys(column.items, backend)
             offsets = column.offsets.astype(np.int64)
             return cls(field.place, keys, owners_of(offsets, backend), offsets, is_list=True)
@@ -46,10 +46,10 @@ class KeyLists:
     @classmethod
     def of_entities(cls, place: str, database: Database) -> "KeyLists":
         """Give each sample the key of its entity."""
-        return cls._of_single_keys(place, Codes(database.samples.entities, database.entity_keys), database.backend)
+        return cls.of_single_keys(place, Codes(database.samples.entities, database.entity_keys), database.backend)
 
     @classmethod
-    def _of_single_keys(cls, place: str, keys: Codes, backend: Backend) -> "KeyLists":
+    def of_single_keys(cls, place: str, keys: Codes, backend: Backend) -> "KeyLists":
         offsets = backend.xp.arange(len(keys) + 1)
         return cls(place, keys, offsets[:-1], offsets)
 

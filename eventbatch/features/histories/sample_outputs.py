@@ -21,6 +21,7 @@ from eventbatch.features.histories.history import History
 from eventbatch.features.histories.output_layout import GroupLayout, HistorySizes
 from eventbatch.features.histories.outputs import BOOL, OutputBuilder
 from eventbatch.features.layouts import Packed
+from eventbatch.features.windows import per_id
 from eventbatch.join.database import SAMPLES
 
 
@@ -34,6 +35,11 @@ def store_sample_fields(builder: OutputBuilder, fields: Sequence[Field]) -> Feat
     """Encode and store fields of the samples, or of their entities."""
     store = FeatureStore()
     for field in fields:
+        if field.per_id:
+            tensors = per_id.of_samples(field, builder.encoders)
+            columns = [StoredColumn(builder.key(key, field), array, array.dtype) for key, array in tensors.items()]
+            store |= FeatureStore(columns=columns)
+            continue
         encoded = builder.encoders.final(field, field.table)
         store |= store_encoded_rows(builder, field, encoded, rows_of_samples(field, builder.encoders))
     return store
@@ -54,7 +60,7 @@ def store_has_label(builder: OutputBuilder, fields: Sequence[Field]) -> FeatureS
     columns = []
     for field in fields:
         encoded = builder.encoders.own(field, field.table)
-        if encoded.offsets is not None:
+        if encoded.offsets is not None and not field.per_id:
             assert encoded.filled is not None
             columns.append(StoredColumn(builder.key("has_label", field), encoded.filled, BOOL))
     return FeatureStore(columns=columns)
@@ -67,7 +73,7 @@ def rows_of_samples(field: Field, encoders: Encoders) -> Array:
         rows = backend.xp.arange(len(database.samples))
     else:
         # A keyed table has one row for each entity.
-        rows = database.samples.entities.astype(np.int64)
+        rows = database.sample_entities(field.table).astype(np.int64)
 
     versions = encoders.versions(field, field.table)
     if versions is None:

@@ -42,7 +42,7 @@ class TableEvents:
         source = database.tables[table]
         if per_sample:
             samples = database.samples
-            rows = None if table is SAMPLES else samples.entities.astype(np.int64)
+            rows = None if table is SAMPLES else database.sample_entities(table).astype(np.int64)
             owners = xp.arange(len(samples), dtype=np.int32)
             return cls(table, len(source), rows, owners, xp.full(len(samples), UNDATED, np.int64))
         if source.times is None:

@@ -64,6 +64,16 @@ class CheckContext:
                     "`events` takes tables with a `time` and an `entity`, and `entity` those with one `key` column.",
                 )
 
+    def check_one_key(self, place: str, names: Iterable[str]) -> None:
+        """Check that the tables of one history are matched with the same columns of the samples."""
+        tables_by_key = {self.tables[name].sample_key: name for name in names}
+        if len(tables_by_key) > 1:
+            first, second, *_ = tables_by_key.values()
+            raise option_error(
+                place,
+                f"{first!r} and {second!r} differ in `sample_key`, and a history has one owner. Give each an input.",
+            )
+
     def check_single_values(self, fields: Iterable[Field], consequence: str, *, by_event: bool = True) -> None:
         """Raise an error for a field that gives several ids for a value or, with `by_event`, several for an event.
 
@@ -100,8 +110,13 @@ class BuildContext:
         """Merge all events of these tables."""
         if tables not in self.timelines:
             events = [TableEvents.of(table, self.database) for table in tables]
-            self.timelines[tables] = merge_tables(events, self.database.entity_count, self.database.backend)
+            self.timelines[tables] = self.merged(events)
         return self.timelines[tables]
+
+    def merged(self, tables: Sequence[TableEvents], *, by_table: bool = False) -> Timeline:
+        """Merge rows into a timeline whose owners are their tables' entities."""
+        entity_count = self.database.entity_count_of(tables[0].table)
+        return merge_tables(tables, entity_count, self.database.backend, by_table=by_table)
 
 
 class Component(Options):

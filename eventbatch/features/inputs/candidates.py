@@ -101,8 +101,15 @@ class Candidates(ItemInput):
         super().check(name, context)
         if self.negatives:
             context.check_tables(f"inputs.{name}.negatives.interactions", self.negatives.interactions, timed=True)
+            for table in self.negatives.interactions:
+                if context.tables[table].sample_key:
+                    raise option_error(
+                        f"inputs.{name}.negatives.interactions.{table}",
+                        "has a `sample_key`. Name a table of the events of the samples' own entity.",
+                    )
 
     def check_before_fitting(self, name: str, context: BuildContext, fit_rows: Array) -> None:
+        super().check_before_fitting(name, context, fit_rows)
         if not self.items or not len(fit_rows):
             return
         database = context.database

@@ -1,19 +1,22 @@
 """`catalogue`: every item of a keyed table, for a model that scores them all."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
 import pydantic
 
 from eventbatch.backend.array_types import Array
+from eventbatch.backend.columns import Codes
 from eventbatch.encode.fields import Field
 from eventbatch.features.base import FeatureStore
+from eventbatch.features.histories.key_lists import KeyLists
 from eventbatch.features.histories.lookup_outputs import store_lookup_fields
 from eventbatch.features.histories.outputs import OutputBuilder
 from eventbatch.features.histories.sample_outputs import store_sample_arrays
 from eventbatch.features.inputs.base import BuildContext, CheckContext
-from eventbatch.features.inputs.fields import in_spaces, used_as
+from eventbatch.features.inputs.fields import check_distinct_names, in_spaces, table_fields, used_as
 from eventbatch.features.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, lookup_fields
 from eventbatch.features.ranking.items import Items, count_existing
 from eventbatch.join.database import Database
@@ -23,31 +26,70 @@ from eventbatch.options import option_error
 
 NAME_THE_ITEMS = "name the table of items, as in `items: {products: {price: zscore}}`."
 
+_NOT_OF_ITEMS = ("set", "count_each", "time_since_last")
+
 
 class ItemInput(WholeTableInput):
     items: FieldsByTable = pydantic.Field(default_factory=dict)
-    """One keyed table, with its fields."""
+    """One keyed table with its fields, and then any tables of the items' events with their aggregates."""
 
     @pydantic.model_validator(mode="after")
     def _check_one_table(self) -> Self:
-        if len(self.items) > 1:
-            raise option_error("items", "name one table. Reach the others through its `links`.")
+        for table in self._item_events:
+            if not self.items[table] or not all(encoding.aggregate for encoding in self.items[table].values()):
+                raise option_error(
+                    "items", "name one table, and after it only aggregates. Reach other tables through its `links`."
+                )
+        for table, fields in self.items.items():
+            for name, encoding in fields.items():
+                place = f"items.{table}.{name}.aggregate"
+                if encoding.aggregate and table not in self._item_events:
+                    raise option_error(place, "list the table of items first, and then their events with this field.")
+                if encoding.aggregate in _NOT_OF_ITEMS:
+                    raise option_error(place, f"items cannot have a `{encoding.aggregate}`. Use another aggregate.")
+        check_distinct_names(table_fields("items", self.items))
         return self
 
+    @property
+    def _keyed_items(self) -> FieldsByTable:
+        """The table of items with its fields, if there is one."""
+        return dict(list(self.items.items())[:1])
+
+    @property
+    def _item_events(self) -> list[str]:
+        return list(self.items)[1:]
+
     def lookup_tables(self, tables: Mapping[str, Table]) -> list[LookupRequest]:
-        return [LookupRequest(table, "items") for table in self.items]
+        requests = [LookupRequest(table, "items") for table in self._keyed_items]
+        return requests + [LookupRequest(table, "events") for table in self._item_events]
 
     def items_table(self, database: Database) -> LookupTable:
-        (table,) = self.items
+        (table,) = self._keyed_items
         return database.lookup_tables[table, "items"]
 
     def fields(self, name: str) -> list[Field]:
-        return in_spaces(lookup_fields(f"inputs.{name}.items", self.items, "items"), self.id_space)
+        fields = lookup_fields(f"inputs.{name}.items", self.items, "items")
+        for table in self._keyed_items:
+            # An aggregate becomes one more column of the items.
+            sources = [replace(field.field_sources[0], table=table) for field in fields]
+            fields = [replace(f, table=table, field_sources=(s,)) for f, s in zip(fields, sources, strict=True)]
+        return in_spaces(fields, self.id_space)
 
     def check(self, name: str, context: CheckContext) -> None:
         self._check_lookup_fields(f"inputs.{name}.items", self.items, name, context)
-        for table in self.items:
+        for table in self._keyed_items:
             check_keyed(f"inputs.{name}.items.{table}", table, context)
+        for table in self._item_events:
+            if len(context.tables[table].entity_columns) > 1:
+                raise option_error(f"inputs.{name}.items.{table}", "needs the item alone as its `entity`.")
+
+    def check_before_fitting(self, name: str, context: BuildContext, fit_rows: Array) -> None:
+        database = context.database
+        for table in self._item_events if len(fit_rows) else ():
+            keys = database.lookup_tables[table, "events"].keys
+            column = Codes(database.backend.xp.arange(len(keys)), keys)
+            entities = KeyLists.of_single_keys(f"inputs.{name}.items.{table}", column, database.backend)
+            entities.check_any_match(self.items_table(database), database.backend)
 
     def reachable_until(self, name: str, context: BuildContext, sample_rows: Array) -> dict[LookupName, Array]:
         """Any sample may be given any item that exists, so the latest sample decides for all rows."""

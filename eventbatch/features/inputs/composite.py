@@ -15,7 +15,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.encode.tuples import ONE_OF_EACH, TupleMembers
 from eventbatch.encode.visible_rows import VisibleRows
 from eventbatch.errors import EventbatchError, choices
-from eventbatch.features.histories.timeline import TableEvents, Timeline, merge_tables
+from eventbatch.features.histories.timeline import TableEvents, Timeline
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.fields import table_fields, used_as
 from eventbatch.features.inputs.streams import Stream
@@ -140,4 +140,4 @@ class Composite(Stream):
             for is_missing in self._missing_required(members, table):
                 events = events.without(is_missing, database.backend, whole_events=False)
             tables.append(events)
-        return merge_tables(tables, database.entity_count, database.backend)
+        return context.merged(tables)

@@ -54,6 +54,7 @@ class EventInput(Input, EventChoice):
     def check(self, name: str, context: CheckContext) -> None:
         place = f"inputs.{name}"
         context.check_tables(f"{place}.events", self.events, timed=True)
+        context.check_one_key(f"{place}.events", self.events)
         timed = [table for table in self._timeline_tables if context.tables[table].has_events]
         for table in self.limits:
             if table not in timed:
@@ -99,7 +100,7 @@ class EventInput(Input, EventChoice):
         return context.timeline(tuple(self.events))
 
     def _owners(self, context: BuildContext) -> Array:
-        return context.database.samples.entities
+        return context.database.sample_entities(self._timeline_tables[0])
 
     def _add_tokens(self, name: str, selection: Selection, context: BuildContext) -> Selection:
         """Add what `max_tokens` goes by, if the input has tokens."""

@@ -18,7 +18,7 @@ from eventbatch.encode.fields import Field, Space
 from eventbatch.features.histories.clipping import Caps
 from eventbatch.features.histories.missing_values import MissingPolicy, complete_events
 from eventbatch.features.histories.selection import Selection
-from eventbatch.features.histories.timeline import TableEvents, Timeline, merge_tables
+from eventbatch.features.histories.timeline import TableEvents, Timeline
 from eventbatch.features.histories.token_ids import computed_ids, select_tokens, stored_ids
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.events import EventInput
@@ -126,7 +126,7 @@ class TokenInput(EventInput):
         tables = []
         for table, fields in zip(self.events, self._fields_by_table(name, context), strict=True):
             tables.append(complete_events(TableEvents.of(table, database), fields, context.encoders))
-        return merge_tables(tables, database.entity_count, database.backend)
+        return context.merged(tables)
 
     def _add_tokens(self, name: str, selection: Selection, context: BuildContext) -> Selection:
         tokens = select_tokens(

@@ -97,6 +97,8 @@ class Tokens(Stream):
 
     def check(self, name: str, context: CheckContext) -> None:
         context.check_tables(f"inputs.{name}.entity", self.entity, timed=None)
+        if not self._is_per_sample:
+            context.check_one_key(f"inputs.{name}.entity", self.entity)
         super().check(name, context)
         # An aggregate is a field of the sample, and is known by its name alone.
         check_distinct_names(f for f in used_as("tokens", context.fields[name]) if f.table is None)
@@ -123,8 +125,10 @@ class Tokens(Stream):
         if self.events:
             return super()._timeline(name, context)
         tables = [self._events_of_field(field, context) for field in used_as("tokens", context.fields[name])]
-        owner_count = len(context.database.samples) if self._is_per_sample else context.database.entity_count
-        return merge_tables(tables, owner_count, context.database.backend, by_table=self.order == "fields")
+        by_table = self.order == "fields"
+        if self._is_per_sample:
+            return merge_tables(tables, len(context.database.samples), context.database.backend, by_table=by_table)
+        return context.merged(tables, by_table=by_table)
 
     def _events_of_field(self, field: Field, context: BuildContext) -> TableEvents:
         """Make each value of a field an event of its own, even where its table groups rows."""

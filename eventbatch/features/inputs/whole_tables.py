@@ -42,10 +42,6 @@ class WholeTableInput(Input):
                 raise option_error(f"{place}.{table}", f"there is no such table {choices(table, context.tables)}")
         others = {field.key: field for own, fields in context.fields.items() if own != name for field in fields}
         for field in context.fields[name]:
-            if field.encoding.aggregate:
-                raise option_error(
-                    field.place, "an aggregate is of a sample's own events. List it in a `columns` input."
-                )
             if isinstance(field.time_delta, Gap):
                 raise option_error(field.place, "a gap is between the events of a history. Use `age`.")
             if field.time_delta and field.encoding.learns and field.key in others:

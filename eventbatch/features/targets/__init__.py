@@ -2,8 +2,8 @@
 
 - `label`, `structured`, `item` and `matching_group` have a value for each sample. `future.py` has the options by which
   a label is computed from rows after the cut-off.
-- `masked`, `next_token`, `next_event`, `aligned` and `relevance` add tensors to an input, and are gathered with it.
-  `negatives.py` has the option by which the first three draw negatives for a sampled softmax.
+- `masked`, `next_token`, `next_event`, `aligned`, `time_to_event` and `relevance` add tensors to an input, and are
+  gathered with it. `negatives.py` has the option by which the first three draw negatives for a sampled softmax.
 - `views` copies an input's history several times.
 """
 
@@ -19,6 +19,7 @@ from eventbatch.features.targets.next_event import NextEvent
 from eventbatch.features.targets.next_token import NextToken
 from eventbatch.features.targets.relevance import Relevance
 from eventbatch.features.targets.structured import Structured
+from eventbatch.features.targets.time_to_event import TimeToEvent
 from eventbatch.features.targets.views import Views
 from eventbatch.options import by_kind
 
@@ -34,8 +35,21 @@ __all__ = [
     "NextToken",
     "Relevance",
     "Structured",
+    "TimeToEvent",
     "Views",
 ]
 
-_Kinds = Masked | NextToken | NextEvent | Aligned | Views | Label | Structured | MatchingGroup | Item | Relevance
+_Kinds = (
+    Masked
+    | NextToken
+    | NextEvent
+    | Aligned
+    | Views
+    | Label
+    | Structured
+    | MatchingGroup
+    | Item
+    | Relevance
+    | TimeToEvent
+)
 AnyTarget = Annotated[_Kinds, by_kind(*get_args(_Kinds))]

@@ -5,17 +5,18 @@ from dataclasses import replace
 
 import pydantic
 
-from eventbatch.encode.encodings.aggregates import Aggregate, OfTheFuture
+from eventbatch.encode.encodings.aggregates import OF_THE_NEXT_ROW, Aggregate, Censored, OfTheFuture
 from eventbatch.encode.fields import Field
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.histories.outputs import OutputBuilder
 from eventbatch.features.histories.sample_outputs import store_has_label
 from eventbatch.features.inputs.base import CheckContext
 from eventbatch.features.targets.base import Target
+from eventbatch.join.where import Where
 from eventbatch.options import option_error
 from eventbatch.read.durations import Duration, Offset, on_clock
 
-_OF_THE_NEXT_ROW = ("first", "time_to_next", "next_basket")
+_NEED_NO_WINDOW = (*OF_THE_NEXT_ROW, "time_to_event")
 
 
 class SampleTarget(Target):
@@ -27,6 +28,10 @@ class SampleTarget(Target):
     """How far ahead to look. What needs only the next row can do with none."""
     gap: Offset | None = None
     """The time from the cut-off to the window's start."""
+    where: Where | None = None
+    """Which of the table's rows count."""
+    censored: Censored | None = None
+    """What becomes of a window that runs past the end of the data. The default is `drop`, with a warning of bias."""
     known_at: str | None = None
     """The samples' column that says when each label became known."""
 
@@ -42,12 +47,15 @@ class SampleTarget(Target):
     def _check_source(self, *table_keys: str) -> None:
         """Check the options that say where the label comes from. A kind adds its keys that need a `table`."""
         if self.table is None:
-            self._forbid(["aggregate", "window", "gap", *table_keys], "applies only with a `table`. Name one.")
+            self._forbid(
+                ["aggregate", "window", "gap", "where", "censored", *table_keys],
+                "applies only with a `table`. Name one.",
+            )
             return
         self._forbid(["known_at"], "a computed label is known when its window ends. Remove this key.")
         if self.aggregate is None:
             raise option_error("aggregate", "say what to make of the table's rows, as in `aggregate: count`.")
-        if self.window is None and self.aggregate not in _OF_THE_NEXT_ROW:
+        if self.window is None and self.aggregate not in _NEED_NO_WINDOW:
             raise option_error(
                 "window", f"`{self.aggregate}` needs to know how far ahead to look, as in `window: 30d`."
             )
@@ -57,11 +65,21 @@ class SampleTarget(Target):
     def _aggregate(self, column: str | None) -> Aggregate | None:
         if self.table is None or self.aggregate is None:
             return None
-        return Aggregate(self.aggregate, self.table, column, self.window, is_future=True, gap=self.gap)
+        return Aggregate(
+            self.aggregate,
+            self.table,
+            column,
+            self.window,
+            is_future=True,
+            gap=self.gap,
+            where=self.where,
+            censored=self.censored,
+        )
 
     def _sourced(self, field: Field, aggregate: Aggregate | None) -> Field:
-        field_source = replace(field.field_sources[0], aggregate=aggregate, known_at=self.known_at)
-        return replace(field, field_sources=(field_source,))
+        if aggregate is not None:
+            return field.computed_as(aggregate)
+        return replace(field, field_sources=(replace(field.field_sources[0], known_at=self.known_at),))
 
     def _has_label(self, builder: OutputBuilder, fields: Sequence[Field]) -> FeatureStore:
         """Store `has_label`. An empty list alone could mean that nothing happened, or that the label is not known."""

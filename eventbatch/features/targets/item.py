@@ -27,7 +27,7 @@ from eventbatch.features.targets.future import SampleTarget
 from eventbatch.join.database import SAMPLES
 from eventbatch.options import option_error
 
-_OF_KEYS = ("first", "last", "set", "next_basket")
+_OF_KEYS = ("first", "last", "mode", "set", "next_basket")
 
 
 class Item(SampleTarget):
@@ -45,6 +45,9 @@ class Item(SampleTarget):
         self._check_source()
         if self.aggregate not in (None, *_OF_KEYS):
             raise option_error("aggregate", f"`{self.aggregate}` gives no key. Use one of {', '.join(_OF_KEYS)}.")
+        aggregate = self._aggregate(self.column)
+        if aggregate:
+            aggregate.check()
         return self
 
     def fields(self, name: str) -> list[Field]:

@@ -6,15 +6,17 @@ from typing import Literal, Self
 
 import pydantic
 
+from eventbatch.backend.columns import Numbers
 from eventbatch.encode.encodings import AnyEncoding, Raw
 from eventbatch.encode.encodings.aggregates import COMPARISONS, Aggregate, Filler, Number
 from eventbatch.encode.fields import Field
 from eventbatch.features.base import FeatureStore, StoredFeature
 from eventbatch.features.histories.outputs import OutputBuilder
-from eventbatch.features.histories.sample_outputs import store_sample_fields
+from eventbatch.features.histories.sample_outputs import store_sample_arrays, store_sample_fields
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.fields import in_spaces
 from eventbatch.features.targets.future import SampleTarget
+from eventbatch.features.windows.labels import observed_column
 from eventbatch.join.database import SAMPLES
 from eventbatch.options import option_error
 from eventbatch.read.durations import Duration
@@ -76,4 +78,10 @@ class Label(SampleTarget):
 
     def build(self, name: str, context: BuildContext, built: Mapping[str, StoredFeature]) -> FeatureStore:
         builder = OutputBuilder(("targets", name), context.encoders, by_name=False)
-        return store_sample_fields(builder, context.fields[name]) | self._has_label(builder, context.fields[name])
+        store = store_sample_fields(builder, context.fields[name]) | self._has_label(builder, context.fields[name])
+        aggregate = context.fields[name][0].field_sources[0].aggregate
+        if aggregate is None or aggregate.kind != "time_to_event":
+            return store
+        observed = context.database.samples.columns[observed_column(aggregate)]
+        assert isinstance(observed, Numbers)
+        return store | store_sample_arrays(builder.batch_key, observed=observed.values)

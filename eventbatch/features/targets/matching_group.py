@@ -70,7 +70,9 @@ class MatchingGroup(Target):
             return []
         members, member_ids = self._member_ids(name, context)
         # If all members belong to the entity, an entity counts once, however many samples it has.
-        varies_by_sample = any(field.table is SAMPLES for field in member_fields)
+        varies_by_sample = any(
+            field.table is SAMPLES or context.tables[field.table].sample_key for field in member_fields
+        )
         rows = fit_rows if varies_by_sample else context.database.latest_of_each_entity(fit_rows)
         return [members.data_to_fit(group, {SAMPLES: [ids[rows] for ids in member_ids]})]
 

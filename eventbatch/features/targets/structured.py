@@ -31,6 +31,9 @@ class Structured(SampleTarget):
             self._forbid(["sample"], "does not go with a `table`. List that table's fields under `row`.")
         if not (self.sample or self.row):
             raise option_error("sample" if self.table is None else "row", "name at least one field.")
+        aggregate = self._aggregate("")
+        if aggregate:
+            aggregate.check()
         return self
 
     def fields(self, name: str) -> list[Field]:

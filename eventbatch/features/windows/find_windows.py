@@ -1,5 +1,6 @@
 """Find the windows that hold each row."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -7,9 +8,11 @@ import numpy as np
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.event_ranges import ALWAYS, NEVER
 from eventbatch.backend.protocol import Backend
+from eventbatch.encode.encodings.aggregates import Aggregate
 from eventbatch.features.windows.window_ranges import WindowRanges
-from eventbatch.join.database import Database
 from eventbatch.join.table_rows import TableRows
+from eventbatch.read.clock import Clock
+from eventbatch.read.durations import on_clock
 
 _LONGEST = 2**62
 
@@ -29,17 +32,41 @@ def usable_rows(table: TableRows, backend: Backend) -> Array:
     return table.order[table.entities[table.order] >= 0]
 
 
-class Windows:
-    """Each sample has a window, and they are numbered by entity and cut-off."""
+def filtered(table: TableRows, aggregate: Aggregate, backend: Backend) -> TableRows:
+    """Apply an aggregate's own `where`. A row passes it only from when the linked rows that it tests are known."""
+    if aggregate.where is None:
+        return table
+    assert table.visible_from is not None
+    waits_until = table.filters[aggregate.filter_name].until
+    entities = backend.xp.where(waits_until != ALWAYS, table.entities, np.int32(-1))
+    return replace(table, entities=entities, known=backend.xp.maximum(table.visible_from, waits_until))
 
-    def __init__(self, database: Database) -> None:
-        self._backend = database.backend
-        xp = self._backend.xp
-        entities = database.samples.entities
-        self.samples = self._backend.argsort(entities, database.visible_until)
+
+def gap_and_length(aggregate: Aggregate, clock: Clock) -> tuple[int, int | None]:
+    """Return the time between the cut-off and the window, and the window's length if it has one."""
+    length = None if aggregate.window is None else on_clock(aggregate.window, clock)
+    return on_clock(aggregate.gap or 0, clock), length
+
+
+def unit_of(aggregate: Aggregate, clock: Clock) -> int:
+    """Return the unit of an aggregate that is a length of time."""
+    return on_clock(aggregate.unit or (1 if clock == "ticks" else "1s"), clock)
+
+
+class Windows:
+    """Each sample has a window, and they are numbered by entity and cut-off. Anything with both can be a sample."""
+
+    def __init__(self, entities: Array, visible_until: Array, entity_count: int, backend: Backend) -> None:
+        self._backend = backend
+        self.samples = backend.argsort(entities, visible_until)
         """Each window's sample."""
-        self.visible_until = database.visible_until[self.samples]
-        self._offsets = xp.searchsorted(entities[self.samples].astype(np.int64), xp.arange(database.entity_count + 1))
+        self.entities = entities[self.samples]
+        self.visible_until = visible_until[self.samples]
+        self.offsets = backend.xp.searchsorted(self.entities.astype(np.int64), backend.xp.arange(entity_count + 1))
+        """[entities + 1] Where each entity's windows start."""
+
+    def __len__(self) -> int:
+        return len(self.samples)
 
     @cached_property
     def of_samples(self) -> Array:
@@ -48,26 +75,30 @@ class Windows:
         windows[self.samples] = self._backend.xp.arange(len(self.samples))
         return windows
 
-    def past(self, table: TableRows, length: int | None) -> WindowRanges:
-        """A row is in a window from when it is known, until it is too old."""
+    def past(self, table: TableRows, gap: int, length: int | None) -> WindowRanges:
+        """A row is in a window from when it is known and older than the gap, until it is too old."""
         assert table.visible_from is not None
-        rows = usable_rows(table, self._backend)
-        last = None if length is None else shifted(table.event_times[rows], length - 1, self._backend)
-        return self._ranges(table, rows, table.visible_from[rows] - 1, last)
+        backend = self._backend
+        rows = usable_rows(table, backend)
+        first = table.visible_from[rows]
+        if gap:
+            first = backend.xp.maximum(first, shifted(table.event_times[rows], gap, backend))
+        last = None if length is None else shifted(table.event_times[rows], gap + length - 1, backend)
+        return self.holding(rows, table.entities[rows], first - 1, last)
 
     def future(self, table: TableRows, gap: int, length: int | None) -> WindowRanges:
         """A row counts by its own time, however late it was recorded."""
         rows = usable_rows(table, self._backend)
         last = shifted(table.event_times[rows], -gap - 1, self._backend)
         after = None if length is None else shifted(last, -length, self._backend)
-        return self._ranges(table, rows, after, last)
+        return self.holding(rows, table.entities[rows], after, last)
 
-    def _ranges(self, table: TableRows, rows: Array, after: Array | None, last: Array | None) -> WindowRanges:
+    def holding(self, rows: Array, entities: Array, after: Array | None, last: Array | None) -> WindowRanges:
         """Put each row in those of its entity's windows whose `visible_until` is above `after`, and at most `last`."""
-        backend, entities = self._backend, table.entities[rows]
-        starts, stops = self._offsets[entities], self._offsets[entities + 1]
+        backend = self._backend
+        starts, stops = self.offsets[entities], self.offsets[entities + 1]
         if after is not None:
             starts = backend.find_stops(self.visible_until, starts, stops, after)
         if last is not None:
             stops = backend.find_stops(self.visible_until, starts, stops, last)
-        return WindowRanges(backend, len(self.samples), rows, starts, stops).select(starts < stops)
+        return WindowRanges(backend, len(self), rows, starts, stops).select(starts < stops)

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
 from eventbatch.features.base import Epoch, EpochFeature, StoredFeature
-from eventbatch.features.windows.columns import Bounds
 from eventbatch.features.windows.schedules import CutoffSampler
+from eventbatch.join.label_bounds import Bounds
 from eventbatch.join.lookup_tables import LookupKind, LookupName, LookupTable
 from eventbatch.join.table_rows import TableRows
 

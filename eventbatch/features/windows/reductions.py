@@ -11,10 +11,12 @@ from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Numbers
 from eventbatch.backend.device_ragged import take_or_missing
 from eventbatch.backend.protocol import Backend
+from eventbatch.encode.encodings.aggregates import Aggregate
 from eventbatch.features.windows import sums
-from eventbatch.features.windows.values import as_numbers, as_seen
+from eventbatch.features.windows.values import as_numbers, as_seen, filled
 from eventbatch.features.windows.window_ranges import WindowRanges
 from eventbatch.features.windows.window_rows import Reduction, next_basket
+from eventbatch.join.precision import Precisions, in_fitted_precision
 from eventbatch.join.ties import sort_keys
 
 
@@ -76,6 +78,15 @@ def _extreme(source: Reduction, *, greatest: bool) -> Reduced:
     return _taken(numbers, ranges.firsts(len(numbers)), backend)
 
 
+def _mode(source: Reduction) -> Reduced:
+    """Sort the runs by falling count, so that each window's first is of its commonest value. Ties go to the least."""
+    ranges, column = source.flattened()
+    ranges, keys = _present(ranges, column)
+    runs, counts = ranges.counted_by(keys[ranges.rows])
+    runs = runs.select(source.backend.argsort(-counts))
+    return _taken(column, runs.firsts(len(column)), source.backend)
+
+
 def _time_delta(source: Reduction, *, to_next: bool) -> Reduced:
     """Measure the time from the cut-off to the window's first row, or back to its last."""
     assert source.cutoffs is not None
@@ -102,7 +113,7 @@ def _set(source: Reduction) -> Reduced:
     return _lists(windows[order], column.select(rows[order]), ranges.size, source.backend)
 
 
-REDUCERS: dict[str, Callable[[Reduction], Reduced]] = {
+_REDUCERS: dict[str, Callable[[Reduction], Reduced]] = {
     "count": _count,
     "distinct": _distinct,
     "sum": partial(_arithmetic, sums.total, least_count=0),
@@ -112,8 +123,20 @@ REDUCERS: dict[str, Callable[[Reduction], Reduced]] = {
     "max": partial(_extreme, greatest=True),
     "first": lambda source: _of_row(source, source.earliest),
     "last": lambda source: _of_row(source, source.latest),
+    "mode": _mode,
     "time_since_last": partial(_time_delta, to_next=False),
     "time_to_next": partial(_time_delta, to_next=True),
     "set": _set,
     "next_basket": lambda source: _set(replace(source, ranges=next_basket(source))),
 }
+
+
+def reduce(aggregate: Aggregate, source: Reduction, place: str, fitted: Precisions) -> Reduced:
+    """Make each window's value, with `if_empty` filled in. A label's comparisons are yet to be applied."""
+    reduced = _REDUCERS[aggregate.kind](source)
+    column = reduced.column
+    if aggregate.tests and aggregate.column:
+        column = in_fitted_precision(column, aggregate.column, f"{place}.compared", fitted, source.backend)
+    if aggregate.if_empty is not None:
+        column = filled(column, reduced.is_empty, aggregate.if_empty, source.backend)
+    return replace(reduced, column=column)

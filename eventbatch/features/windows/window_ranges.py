@@ -58,6 +58,26 @@ class WindowRanges:
         entries, starts, stops = merge_ranges(keys, self.starts, self.stops, self.backend)
         return replace(self, rows=self.rows[entries], starts=starts, stops=stops)
 
+    def counted_by(self, keys: Array) -> tuple["WindowRanges", Array]:
+        """Cut the windows, for each key, into runs that hold equally many of its entries. Return those and the counts.
+
+        The runs come by rising key, and each has the row of one of its key's entries.
+        """
+        xp = self.backend.xp
+        # Sweep over each key's bounds in order. The count after its last bound is 0, so no run joins two keys.
+        bounds = xp.concatenate([self.starts, self.stops])
+        order = self.backend.argsort(xp.concatenate([keys, keys]), bounds)
+        counts = xp.cumsum((order < len(self)).astype(np.int64) * 2 - 1)
+        bounds = bounds[order]
+        runs = xp.flatnonzero((counts[:-1] > 0) & (bounds[:-1] < bounds[1:]))
+        rows = xp.concatenate([self.rows, self.rows])[order[runs]]
+        return replace(self, rows=rows, starts=bounds[runs], stops=bounds[runs + 1]), counts[runs]
+
+    def apart(self, groups: Array, group_count: int) -> "WindowRanges":
+        """Give each group of entries a copy of the windows: window `w` of group `g` is `g * size + w`."""
+        shifts = groups.astype(np.int64) * self.size
+        return replace(self, size=group_count * self.size, starts=self.starts + shifts, stops=self.stops + shifts)
+
     @cached_property
     def _passed(self) -> list[tuple[Array, Array]]:
         """For the starts and for the stops: their order, and how many are at or before each window."""

@@ -8,9 +8,11 @@ import numpy as np
 
 from eventbatch.devices import open_backend
 from eventbatch.encode.encodings import Text
-from eventbatch.encode.fields import FieldSource
+from eventbatch.encode.fields import Field, FieldSource
 from eventbatch.errors import at
 from eventbatch.features.inputs.events import event_inputs
+from eventbatch.features.targets import TimeToEvent
+from eventbatch.features.windows.per_id import BYTES_PER_CELL
 from eventbatch.join.database import SAMPLES
 from eventbatch.pipeline.sharded.chunk_statistics import LEAST_HASHES
 from eventbatch.pipeline.sharded.key_hashes import HASHES
@@ -28,14 +30,39 @@ _PER_ROW, _PER_FIELD, _PER_SAMPLE, _PER_KEPT_EVENT = 64, 20, 200, 48
 _PER_STORED_BYTE, _PER_EXPANDED_BYTE, _PER_DISTINCT_TEXT = 2, 16, 160
 _USUAL_HISTORY = 512
 
+_USUAL_ID_COUNT = 256
+
 
 def _sources_in_table(spec: ResolvedSpec, table: str | None) -> list[FieldSource]:
     """List the field sources that read this table, directly or through an aggregate."""
     return [source for source in spec.field_sources if table in (source.table, (source.aggregate or source).table)]
 
 
+def _cost_per_window(fields: Sequence[Field]) -> int:
+    """Estimate the cost of the fields that have a value for each id. How many ids there are is not yet known."""
+    cost = 0
+    for field in fields:
+        if field.per_id:
+            options = vars(field.encoding)
+            stated = len(options.get("values") or ()) or options.get("max_size") or options.get("bins")
+            cost += BYTES_PER_CELL * (stated or options.get("size") or _USUAL_ID_COUNT)
+    return cost
+
+
+def _cost_of_event_labels(spec: ResolvedSpec, table: str | None) -> int:
+    """Estimate what the `time_to_event` targets cost for each of a table's rows."""
+    cost = 0
+    for name, target in spec.targets.items():
+        if isinstance(target, TimeToEvent) and table in spec.inputs[target.input].event_tables:
+            cost += _cost_per_window(spec.fields[name]) or BYTES_PER_CELL
+    return cost
+
+
 def _cost_per_sample(spec: ResolvedSpec) -> int:
     cost = _PER_SAMPLE * len(spec.components) + _PER_FIELD * len(_sources_in_table(spec, SAMPLES))
+    for name, component in spec.components.items():
+        if not isinstance(component, TimeToEvent):
+            cost += _cost_per_window(spec.fields[name])
     for name, event_input in event_inputs(spec.inputs).items():
         # Ages and gaps are fitted on every kept event of every sample.
         if any(field.time_delta and field.encoding.learns for field in spec.fields[name]):
@@ -78,6 +105,7 @@ def costs_of(runs: Sequence[Run], spec: ResolvedSpec, table: str | None) -> list
         return []
     sources = _sources_in_table(spec, table)
     per_row = _PER_ROW + _PER_FIELD * len(sources) + _cost_per_sample(spec) * _samples_per_row(runs, spec, table)
+    per_row += _cost_of_event_labels(spec, table)
 
     def cost(run: Run) -> float:
         # Tokenized text and lists expand into many values for each row.

@@ -1,16 +1,17 @@
 """What a spec needs of the partitions: which tables are cut by entity, which each gets whole, and what cannot be."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from eventbatch.errors import EventbatchError
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.table_options import Table
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.read.memory import in_units
 from eventbatch.spec.resolved import ResolvedSpec
 
 _BY_ENTITY = {"tokens", "columns", "nested", "composite", "masked", "next_token", "next_event", "label"}
-_BY_ENTITY |= {"matching_group", "views", "structured", "aligned"}
+_BY_ENTITY |= {"matching_group", "views", "structured", "aligned", "time_to_event"}
 """The kinds whose tensors depend on nothing but their entity's rows, what those link to, and the fitted state."""
 
 _OF_WHAT_IS_READ = 6
@@ -22,10 +23,25 @@ def table_of_samples(spec: ResolvedSpec) -> str | None:
 
 
 def _own_entity(readers: Readers, name: str | None) -> str | None:
-    """Return the table's entity column, unless it has none or gets it through a link."""
+    """Return the table's column that holds the samples' entity, unless it has none or gets it through a link."""
     reader = readers[name]
-    column: str | None = getattr(reader.options, "entity" if name is SAMPLES else "entity_column")
-    return None if column is None or reader.schema.route(name, column).hops else column
+    options = reader.options
+    columns = options.entity_columns
+    if isinstance(options, Table) and options.sample_key:
+        pairs = zip(columns, options.sample_key, strict=True)
+        columns = tuple(column for column, matched in pairs if matched == reader.schema.options[SAMPLES].entity)
+    return columns[0] if columns and not reader.schema.route(name, columns[0]).hops else None
+
+
+def _rows_by_second_key(spec: ResolvedSpec, readers: Readers) -> Iterator[str]:
+    """Yield the places of the fields that encode a table's rows which several partitions see.
+
+    Fitting must count each such row once. An aggregate is no such field, as its encoder is fitted on the samples.
+    """
+    columns = partition_columns(readers)
+    for source in spec.field_sources:
+        if source.table is not SAMPLES and spec.tables[source.table].sample_key and columns[source.table] is None:
+            yield source.place
 
 
 def partition_columns(readers: Readers) -> dict[str | None, str | None]:
@@ -62,6 +78,9 @@ def fits_whole(spec: ResolvedSpec, readers: Readers, limit: Limit) -> bool:
     for name, column in partition_columns(readers).items():
         if name is not SAMPLES and column is not None and set(spec.tables[name].min_rows) - {column}:
             reasons.append(f"tables.{name}.min_rows: counts rows across entities")
+    reasons += [
+        f"{place}: its table's `sample_key` looks across entities" for place in _rows_by_second_key(spec, readers)
+    ]
     if not reasons:
         return False
     needed = _OF_WHAT_IS_READ * sum(reader.source.memory_needed() for reader in readers.values())
@@ -79,7 +98,8 @@ def budget_beside(whole: Mapping[str | None, float], limit: Limit) -> float:
     if needed > limit.partition * 3 / 4:
         raise EventbatchError(
             f"tables.{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it or give "
-            f"it its entity. Every partition needs such tables whole, which takes about {in_units(int(needed))}. Raise "
-            f"`memory_limit` to {in_units(int(needed * 2))}, or copy the linked columns into the table that uses them."
+            "it its entity, or it has a `sample_key`. Every partition needs such tables whole, which takes about "
+            f"{in_units(int(needed))}. Raise `memory_limit` to {in_units(int(needed * 2))}, or copy the linked columns "
+            "into the table that uses them."
         )
     return limit.partition - needed

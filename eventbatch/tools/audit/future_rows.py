@@ -117,6 +117,7 @@ class HostTables:
         shared: set[str | None] = {table for reader in readers.values() for table in reader.needs}
         for options in self._spec.inputs.values():
             shared.update(request.table for request in options.lookup_tables(self._spec.tables))
+        shared.update(each for each, table in self._spec.tables.items() if table.sample_key)
         return readers[name].is_joined and name not in shared
 
     def _defining_rows(self, sample_rows: np.ndarray) -> list[tuple[str | None, np.ndarray]]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from eventbatch.features.targets import TimeToEvent
 from eventbatch.options import Options, rewritten
 from eventbatch.read.options import FileOptions
 from eventbatch.read.time_literals import Date, Tick
@@ -33,7 +34,7 @@ def without_labels(spec: Spec, cutoffs: Collection[int | datetime]) -> Spec:
     fields = resolve(spec).fields
     targets = {}
     for name, target in spec.targets.items():
-        if not any(field.is_label for field in fields[name]):
+        if not (isinstance(target, TimeToEvent) or any(field.is_label for field in fields[name])):
             targets[name] = target
 
     samples = spec.samples

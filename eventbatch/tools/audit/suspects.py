@@ -95,7 +95,7 @@ def _input_sources(spec: ResolvedSpec) -> list[FieldSource]:
 def _label_sources(spec: ResolvedSpec) -> list[FieldSource]:
     """List what the labels read straight from columns."""
     fields = [field for name in spec.targets for field in spec.fields[name] if field.is_label and field.use == "values"]
-    return [source for field in fields for source in field.field_sources if source.columns and not source.aggregate]
+    return [source for field in fields for source in field.field_sources if source.columns and not source.windowed]
 
 
 def _columns_with_later_times(
@@ -106,6 +106,9 @@ def _columns_with_later_times(
     used_columns = []  # (place in the spec, table, column)
     for source in _input_sources(spec):
         used_columns += [(source.place, source.table, column) for column in source.columns]
+    for place, aggregate in spec.aggregates:
+        if aggregate.where is not None and not aggregate.is_future:
+            used_columns += [(f"{place}.where", aggregate.table, column) for column in aggregate.where.columns]
     for table in schema.options:
         if table in input_tables:
             filtered_on = [column for key, column in schema.structure(table) if key == "where"]

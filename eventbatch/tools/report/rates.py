@@ -107,9 +107,11 @@ def _count_columns(spec: ResolvedSpec, name: str, node: Node, slots: Slots) -> I
         is_counted = np.ones(len(values.present), bool)
         if field and values.offsets is None and "table" in slots.node:
             is_counted = _slots_with_field(spec, field, slots)
-        missing = int((~values.present[is_counted]).sum())
+        present = values.present[is_counted]
+        # A label with a value for each id is missing only if all are.
+        missing = int((~(present if present.ndim == 1 else present.any(axis=1))).sum())
         unknown = None
-        if field and field.space and not field.is_label:
+        if field and field.space and not (field.is_label or field.per_id):
             unknown = int((values.values[is_counted] == UNKNOWN).sum())
         yield place, ValueCounts(int(is_counted.sum()), missing, unknown)
 
