@@ -20,8 +20,7 @@ from eventbatch.options import Options, option_error
 from eventbatch.read import types
 from eventbatch.read.durations import Duration
 
-OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "gap", "where", "unit", "if_empty"})
-"""The keys that say what a field reads. All others say how it is encoded."""
+_OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "gap", "where", "unit", "if_empty"})
 
 
 @dataclass(frozen=True)
@@ -113,6 +112,11 @@ class Encoding(Options):
     """Whether one value gives any number of ids."""
     needs_numbers: ClassVar[bool] = True
 
+    @classmethod
+    def keys_of_the_use(cls) -> set[str]:
+        """Return the keys that say what a field reads. All others say how it is encoded."""
+        return set(_OF_THE_USE)
+
     @pydantic.model_validator(mode="after")
     def _check_source(self) -> Self:
         if self.time and self.column is not None:
@@ -120,7 +124,7 @@ class Encoding(Options):
         if self.time and self.aggregate:
             raise option_error("aggregate", "give `aggregate` or `time`, not both.")
         for key in ("window", "gap", "where", "unit", "if_empty"):
-            if getattr(self, key) is not None and not self.aggregate:
+            if key in self.keys_of_the_use() and getattr(self, key) is not None and not self.aggregate:
                 raise option_error(key, "applies only with an `aggregate`. Add one, or remove this key.")
         aggregate = self.aggregate_of("", "")
         if aggregate:
@@ -132,9 +136,9 @@ class Encoding(Options):
         if self.aggregate is None:
             return None
         column = self.column or (name if self.aggregate in NEED_A_COLUMN else None)
-        return Aggregate(
-            self.aggregate, table, column, self.window, self.unit, self.if_empty, gap=self.gap, where=self.where
-        )
+        gap = self.gap if "gap" in self.keys_of_the_use() else None
+        where = self.where if "where" in self.keys_of_the_use() else None
+        return Aggregate(self.aggregate, table, column, self.window, self.unit, self.if_empty, gap=gap, where=where)
 
     @abstractmethod
     def fit_encoder(self, column: Column, backend: Backend) -> Encoder:
@@ -153,4 +157,4 @@ class Encoding(Options):
 
     def settings(self) -> dict[str, object]:
         """Return the options that decide what is fitted."""
-        return self.model_dump(exclude={*OF_THE_USE}) | {"by": getattr(self, "by", None) is not None}
+        return self.model_dump(exclude=self.keys_of_the_use()) | {"by": getattr(self, "by", None) is not None}

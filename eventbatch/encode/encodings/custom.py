@@ -63,6 +63,10 @@ class CustomEncoding(Encoding):
         cls.gives_ids = _defines(cls, "id_values")
         cls.needs_numbers = not cls.reads_text
 
+    @classmethod
+    def keys_of_the_use(cls) -> set[str]:
+        return super().keys_of_the_use() - set(_option_keys(cls))
+
     @property
     def learns(self) -> bool:
         return _defines(type(self), "fit")
@@ -108,7 +112,11 @@ class CustomEncoding(Encoding):
 _Class = TypeVar("_Class", bound=type[CustomEncoding])
 
 _FOR_USERS = frozenset({"kind", "version", "reads_text", "fit", "encode", "id_values"})
-_RESERVED = frozenset({"by", "encoder", "learns", "pinned", "settings", "aggregate_of", "fit_encoder"})
+_MAY_BE_OPTIONS = frozenset({"gap", "where"})
+"""Encodings that were written for release 0.1 may have options of these names, which then keep their own meaning."""
+_RESERVED = frozenset(
+    {"by", "encoder", "learns", "pinned", "settings", "aggregate_of", "fit_encoder", "keys_of_the_use"}
+)
 """Keys and methods that the pipeline goes by, beside the fields of `Encoding`. A subclass may not define them."""
 
 
@@ -141,7 +149,7 @@ def _check_definition(cls: type[CustomEncoding]) -> None:
         if base in CustomEncoding.__mro__:
             continue
         defined = {*vars(base), *base.__annotations__}
-        taken = defined & (_RESERVED | Encoding.model_fields.keys()) - _FOR_USERS
+        taken = defined & (_RESERVED | Encoding.model_fields.keys()) - _FOR_USERS - _MAY_BE_OPTIONS
         if taken:
             raise EventbatchError(f"the name `{min(taken)}` has a meaning in every encoding. Rename yours.")
 
@@ -159,7 +167,9 @@ def _version_of(cls: type[Encoding]) -> object:
 
 
 def _option_keys(cls: type[CustomEncoding]) -> list[str]:
-    return [key for key in cls.model_fields if key not in CustomEncoding.model_fields]
+    declared = {key for base in cls.__mro__ if base not in CustomEncoding.__mro__ for key in base.__annotations__}
+    inherited = CustomEncoding.model_fields.keys() - (declared & _MAY_BE_OPTIONS)
+    return [key for key in cls.model_fields if key not in inherited]
 
 
 def _identity(encoding: CustomEncoding) -> dict[str, object]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from eventbatch.backend.columns import Column
 from eventbatch.backend.protocol import Backend
-from eventbatch.encode.encodings.base import OF_THE_USE, Encoder, Encoding
+from eventbatch.encode.encodings.base import Encoder, Encoding
 from eventbatch.encode.encodings.registry import built_in
 from eventbatch.options import option_error
 
@@ -33,5 +33,5 @@ def check_use(definition: Encoding, use: Encoding, place: str) -> None:
 
 def as_used(definition: Encoding, use: Encoding) -> Encoding:
     """Return the definition, reading what the use reads."""
-    given = {key: getattr(use, key) for key in OF_THE_USE if getattr(use, key, None) is not None}
+    given = {key: getattr(use, key) for key in definition.keys_of_the_use() if getattr(use, key, None) is not None}
     return definition.model_copy(update=given)

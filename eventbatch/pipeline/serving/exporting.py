@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.encode.encodings import Named
-from eventbatch.encode.encodings.base import OF_THE_USE, UnpinnableError
+from eventbatch.encode.encodings.base import UnpinnableError
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError, at
 from eventbatch.options import Options, fingerprint, rewritten
@@ -55,7 +55,10 @@ def _seal(spec: ResolvedSpec, key: str, text: str) -> str:
         uses += own
         if own and not own[0].field_sources:
             uses += [field for field in fields if field.use == "members"]
-    options = [use.encoding.model_dump(mode="json", exclude_defaults=True, exclude={*OF_THE_USE}) for use in uses]
+    options = [
+        use.encoding.model_dump(mode="json", exclude_defaults=True, exclude=use.encoding.keys_of_the_use())
+        for use in uses
+    ]
     return fingerprint([text, options])[:_SEAL]
 
 

@@ -1,10 +1,13 @@
 """The mode, a look-back that ends early, a filter of one's own, a count for each id, and aggregates of items."""
 
+from unittest import mock
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import eventbatch as eb
+from eventbatch.encode.encodings.registry import CUSTOM_KINDS
 from tests.support.aggregates import aggregated, labelled, one_entity, or_none
 from tests.support.payments import CLOCK, connect, random_payments, random_samples
 from tests.support.small_datasets import TICKS, plain, refused, whole
@@ -41,6 +44,21 @@ def test_filters_of_one_window_stay_apart(device):
     fields = {x: {"kind": "raw", "aggregate": "count", "where": ["x", "=", x]} for x in "ab"}
     fields["all"] = {"kind": "raw", "aggregate": "count"}
     assert own_values(fields, [7], device) == {"a": [3], "b": [2], "all": [6]}
+
+
+@mock.patch.dict(CUSTOM_KINDS)
+def test_an_encoding_of_ones_own_keeps_its_option_named_gap():
+    @eb.encodings.register
+    class Shifted(eb.encodings.CustomEncoding):
+        kind: str = "shifted"
+        version: int = 1
+        gap: float = 0.5
+
+        def encode(self, values, state, xp):
+            return values + self.gap
+
+    fields = {"a": {"kind": "shifted", "aggregate": "count"}, "b": {"kind": "shifted", "aggregate": "count", "gap": 3}}
+    assert own_values(fields, [7], "cpu") == {"a": [6.5], "b": [9]}
 
 
 @pytest.mark.parametrize(("until", "expected"), [(None, [0, 1]), (4, [0, 0])])
