@@ -28,7 +28,7 @@ from eventbatch.pipeline.sharded.listing import Listing, StoredShards
 from eventbatch.pipeline.sharded.messages import warn_once
 from eventbatch.pipeline.sharded.numbering import numbers_by_entity
 from eventbatch.pipeline.sharded.partitions import Spilled, cut_partitions
-from eventbatch.pipeline.sharded.skew import thin_skewed_entities
+from eventbatch.pipeline.sharded.skew import Thinned, thin_skewed_entities
 from eventbatch.pipeline.sharded.spilling import Spill, SpillIndex
 from eventbatch.pipeline.sharded.task_store import FIRST_RELEASE, TaskStore
 from eventbatch.pipeline.sharded.tasks import Stage
@@ -139,7 +139,11 @@ class Job:
         """Cut the partitions, fit on them, and build a shard of each."""
         whole = {table: sum(own.costs) for table, own in tables.items() if own.is_whole}
         budget = needs.budget_beside(whole, self.limit)
-        thinned = thin_skewed_entities(cut_partitions(tables, budget), stage, state, budget, self.limit, self.executor)
+        thinned = Thinned(cut_partitions(tables, budget), [], [], {})
+        # With a second key or a value for each id, a sample may need any of its entity's rows.
+        has_second_key = any(table.sample_key for table in self.spec.tables.values())
+        if not has_second_key and len(self.spec.aggregates) == sum(bool(s.aggregate) for s in self.spec.field_sources):
+            thinned = thin_skewed_entities(thinned.partitions, stage, state, budget, self.limit, self.executor)
         partitions = thinned.partitions
         _log.info("Preparing %d partition(s).", len(partitions))
         stage = fit_state(
