@@ -228,6 +228,22 @@ def test_pairs_with_the_entity_are_sharded_by_it(device, tmp_path):
     compared(rich_spec("by_pair"), tmp_path, device, limit="150KB", **given)
 
 
+@pytest.mark.parametrize("needs_old_rows", ["pair", "count_each"])
+def test_an_entity_over_the_limit_keeps_the_rows_that_it_needs(tmp_path, needs_old_rows):
+    rng = np.random.default_rng(0)
+    inputs = {"history": {"kind": "columns", "events": {"payments": {"x": "raw"}}, "max_events": 2}}
+    table = SAMPLES
+    if needs_old_rows == "pair":
+        table = table | {"entity": ["user", "shop"], "sample_key": ["user", "shop"]}
+    else:
+        each = {"code": {"kind": "vocabulary", "aggregate": "count_each"}}
+        inputs["each"] = {"kind": "columns", "entity": {"payments": each}}
+    payments = random_payments(rng, 3000, 1)
+    payments = payments.set_column(2, "time", pa.array(rng.permutation(3000) - 2990))
+    spec = {"tables": {"payments": table}, "samples": SAMPLES, "inputs": inputs}
+    compared(spec, tmp_path, limit="100KB", tables={"payments": payments}, samples=random_samples(rng, 20, 2))
+
+
 def test_each_partition_has_the_whole_table_for_aggregates_and_labels(device, tmp_path):
     rng = np.random.default_rng(0)
     label = {"kind": "label", "table": "by_shop", "window": 5, "aggregate": "count"}
