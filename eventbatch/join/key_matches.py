@@ -43,6 +43,8 @@ class TableMatches:
     """The keys of rows with no sample, as text. Where every entity is a sample, those of entities with no row."""
     other_keys: pa.Array
     """The keys of the other side, which the lonely ones may be another spelling of."""
+    matched_bits: list[np.ndarray] | None = None
+    """[files] With a second key, a bit for each row. Several partitions may match one row, and it counts once."""
 
     def thinned(self) -> "TableMatches":
         """Keep only some keys. They are chosen by their loose spelling, so both spellings of a key stay or go."""
@@ -108,6 +110,7 @@ class _Flags:
         self._has_rows = offsets[2:] > offsets[1:-1]  # [entities]
 
         files = [slice(start, stop) for start, stop in pairwise([0, *file_ends])]
+        self._files = files
         self.to_count = [self._has_rows[database.sample_entities(table.name)]]
         self.to_count += [self._is_counted[file] for file in files]
         self.to_count += [self._is_matched[file] for file in files]
@@ -131,7 +134,13 @@ class _Flags:
             other_keys = entity_keys.filter(has_rows).cast(TEXT)
             lonely_keys = entity_keys.filter(~has_rows).cast(TEXT)
 
+        matched_bits = None
+        if self._database.tables[self._table.name].second_key is not None:
+            is_matched = self._database.backend.download(self._is_matched)
+            matched_bits = [np.packbits(is_matched[file]) for file in self._files]
+
         return TableMatches(
+            matched_bits=matched_bits,
             rows=rows,
             matched_rows=matched_rows,
             unmatched_keys=_first_key_of_each_file(self._table, is_unmatched, rows - matched_rows),
@@ -171,9 +180,13 @@ def _first_key_of_each_file(table: WholeTable, is_chosen: Array, counts: np.ndar
 def add_matches(each: Sequence[TableMatches], *, is_read_whole: bool) -> TableMatches:
     """Add up the partitions' counts. Where each reads the whole table, its rows count once."""
     examples_by_file = zip(*(own.unmatched_keys for own in each), strict=True)
+    matched_rows = np.sum([own.matched_rows for own in each], axis=0)
+    if is_read_whole and each[0].matched_bits is not None:
+        bits_by_file = zip(*(own.matched_bits or () for own in each), strict=True)
+        matched_rows = np.array([np.unpackbits(np.bitwise_or.reduce(bits)).sum() for bits in bits_by_file], np.int64)
     return TableMatches(
         rows=each[0].rows if is_read_whole else np.sum([own.rows for own in each], axis=0),
-        matched_rows=np.sum([own.matched_rows for own in each], axis=0),
+        matched_rows=matched_rows,
         unmatched_keys=[next(filter(None, examples), None) for examples in examples_by_file],
         samples=sum(own.samples for own in each),
         samples_without_rows=sum(own.samples_without_rows for own in each),

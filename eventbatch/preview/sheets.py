@@ -156,7 +156,9 @@ class SheetMaker:
             return self._id_cells(name, values.values[span], field_name)
         if values.present.ndim > 1:
             # A label with a value for each id has a flag for each too.
-            return list(as_json(np.where(values.present[span], values.values[span].astype(object), None).tolist()))
+            cells = values.values[span].astype(object)
+            cells[~values.present[span]] = None
+            return list(as_json(cells.tolist()))
         pairs = zip(values.values[span].tolist(), values.present[span].tolist(), strict=True)
         return [as_json(value) if is_present else None for value, is_present in pairs]
 

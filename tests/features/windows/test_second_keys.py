@@ -228,19 +228,19 @@ def test_pairs_with_the_entity_are_sharded_by_it(device, tmp_path):
     compared(rich_spec("by_pair"), tmp_path, device, limit="150KB", **given)
 
 
-@pytest.mark.parametrize("needs_old_rows", ["pair", "count_each"])
+@pytest.mark.parametrize("needs_old_rows", ["pair", "labels"])
 def test_an_entity_over_the_limit_keeps_the_rows_that_it_needs(tmp_path, needs_old_rows):
     rng = np.random.default_rng(0)
     inputs = {"history": {"kind": "columns", "events": {"payments": {"x": "raw"}}, "max_events": 2}}
-    table = SAMPLES
+    table, targets = SAMPLES, {}
     if needs_old_rows == "pair":
         table = table | {"entity": ["user", "shop"], "sample_key": ["user", "shop"]}
     else:
-        each = {"code": {"kind": "vocabulary", "aggregate": "count_each"}}
-        inputs["each"] = {"kind": "columns", "entity": {"payments": each}}
+        label = {"kind": "label", "table": "payments", "aggregate": "count_each", "window": 50}
+        targets["each"] = label | {"column": "code", "encoding": {"kind": "vocabulary", "values": ["a", "b"]}}
     payments = random_payments(rng, 3000, 1)
-    payments = payments.set_column(2, "time", pa.array(rng.permutation(3000) - 2990))
-    spec = {"tables": {"payments": table}, "samples": SAMPLES, "inputs": inputs}
+    payments = payments.set_column(2, "time", pa.array(rng.permutation(3000) - 2000))
+    spec = {"tables": {"payments": table}, "samples": SAMPLES, "inputs": inputs, "targets": targets}
     compared(spec, tmp_path, limit="100KB", tables={"payments": payments}, samples=random_samples(rng, 20, 2))
 
 
