@@ -19,15 +19,21 @@ class LocalOffsets:
     """
 
     def __init__(self, lengths: np.ndarray, group_offsets: list[int]) -> None:
-        bounds = np.array(group_offsets)  # [groups + 1]
+        self.lengths = lengths  # [entries]
+        self._group_offsets = group_offsets
         epoch_offsets = running_totals(lengths)  # [entries + 1]
+        if group_offsets == [0, len(lengths)]:
+            # One group, as in a request, has the epoch's own offsets.
+            self.starts: np.ndarray = epoch_offsets[:-1]
+            self.longest_group, self._offsets = int(epoch_offsets[-1]), epoch_offsets
+            return
+
+        bounds = np.array(group_offsets)  # [groups + 1]
         group_starts = epoch_offsets[bounds]  # [groups + 1]
         group_lengths = np.diff(group_starts)  # [groups]
 
-        self.lengths = lengths  # [entries]
-        self.starts: np.ndarray = epoch_offsets[:-1] - group_starts[:-1].repeat(np.diff(bounds))  # [entries]
+        self.starts = epoch_offsets[:-1] - group_starts[:-1].repeat(np.diff(bounds))  # [entries]
         self.longest_group = int(group_lengths.max())
-        self._group_offsets = group_offsets
         # Each group has its entries' starts and then its length, so group `g` begins at `group_offsets[g] + g`.
         self._offsets = np.insert(self.starts, bounds[1:], group_lengths)  # [entries + groups]
 

@@ -13,6 +13,11 @@ def find_stops(times: np.ndarray, starts: np.ndarray, stops: np.ndarray, visible
     >>> find_stops(np.arange(99), np.arange(5), np.array([1, 1, 3, 4, 99]), np.array([0, 9, 1, 3, 70])).tolist()
     [1, 1, 2, 4, 71]
     """
+    if len(starts) == 1:
+        # NumPy's own search needs one call, where the loop below needs several for each bit.
+        stop: np.ndarray = starts + times[starts[0] : stops[0]].searchsorted(visible_until, "right")
+        return stop.astype(starts.dtype, copy=False)
+
     stops = np.maximum(starts, stops)
     sizes = stops - starts
     found = starts.copy()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -120,14 +121,34 @@ def _flatten(batch: Batch) -> tuple[list[torch.Tensor], _Structure]:
 
 
 def _flatten_with_keys(batch: Batch) -> tuple[list[tuple[Any, torch.Tensor]], _Structure]:
+    """The keys name an exported program's inputs, as in `batch_inputs_history_ids`."""
     tensors, structure = _flatten(batch)
-    return list(zip(map(pytree.MappingKey, structure.batch_keys), tensors, strict=True)), structure
+    keys: list[Any] = [pytree.MappingKey(".".join(batch_key)) for batch_key in structure.batch_keys]
+    return list(zip(keys, tensors, strict=True)), structure
 
 
 def _unflatten(tensors: Any, structure: _Structure) -> Batch:
     return nest(dict(zip(structure.batch_keys, tensors, strict=True)) | structure.others, structure.lazy)
 
 
+def _dump_structure(structure: _Structure) -> str:
+    """Write a structure for `torch.export.save`. The metadata on the host is no part of a program."""
+    return json.dumps([structure.batch_keys, list(structure.others.items())])
+
+
+def _load_structure(text: str) -> _Structure:
+    batch_keys, others = json.loads(text)
+    return _Structure(tuple(map(tuple, batch_keys)), {tuple(key): value for key, value in others}, {})
+
+
 pytree.register_pytree_node(
-    Batch, _flatten, _unflatten, serialized_type_name="eventbatch.Batch", flatten_with_keys_fn=_flatten_with_keys
+    Batch,
+    _flatten,
+    _unflatten,
+    serialized_type_name="eventbatch.Batch",
+    to_dumpable_context=_dump_structure,
+    from_dumpable_context=_load_structure,
+    flatten_with_keys_fn=_flatten_with_keys,
 )
+# A saved program holds its example batch, which can then be read with `weights_only`.
+torch.serialization.add_safe_globals([Batch, Metadata])

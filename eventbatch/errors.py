@@ -3,8 +3,7 @@
 import difflib
 import operator
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import SupportsIndex
 
 _MAX_LISTED = 1000
@@ -43,14 +42,23 @@ def position_among(count: int, index: SupportsIndex, noun: str) -> int:
         raise _NoSuchPositionError(f"the dataset has {counted(count, noun)}, and none at {index!r}.") from None
 
 
-@contextmanager
-def at(place: str) -> Iterator[None]:
-    """Put `place` in front of the message of any `EventbatchError` that is raised inside the block."""
-    try:
-        yield
-    except EventbatchError as error:
-        error.args = (f"{place}: {error}",)
-        raise
+class at:
+    """Put `place` in front of the message of any `EventbatchError` that is raised inside the block.
+
+    It is a class, since a generator would cost a request several times as much in each of its many blocks.
+    """
+
+    __slots__ = ("_place",)
+
+    def __init__(self, place: str) -> None:
+        self._place = place
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, EventbatchError):
+            error.args = (f"{self._place}: {error}",)
 
 
 def counted(count: int, noun: str) -> str:

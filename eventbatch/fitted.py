@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,10 @@ from eventbatch.pipeline.id_lookup import HasIds, IdLookup
 from eventbatch.pipeline.serialize import pack, pack_spec, unpack
 from eventbatch.pipeline.serving.encoder_info import EncoderViews
 from eventbatch.pipeline.serving.exporting import pinned_spec
+from eventbatch.pipeline.serving.fetches import requirements_of
 from eventbatch.pipeline.serving.pinning import Pinned, check_unchanged
+from eventbatch.pipeline.serving.plan import Plan, for_requests
+from eventbatch.pipeline.serving.requirements import Requirements
 from eventbatch.pipeline.token_rows import StreamReader
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
@@ -30,9 +33,11 @@ if TYPE_CHECKING:
     import torch
 
     from eventbatch.batch import Batch
+    from eventbatch.pipeline.serving.deployment import Difference
     from eventbatch.pipeline.serving.encode import Server
 
 _KIND = "fitted state"
+_MAX_ROWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -59,9 +64,13 @@ class Fitted(HasIds):
             "schema": fingerprint([self.clock, sorted(types.items()), list(self._state.columns().items())]),
             "spec": self.spec.fingerprint,
             "state": self.fingerprint,
-            # Weights stay usable under other filters.
-            "inputs": fingerprint([self.clock, replace(self.inputs_only().state, compared={}).content()]),
+            "inputs": self._fingerprint_of_inputs(list(self.spec.inputs)),
         }
+
+    def _fingerprint_of_inputs(self, names: Sequence[str]) -> str:
+        state = self.pin(*(f"inputs.{name}" for name in names)).state
+        # Weights stay usable under other filters.
+        return fingerprint([self.clock, replace(state, compared={}).content()])
 
     @cached_property
     def encoders(self) -> EncoderViews:
@@ -115,7 +124,7 @@ class Fitted(HasIds):
         return fitted
 
     def inputs_only(self) -> Pinned:
-        """Keep the inputs' encoders and id spaces, and have the targets' fitted anew: for fine-tuning."""
+        """Keep the inputs' encoders and id spaces, and fit the targets and any new inputs: for fine-tuning."""
         names = [f"inputs.{name}" for name in self.spec.inputs]
         return Pinned.of(self.spec, self._resolved_spec, self.clock, self._state, names, all_inputs=True)
 
@@ -131,13 +140,16 @@ class Fitted(HasIds):
         """Write a safetensors file that names this state."""
         from eventbatch.pipeline.serving import weights
 
-        weights.save(Path(path).expanduser(), model, self.fingerprints)
+        weights.save(
+            Path(path).expanduser(), model, self.fingerprints, list(self.spec.inputs), self._fingerprint_of_inputs
+        )
 
     def load_weights(self, path: str | os.PathLike[str], *, inputs_only: bool = False) -> dict[str, torch.Tensor]:
-        """Return a `state_dict` that was saved with this state, or with `inputs_only` one with the same inputs."""
+        """Return a `state_dict` that was saved with this state, or with `inputs_only` one whose inputs agree."""
         from eventbatch.pipeline.serving import weights
 
-        return weights.load(Path(path).expanduser(), self.fingerprints, inputs_only=inputs_only)
+        file, inputs = Path(path).expanduser(), list(self.spec.inputs)
+        return weights.load(file, self.fingerprint, inputs, self._fingerprint_of_inputs, inputs_only=inputs_only)
 
     def encode(
         self,
@@ -145,6 +157,8 @@ class Fitted(HasIds):
         tables: Mapping[str, object] | None = None,
         samples: object | None = None,
         device: str | torch.device = "cpu",
+        layouts: Mapping[str, object] | None = None,
+        max_rows: int = _MAX_ROWS,
     ) -> Batch:
         """Return the inputs of a few samples as one batch, with the bits that they would have in training.
 
@@ -152,8 +166,27 @@ class Fitted(HasIds):
             tables: For each table that an input reads, a frame or a list of dicts. It may be empty.
             samples: The same for the samples, where the spec has them. They need no label or split.
             device: Where the work is done, and the batch is.
+            layouts: Layouts by input, in place of the spec's.
+            max_rows: The most rows that the tables and the samples may have together.
         """
-        return self._server.encode({} if tables is None else tables, samples, device)
+        return self._server.encode(tables, samples, device, layouts, max_rows)
+
+    def requirements(self) -> Requirements:
+        """Say which columns and rows a request must bring."""
+        return requirements_of(Plan(for_requests(self.spec), self._state))
+
+    def check_requests(
+        self, requests: Sequence[Mapping[str, object]], *, tables: Mapping[str, object] | None = None
+    ) -> Difference | None:
+        """Return the first place at which logged requests give other inputs than the offline tables, if there is one.
+
+        Args:
+            requests: Each is a dict with the `tables` and `samples` that `encode` was given.
+            tables: Frames or paths of the whole tables, as `prepare` takes them. By default, the spec's paths.
+        """
+        from eventbatch.pipeline.serving.deployment import first_difference
+
+        return first_difference(self.spec, self.clock, self._state, requests, {} if tables is None else tables)
 
     @cached_property
     def _server(self) -> Server:
@@ -182,8 +215,13 @@ def pack_fitted(fitted: Fitted | Pinned) -> dict[str, Any]:
     """Return a whole or a pinned state as a tree that can be saved or hashed."""
     tree = {"spec": pack_spec(fitted.spec), "clock": fitted.clock}
     if isinstance(fitted, Pinned):
-        return {**tree, "pinned": pack(fitted.state)}
-    return {**tree, "state": pack(state_of(fitted))}
+        return {**tree, "pinned": _pack_state(fitted.state)}
+    return {**tree, "state": _pack_state(state_of(fitted))}
+
+
+def _pack_state(state: FittedState) -> dict[str, Any]:
+    """A state with no record of reading packs as it did in the first release, whose hashes saved loaders hold."""
+    return {key: part for key, part in pack(state).items() if key != "read" or state.read}
 
 
 def unpack_fitted(tree: Mapping[str, Any]) -> Fitted:

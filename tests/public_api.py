@@ -18,7 +18,9 @@ import typer
 import eventbatch as eb
 from eventbatch.encode.encodings.id_space import Token
 from eventbatch.load.loader import BatchProfile
+from eventbatch.pipeline.serving.deployment import Difference
 from eventbatch.pipeline.serving.encoder_info import EncoderView
+from eventbatch.pipeline.serving.requirements import Fetch, Requirements, TableRequirements
 from eventbatch.preview.display import Preview
 from eventbatch.storage import FilterRecord
 from eventbatch.tools import cli
@@ -26,6 +28,7 @@ from eventbatch.tools.audit.leaks import Audit
 
 _SPECIAL = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 _RETURNED = (Audit, BatchProfile, EncoderView, FilterRecord, Preview, Token)
+_RETURNED += (Difference, Fetch, Requirements, TableRequirements)
 """Programs get these and read them, but never import or make them."""
 
 

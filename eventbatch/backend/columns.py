@@ -16,6 +16,8 @@ import pyarrow.compute as pc
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.primitives import Primitives
 
+_INT64 = pa.int64()
+
 
 def is_plain(kind: pa.DataType) -> bool:
     """Say whether values of this type fit in a numeric array. A timestamp is a count of its unit."""
@@ -34,7 +36,7 @@ def split_nulls(values: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndar
     """Return plain Arrow values as NumPy numbers, and flag those that are not null. A null becomes 0 or NaN."""
     present = valid_flags(values)
     if pa.types.is_timestamp(values.type):
-        values = values.cast(pa.int64())
+        values = values.view(_INT64) if isinstance(values, pa.Array) else values.cast(_INT64)
     if values.null_count and not pa.types.is_floating(values.type):
         values = values.fill_null(pa.scalar(0).cast(values.type))
     return values.to_numpy(zero_copy_only=False), present
@@ -123,12 +125,14 @@ class Codes:
     def _row_counts(self, backend: Primitives) -> np.ndarray:
         """Count the rows that have each code."""
         offsets = backend.find_offsets(self.codes, len(self.dictionary))
-        return np.diff(backend.download(offsets))
+        on_host = backend.download(offsets)
+        counts: np.ndarray = on_host[1:] - on_host[:-1]
+        return counts
 
     def pruned(self, backend: Primitives) -> Codes:
         """Replace the dictionary values that no row has by nulls, so that they cannot cause an error."""
         is_used = self._row_counts(backend) > 0
-        if (is_used | ~valid_flags(self.dictionary)).all():
+        if is_used.all() or (is_used | ~valid_flags(self.dictionary)).all():
             return self
         return replace(self, dictionary=pc.if_else(is_used, self.dictionary, None))
 

@@ -14,7 +14,7 @@ def running_totals(sizes: np.ndarray) -> np.ndarray:
     """
     offsets = np.empty(len(sizes) + 1, np.int64)
     offsets[0] = 0
-    np.cumsum(sizes, out=offsets[1:])
+    sizes.cumsum(out=offsets[1:])
     return offsets
 
 

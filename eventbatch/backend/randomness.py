@@ -5,6 +5,7 @@
 
 import hashlib
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,6 +47,7 @@ def mix64(words: Array) -> Array:
     return mixed
 
 
+@lru_cache(64)
 def epoch_key(seed: int, epoch: int, purpose: Purpose) -> np.uint64:
     """Return the random key for one purpose in one epoch.
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from eventbatch.encode.encodings.base import Encoder
 from eventbatch.encode.encodings.id_space import IdSpace
 from eventbatch.join.precision import Precisions
+from eventbatch.read.as_trained import ReadAs
 
 Shape: TypeAlias = Literal["value", "list"] | int
 """What a row holds: one value, any number of them, or a vector of this many."""
@@ -27,6 +28,8 @@ class FittedState:
     """By `Origin.place`: the type of the column that an aggregate adds up."""
     compared: Precisions = field(default_factory=dict)
     """Of the columns that a `where` or a label compares with a number."""
+    read: dict[str, dict[str, ReadAs]] = field(default_factory=dict)
+    """How each column was read, by its table's place and its name. It decides no id, and so is no part of `content`."""
 
     def copy(self) -> "FittedState":
         return FittedState(**{name: dict(part) for name, part in vars(self).items()})

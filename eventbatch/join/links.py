@@ -11,6 +11,7 @@ from eventbatch.backend.columns import Codes, Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.join.readers import TableReader
+from eventbatch.join.request_keys import with_requests
 from eventbatch.join.rows_by_key import RowsByKey
 from eventbatch.join.schema import Hop
 from eventbatch.read import types
@@ -59,6 +60,11 @@ def match_link(
     for own_name, target_name in name_pairs:
         with target.reader.source.at(target_name, hop.place):
             target_parts.append(_read_key_part(target.columns[target_name], columns[own_name].type, backend))
+
+    if target.reader.source.requests is not None:
+        # A link finds only the rows of its own request, unless all requests share the table that it leads to.
+        own_parts[0] = with_requests(own_parts[0], reader.source.requests, backend)
+        target_parts[0] = with_requests(target_parts[0], target.reader.source.requests, backend)
 
     own_keys, target_keys, key_count = _number_keys(own_parts, target_parts, backend)
     target_keys = backend.xp.where(target.kept, target_keys, -1)

@@ -108,7 +108,7 @@ class Store:
         counts_by_member = [member.feature_store.unknown for member in self.members]
         rates = {}
         for field in counts_by_member[0]:
-            unknown, seen = np.sum([counts[field] for counts in counts_by_member], axis=0).tolist()
+            unknown, seen = map(sum, zip(*(counts[field] for counts in counts_by_member), strict=True))
             rates[field] = unknown / max(seen, 1)
         return rates
 

@@ -20,6 +20,7 @@ from eventbatch.join.readers import Readers, naming_files
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs, warn_of_unknown
+from eventbatch.pipeline.how_read import record_how_read
 from eventbatch.pipeline.join import LeftOut, count_key_matches, join_tables
 from eventbatch.pipeline.open import check_types, open_tables
 from eventbatch.pipeline.serving.inference import open_inputs
@@ -99,6 +100,8 @@ def _run_in_workspace(
 
     # 2. Read the tables, choose the samples, and join the two.
     joined = join_tables(spec, readers, state, fitted_clock, backend, reducer, will_fit=mode.fits)
+    if mode.fits:
+        record_how_read(spec, joined.relations, state)
     file_ends = {name: list(accumulate(readers[name].source.file_sizes)) for name in joined.entities}
     key_matches = report_matches(count_key_matches(spec, joined, file_ends), readers)
 

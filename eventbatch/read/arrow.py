@@ -19,6 +19,8 @@ _TEXT_TYPES = (pa.string(), pa.string_view(), TEXT)
 _BYTES_TYPES = (pa.binary(), pa.binary_view(), BYTES)
 _LIST_TYPES = (pa.ListType, pa.LargeListType, pa.ListViewType, pa.LargeListViewType, pa.FixedSizeListType)
 _SAMPLED_ROWS = 2**13
+FEW_ROWS = 2**10
+"""Up to this many rows, a call into Arrow costs more than the work that it could save."""
 
 _UNTYPED = b"eventbatch.untyped"
 
@@ -92,6 +94,28 @@ def to_device(values: pa.ChunkedArray, backend: Backend, *, untyped: bool = Fals
     items = pa.chunked_array([chunk.flatten() for chunk in values.chunks], kind.value_type)
     size = kind.list_size if pa.types.is_fixed_size_list(kind) else None
     return Lists(backend.upload(offsets), backend.upload(present), _values_to_device(items, backend, untyped), size)
+
+
+def few_to_device(values: pa.Array, backend: Backend, *, as_codes: bool) -> Column:
+    """Do what `to_device` does for a few numbers, times or strings, with next to no calls into Arrow.
+
+    Text is its own dictionary. With `as_codes`, so are numbers.
+    """
+    kind = values.type
+    is_text = kind in _TEXT_TYPES
+    if is_text or as_codes:
+        dictionary = _with_long_offsets(values) if is_text else values
+        return Codes(backend.xp.arange(len(values), dtype=np.int32), dictionary)
+    numbers, present = split_nulls(values)
+    return Numbers.of(backend.upload(numbers), backend.upload(present), kind, backend)
+
+
+def _with_long_offsets(text: pa.Array) -> pa.Array:
+    if text.type != _TEXT_TYPES[0]:
+        return standard(text)
+    validity, offsets, letters = text.buffers()
+    long_offsets = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1).astype(np.int64)
+    return pa.Array.from_buffers(TEXT, len(text), [validity, pa.py_buffer(long_offsets), letters], offset=text.offset)
 
 
 def _values_to_device(values: pa.ChunkedArray, backend: Backend, untyped: bool) -> Column:

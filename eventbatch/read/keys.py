@@ -13,7 +13,9 @@ from eventbatch.errors import EventbatchError
 from eventbatch.read import types, whole_numbers
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.errors import BadValueError
+from eventbatch.read.key_prefixes import without_requests
 
+_INT64 = pa.int64()
 _HASHED_AT_ONCE = 2**16
 _DATABASE_NULL = "\\N"
 """What Postgres, MySQL and Hive write for a null. Unlike `NA`, it is never the name of anything."""
@@ -25,6 +27,8 @@ def read_keys(column: Column | Lists, backend: Backend) -> Codes:
         raise EventbatchError("a key must be an integer or text, not a list. Give each key a row.")
     keys = column.as_codes(backend)
     values, kind = keys.dictionary, keys.type
+    if kind == _INT64:
+        return keys
     if keys.untyped:
         values = _from_text(values)
     elif pa.types.is_floating(kind):
@@ -91,6 +95,8 @@ def sorted_distinct(keys: Sequence[pa.Array]) -> pa.Array:
     >>> sorted_distinct([pa.array([7, None, -3]), pa.array([7])]).to_pylist()
     [-3, 7]
     """
+    if len(keys) == 1 and len(keys[0]) == 1 and not keys[0].null_count:
+        return keys[0]
     kind = types.common_type([values.type for values in keys])
     every = pa.concat_arrays([as_kind(values.drop_null(), kind) for values in keys])
     if kind != pa.int64():
@@ -108,6 +114,10 @@ def positions_in(entities: pa.Array, keys: pa.Array) -> np.ndarray:
     >>> positions_in(pa.array([3, 7]), pa.array(["7", "07", None], TEXT)).tolist()
     [1, -1, -1]
     """
+    if len(entities) == 1 and entities.type == keys.type == _INT64 and not (keys.null_count or entities.null_count):
+        # Most requests are for one entity.
+        is_match: np.ndarray = keys.to_numpy() == entities.to_numpy()
+        return is_match.astype(np.int32) - 1
     kind = types.common_type([entities.type, keys.type])
     positions: np.ndarray = pc.index_in(as_kind(keys, kind), as_kind(entities, kind)).fill_null(-1).to_numpy()
     return positions
@@ -119,7 +129,7 @@ def spell_keys(keys: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     >>> [part.tolist() for part in spell_keys(pa.array([7, 10]))]
     [[0, 1, 3], [55, 49, 48]]
     """
-    spelled = as_kind(keys, BYTES)
+    spelled = as_kind(without_requests(keys), BYTES)
     _, offset_buffer, data = spelled.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(spelled) + 1, 8 * spelled.offset)
     letters = np.frombuffer(data or b"", np.uint8)[offsets[0] : offsets[-1]]

@@ -3,12 +3,13 @@
 import copy
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +18,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.read import memory
 from eventbatch.read.arrow import TEXT, check_usable, is_untyped, standard, to_device
+from eventbatch.read.as_trained import ReadAs, as_trained
 from eventbatch.read.combining import combine, combine_on_host
 from eventbatch.read.date_text import without_ambiguous_dates
 from eventbatch.read.declared import Declared
@@ -47,6 +49,10 @@ class Source:
         self.files: list[File] = []
         self.file_sizes: list[int] = []
         """The number of rows of each file, or of the frame, once they have been read."""
+        self.trained: Mapping[str, ReadAs] = {}
+        """In inference, how its columns were read in training. They are then read in the same way."""
+        self.requests: np.ndarray | None = None
+        """Where it holds the rows of several requests, each row's request. See `join/request_keys.py`."""
         self._wanted: dict[str, str] = {}
         self._checked: dict[str, None] = {}
         self.read_by_expressions: set[str] = set()
@@ -105,6 +111,11 @@ class Source:
     def wanted(self) -> list[str]:
         """Those of them that `read` gives."""
         return list(self._wanted)
+
+    @property
+    def places(self) -> Mapping[str, str]:
+        """The `wanted` columns, each with the place in the spec that asks for it."""
+        return self._wanted
 
     def check(self, name: str, place: str) -> None:
         """Raise an error for a column that no file has."""
@@ -294,7 +305,8 @@ class Source:
             if isinstance(column, Codes):
                 with self._in(fragment, name, self._wanted[name]):
                     column = Codes(column.codes, standard(column.dictionary))
-            columns[name] = [self._as_declared(fragment, name, column, backend, is_written=False)]
+            declared = self._as_declared(fragment, name, column, backend, is_written=False)
+            columns[name] = [self._as_trained(name, declared, backend)]
         return columns
 
     def _in(self, fragment: NamedFragment, name: str, place: str) -> AbstractContextManager[None]:
@@ -307,7 +319,14 @@ class Source:
         untyped = is_untyped(table.field(name))
         with self._in(fragment, name, self._wanted[name]):
             column = to_device(self._values(table, name), backend, untyped=untyped)
-        return self._as_declared(fragment, name, column, backend, is_written=untyped)
+        column = self._as_declared(fragment, name, column, backend, is_written=untyped)
+        return self._as_trained(name, column, backend)
+
+    def _as_trained(self, name: str, column: Column | Lists, backend: Backend) -> Column | Lists:
+        if name not in self.trained:
+            return column
+        with self.at(name, self._wanted[name]):
+            return as_trained(column, self.trained[name], Declared.of(name, self._options).decimal_mark, backend)
 
     def _as_declared(
         self, fragment: NamedFragment, name: str, column: Column | Lists, backend: Backend, *, is_written: bool

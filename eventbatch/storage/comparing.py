@@ -34,6 +34,8 @@ def _show(value: Any) -> str:
 
 def _walk(left: Any, right: Any, place: str) -> Iterator[tuple[str, str]]:
     """Yield each place where two trees differ, with what each has there."""
+    if left is right or (type(left) is type(right) and type(left) in (str, int) and left == right):
+        return
     left, right = fetched(left), fetched(right)
 
     def both(kind: Any) -> bool:

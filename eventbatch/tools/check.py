@@ -19,6 +19,10 @@ from eventbatch.join.readers import naming_files
 from eventbatch.join.schema import place_of
 from eventbatch.join.table_options import Table
 from eventbatch.pipeline.open import check_types, open_tables
+from eventbatch.pipeline.serving.fetches import requirements_of
+from eventbatch.pipeline.serving.plan import Plan, for_requests
+from eventbatch.pipeline.serving.requirements import Requirements
+from eventbatch.read.as_trained import how_read
 from eventbatch.read.source import Source
 from eventbatch.spec import Spec, files
 from eventbatch.spec.model import resolve, with_paths
@@ -43,6 +47,16 @@ def find_problems(path: Path) -> list[str]:
     # The round trip writes out YAML's aliases, so that removing one use of an anchor leaves the others.
     content = json.loads(json.dumps(content))
     return _Checker(content, path.absolute().parent).run()
+
+
+def requirements_of_spec(path: Path) -> Requirements:
+    """Say what a request must bring under a spec that has no problem. The types are those of the first rows."""
+    spec, backend = Spec.load(path), open_backend("cpu")
+    state = FittedState()
+    for reader in open_tables(resolve(spec), {}, None).values():
+        head = reader.source.head(backend)
+        state.read[reader.source.place] = {name: how_read(column, is_declared=False) for name, column in head.items()}
+    return requirements_of(Plan(for_requests(spec), state))
 
 
 class _Checker:

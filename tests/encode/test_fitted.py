@@ -154,7 +154,7 @@ def test_a_pinned_input_allows_new_inputs_beside_it(state):
     tuned = shop(spec=spec, buys=OTHER_BUYS, fitted=state.pin("inputs.history")).fitted
     assert (tuned.encoders[PRICE].cuts, tuned.encoders["inputs.own.sample.weight"].mean) == ((4,), 1.5)
     with refused("inputs.own.sample.weight: differs from the spec that the state was fitted with"):
-        shop(spec=spec, fitted=state.inputs_only())
+        shop(spec=spec, fitted=state)
 
 
 def test_what_is_pinned_must_be_there_and_mean_the_same(state):

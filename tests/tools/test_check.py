@@ -1,5 +1,7 @@
 """`eventbatch check` lists each problem once, and none that only follows from another."""
 
+from itertools import takewhile
+
 import pytest
 
 from eventbatch.read.source import Source
@@ -55,7 +57,8 @@ def places(folder, *changes, spec=GOOD):
         spec_yaml=spec,
     )
     lines = command("check", folder / "spec.yaml", status=int(bool(changes))).splitlines()
-    return sorted(line.split(": ")[0] for line in lines[:-1])
+    problems = takewhile(lambda line: not line.endswith("must bring:"), lines[:-1])
+    return sorted(line.split(": ")[0] for line in problems)
 
 
 def test_a_good_spec_passes_with_no_table_read_whole(tmp_path, monkeypatch):

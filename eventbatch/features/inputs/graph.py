@@ -32,6 +32,7 @@ from eventbatch.features.inputs.whole_tables import (
 )
 from eventbatch.join.database import SAMPLES, Database
 from eventbatch.join.lookup_tables import LookupName, LookupRequest, LookupTable
+from eventbatch.join.request_keys import to_find_among
 from eventbatch.join.table_options import Table
 from eventbatch.options import option_error
 
@@ -143,7 +144,7 @@ class Graph(WholeTableInput):
     def _roots(self, root_keys: KeyLists, visible_until: Array, database: Database) -> Array:
         """Return each sample's row in the root table, or -1 if it can see none."""
         table = database.lookup_tables[self.root, "nodes"]
-        rows = table.find(root_keys.keys, database.backend)
+        rows = table.find(to_find_among(table.keys, root_keys.keys, root_keys.owners, database), database.backend)
         return table.visible(rows, visible_until, database.backend)
 
     def reachable_until(self, name: str, context: BuildContext, sample_rows: Array) -> dict[LookupName, Array]:

@@ -16,6 +16,7 @@ from eventbatch.features.base import Epoch, EpochFeature, StoredFeature
 from eventbatch.features.histories.key_lists import KeyLists
 from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupTable
+from eventbatch.join.request_keys import to_find_among
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,6 @@ def count_existing(items: LookupTable, database: Database) -> Array:
 
 def find_existing(lists: KeyLists, items: LookupTable, database: Database) -> Array:
     """Return the item that each of the samples' keys names, or -1 if there was none at the cut-off."""
-    rows = items.find(lists.keys, database.backend)
+    rows = items.find(to_find_among(items.keys, lists.keys, lists.owners, database), database.backend)
     exists = rows < count_existing(items, database)[lists.owners]
     return database.backend.xp.where(exists, rows, -1)

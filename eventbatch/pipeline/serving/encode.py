@@ -1,125 +1,236 @@
-"""One batch from a few entities' rows. It takes the very path of training, and so has the same bits."""
+"""One batch from the rows of one or more requests. The array work is that of training, and so gives the same bits."""
 
 from __future__ import annotations
 
-import logging
-import os
-from collections.abc import Mapping
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from eventbatch.backend.columns import Column
+import pydantic
+
 from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.backend.protocol import Backend
 from eventbatch.batch import Batch
 from eventbatch.devices import open_backend
-from eventbatch.encode.conversion import values_of
 from eventbatch.encode.state import FittedState
-from eventbatch.errors import EventbatchError, at
-from eventbatch.join.database import Database
+from eventbatch.errors import EventbatchError, at, choices, counted
+from eventbatch.features.layouts import AnyLayout
+from eventbatch.join.database import SAMPLES
+from eventbatch.join.readers import Readers
+from eventbatch.join.schema import place_of
 from eventbatch.load.metadata import HostMetadata
-from eventbatch.load.single_batch import only_batch
+from eventbatch.load.single_batch import batch_of, tensors_of
 from eventbatch.load.store import Fingerprinted, Store
+from eventbatch.options import Count, Options
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_unknown
 from eventbatch.pipeline.join import join_tables
-from eventbatch.pipeline.open import Readers, check_frames
-from eventbatch.pipeline.serving.inference import InputsOnly
-from eventbatch.pipeline.summed_types import summed_columns
-from eventbatch.read import types
+from eventbatch.pipeline.open import check_frames
+from eventbatch.pipeline.serving import together
+from eventbatch.pipeline.serving.intake import Intake, RequestSource, names_in, opened
+from eventbatch.pipeline.serving.known_options import unknown_options
+from eventbatch.pipeline.serving.plan import Plan, for_requests
+from eventbatch.pipeline.serving.records import spellings_of
 from eventbatch.read.clock import Clock
-from eventbatch.read.fragments import Fragment
-from eventbatch.read.frames import NO_ROWS, open_frame
 from eventbatch.reducer import Reducer
 from eventbatch.spec import Spec
-from eventbatch.spec.model import without_paths
-from eventbatch.spec.resolved import ResolvedSpec
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     import torch
 
-_log = logging.getLogger("eventbatch")
+Device: TypeAlias = "str | torch.device"
+Request: TypeAlias = dict[str | None, Any]
+"""The opened rows of each table that is read, and those of the samples under `SAMPLES`."""
+
+_REQUEST_KEYS = ("tables", "samples")
+_PLANS_KEPT = 16
 
 
-def _opened(rows: object) -> object:
-    """In a list of dicts, a key that a row lacks is a missing value. With no rows, no columns are needed."""
-    if rows is None or isinstance(rows, str | os.PathLike):
-        return rows
-    if isinstance(rows, list | tuple) and all(isinstance(row, Mapping) for row in rows):
-        names = dict.fromkeys(name for row in rows for name in row)
-        rows = {name: [row.get(name) for row in rows] for name in names}
-    fragment = open_frame(rows)
-    return fragment if fragment.names else NO_ROWS
+class _Options(Options):
+    layouts: dict[str, AnyLayout] = pydantic.Field(default_factory=dict)
+    max_rows: Count
+
+
+def _options(layouts: Any, max_rows: int) -> _Options:
+    if layouts is None and type(max_rows) is int:
+        return _without_layouts(max_rows)
+    return _Options(layouts={} if layouts is None else layouts, max_rows=max_rows)
+
+
+@lru_cache(16)
+def _without_layouts(max_rows: int) -> _Options:
+    return _Options(max_rows=max_rows)
+
+
+@dataclass(frozen=True)
+class _Route:
+    """A plan, and the way in for the rows of each of its tables."""
+
+    plan: Plan
+    intakes: dict[str | None, Intake]
 
 
 class Server:
-    """Holds what all of a state's calls to `encode` share."""
+    """Holds what all of a state's calls to `encode` share. A call changes none of it but caches."""
 
     def __init__(self, spec: Spec, clock: Clock, state: FittedState, made_by: Mapping[str, Fingerprinted]) -> None:
-        # The rows of training are never read in place of rows that were forgotten.
-        self._spec = without_paths(spec)
+        self._spec = for_requests(spec)
         self._clock, self._state, self._fingerprinted = clock, state, made_by
-        self._inputs = lru_cache(16)(self._cut_down)
+        samples = self._spec.samples
+        self._metadata = [name for name in (samples.id, *samples.passthrough) if name is not None] if samples else []
         self._warned: set[object] = set()
+        self._route = lru_cache(_PLANS_KEPT)(self._make_route)
+        self.plan = self._route(()).plan
 
-    def _cut_down(self, sample_columns: tuple[str, ...]) -> InputsOnly:
-        samples = self._spec.samples and self._spec.samples.for_serving()
-        # A request has too few of a table's rows to count them by key.
-        tables = {name: table.model_copy(update={"min_rows": {}}) for name, table in self._spec.tables.items()}
-        return InputsOnly(self._spec.model_copy(update={"tables": tables, "samples": samples}), sample_columns)
+    def _make_route(self, metadata: tuple[str, ...]) -> _Route:
+        plan = Plan(self._spec, self._state, metadata)
+        return _Route(plan, {name: Intake(plan, name, self._warned) for name in plan.readers})
 
-    def encode(self, tables: Mapping[str, object], samples: object | None, device: str | torch.device) -> Batch:
+    def encode(self, tables: object, samples: object, device: Device, layouts: Any, max_rows: int) -> Batch:
+        options = _options(layouts, max_rows)
+        return self._batch([self.open(tables, samples, options.max_rows)], open_backend(device), options)
+
+    def encode_many(self, given: object, device: Device, layouts: Any, max_rows: int) -> Batch:
+        options = _options(layouts, max_rows)
+        requests, backend = self.open_all(given, options.max_rows), open_backend(device)
+        if len(requests) > 1 and self._unknown_option:
+            raise EventbatchError(
+                f"{self._unknown_option}: `encode_many` cannot keep requests apart under this option."
+            )
+        try:
+            return self._batch(requests, backend, options, with_requests=True)
+        except EventbatchError as error:
+            failure = error
+        # The requests were one database by then. Alone, the faulty one gives an error in its own rows and keys.
+        for number, request in enumerate(requests):
+            with at(f"requests[{number}]"):
+                self._batch([request], backend, options)
+        raise EventbatchError(f"{failure} Each of these requests works alone. Give them alike, or encode them apart.")
+
+    @cached_property
+    def _unknown_option(self) -> str | None:
+        return next(unknown_options(self.plan.inputs.spec), None)
+
+    # Opening requests
+
+    def open_all(self, given: object, max_rows: int) -> list[Request]:
+        if not isinstance(given, list | tuple) or not given:
+            raise EventbatchError(f"requests: expected a list of at least one request, got {given!r:.60}.")
+        requests = []
+        for number, request in enumerate(given):
+            with at(f"requests[{number}]"):
+                if not isinstance(request, Mapping):
+                    raise EventbatchError(f"expected a dict with `tables` and `samples`, got {type(request).__name__}.")
+                for key in request:
+                    if key not in _REQUEST_KEYS:
+                        raise EventbatchError(f"unknown key {key!r} {choices(key, _REQUEST_KEYS)}")
+                requests.append(self.open(request.get("tables"), request.get("samples"), max_rows))
+        return requests
+
+    def open(self, tables: Any, samples: object, max_rows: int) -> Request:
+        tables = {} if tables is None else tables
         check_frames(self._spec.tables, tables)
+        if samples is not None and self._spec.samples is None:
+            raise EventbatchError("samples: were given, but the spec has no `samples`. Each entity is one.")
+        request: Request = {}
+        row_count = 0
+        for name in self.plan.readers:
+            rows = samples if name is SAMPLES else tables.get(name)
+            with at(place_of(name)):
+                if rows is None:
+                    raise EventbatchError("encode() needs its rows. Give them, or [] if there are none.")
+                row_count += _known_length(rows)
+                _check_size(row_count, max_rows)
+                request[name] = opened(rows)
+        return request
+
+    def _route_for(self, requests: Sequence[Request]) -> _Route:
+        """Return the route that keeps the samples' `id` and `passthrough` columns, as far as any request has them."""
+        if not self._metadata:
+            return self._route(())
+        names = {name for request in requests for name in names_in(request[SAMPLES])}
         with at("samples"):
-            samples = _opened(samples)
-        inputs = self._inputs(tuple(samples.names) if isinstance(samples, Fragment) else ())
-        frames = {}
-        for name, rows in tables.items():
-            with at(f"tables.{name}"):
-                frames[name] = _opened(rows)
-        for needed in inputs.columns:
-            if (samples if needed is None else frames.get(needed)) is None:
-                place = "samples" if needed is None else f"tables.{needed}"
-                raise EventbatchError(f"{place}: encode() needs its rows. Give them, or [] if there are none.")
-        backend = open_backend(device)
-        with backend.workspace():
-            store = self._build(inputs.resolved, inputs.open(frames, samples), backend)
-        if not len(store.samples):
-            raise EventbatchError("there is no sample, so there is no batch. Give at least one.")
+            return self._route(tuple(spellings_of(self._metadata, sorted(names))))
+
+    def _readers(self, route: _Route, requests: Sequence[Request], max_rows: int) -> tuple[Readers, together.Sizes]:
+        shared = together.shared_tables(route.plan) if len(requests) > 1 else set()
+        sources, sizes = {}, {}
+        for name, intake in route.intakes.items():
+            given = [request[name] for request in requests]
+            if name in shared:
+                pieces = together.shared_pieces(intake, given)
+            else:
+                pieces, sizes[name] = intake.pieces(given)
+            sources[name] = RequestSource(intake, pieces)
+        # A stream or a file shows its length only now.
+        _check_size(max(map(sum, zip(*sizes.values(), strict=True)), default=0), max_rows)
+        return route.plan.readers_of(sources), sizes
+
+    def samples_of(self, requests: Sequence[Request]) -> RequestSource:
+        """Return the samples of all these requests as one source, with no metadata."""
+        intake = self._route(()).intakes[SAMPLES]
+        return RequestSource(intake, intake.pieces([request[SAMPLES] for request in requests])[0])
+
+    # Building
+
+    def _batch(
+        self, requests: Sequence[Request], backend: Backend, options: _Options, *, with_requests: bool = False
+    ) -> Batch:
+        store, several = self.store(requests, backend, options.max_rows)
+        more: dict[str, object] = {"request": [0] * len(store)} if with_requests else {}
+        if several:
+            store.samples, more["request"] = several.samples(store.samples)
+        tensors, constants = tensors_of(store, options.layouts)
         metadata = HostMetadata(store, store.samples.selected, None, 0, 0, False)
+        metadata.keep_candidates(tensors)
+        if several:
+            tensors = several.with_own_items(tensors, self.plan.spec.inputs)
         warn_of_unknown(store.feature_store.unknown, self._warned)
-        return only_batch(store, metadata, backend, unknown_rates=store.unknown_rates)
+        return batch_of(tensors | constants, metadata, unknown_rates=store.unknown_rates, **more)
 
-    def _build(self, spec: ResolvedSpec, readers: Readers, backend: Backend) -> Store:
+    def store(
+        self, requests: Sequence[Request], backend: Backend, max_rows: int
+    ) -> tuple[Store, together.Together | None]:
+        route = self._route_for(requests)
+        readers, sizes = self._readers(route, requests, max_rows)
+        with backend.workspace():
+            return self._build(route.plan, readers, sizes, len(requests), backend)
+
+    def _build(
+        self, plan: Plan, readers: Readers, sizes: together.Sizes, count: int, backend: Backend
+    ) -> tuple[Store, together.Together | None]:
+        """Run the stages in a call of their own, so that no working array is alive when the workspace closes."""
+        if count > 1:
+            for name, own_sizes in sizes.items():
+                readers[name].source.requests = together.request_of_each_row(own_sizes)
         state = self._state.copy()
-        joined = join_tables(spec, readers, state, self._clock, backend, Reducer())
-        samples, feature_store = fit_and_build(spec, joined.database, joined.samples, state, Reducer(), may_fit=False)
-        self._warn_of_types(spec, joined.database)
-        return Store(samples, backend, map_device_arrays(feature_store, backend.persist), self._fingerprinted)
+        joined = join_tables(plan.spec, readers, state, self._clock, backend, Reducer())
+        database, several = joined.database, None
+        if count > 1:
+            several = together.Together(database, joined.relations, sizes, count)
+            database = several.renumbered(database)
+        if not len(database.samples) or (several and not several.sample_counts.all()):
+            raise EventbatchError("there is no sample, so there is no batch. Give at least one.")
+        samples, features = fit_and_build(plan.spec, database, joined.samples, state, Reducer(), may_fit=False)
+        if backend.name != "cpu":
+            # On the host every array outlives the workspace as it is.
+            features = map_device_arrays(features, backend.persist)
+        return Store(samples, backend, features, self._fingerprinted), several
 
-    def _warn_of_types(self, spec: ResolvedSpec, database: Database) -> None:
-        """Warn of columns whose type is not the fitted one. These rows converted exactly, but the next may not."""
-        backend = database.backend
-        for field in spec.all_fields:
-            for field_source in field.field_sources:
-                rows = database.rows_of(field_source.table, field_source.lookup_name)
-                column = rows.columns.get(field_source.column or "")
-                if column is None:
-                    continue
-                column, encoder = values_of(column), self._state.encoders[field.key]
-                is_new = self._is_new(field_source.place, column, encoder.type, backend)
-                if is_new and encoder.convert(column, backend) is not column:
-                    self._warn(field_source.place, column, encoder.type)
-        for place, _, column in summed_columns(spec.field_sources, database):
-            if place in self._state.summed and self._is_new(place, column, self._state.summed[place], backend):
-                self._warn(place, column, self._state.summed[place])
 
-    def _is_new(self, place: str, column: Column, fitted: pa.DataType, backend: Backend) -> bool:
-        is_known = column.type == fitted or types.is_untyped(column) or (place, column.type) in self._warned
-        return not is_known and column.has_values(backend)
+def _known_length(rows: object) -> int:
+    """Count the rows, where that needs no reading."""
+    if isinstance(rows, Mapping):
+        return max(map(_known_length, rows.values()), default=0)
+    if isinstance(rows, str) or not isinstance(rows, Sized) or getattr(rows, "ndim", 1) == 0:
+        return 0
+    return len(rows)
 
-    def _warn(self, place: str, column: Column, fitted: pa.DataType) -> None:
-        self._warned.add((place, column.type))
-        now, then = types.type_name(column.type), types.type_name(fitted)
-        _log.warning("%s: holds %s, and was fitted on %s. These rows convert exactly.", place, now, then)
+
+def _check_size(row_count: int, max_rows: int) -> None:
+    if row_count > max_rows:
+        raise EventbatchError(
+            f"the request has at least {counted(row_count, 'row')}, and `max_rows` is {max_rows:,}. "
+            "Bring only what `requirements()` asks for, or raise that limit."
+        )

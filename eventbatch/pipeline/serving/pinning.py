@@ -1,5 +1,6 @@
 """Keep a part of a fitted state, and check that another spec means the same by it."""
 
+import logging
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -10,6 +11,8 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.read.clock import Clock
 from eventbatch.spec import Spec
 from eventbatch.spec.resolved import ResolvedSpec
+
+_log = logging.getLogger("eventbatch")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class Pinned:
     encoders: tuple[str, ...] = ()
     """The keys of the encoders that are kept by themselves."""
     holds_all_inputs: bool = False
-    """If so, another spec may leave inputs out, and may add none."""
+    """If so, another spec may leave inputs out."""
 
     @classmethod
     def of(
@@ -45,7 +48,10 @@ class Pinned:
 
     def state_for(self, spec: ResolvedSpec) -> FittedState:
         """Return a copy of the state, if `spec` uses all that is pinned, and with the options that it was fitted on."""
-        names = spec.inputs if self.holds_all_inputs else self.whole
+        names = self.whole
+        if self.holds_all_inputs:
+            names = tuple(name for name in self.whole if name in spec.inputs)
+            _check_not_renamed(spec, self.whole)
         used_keys = {use.key for use in spec.all_fields}
         unused = [name for name in names if name not in spec.components]
         unused += [key for key in self.encoders if key not in used_keys]
@@ -61,6 +67,18 @@ class Pinned:
                     "Restore them, or rename the field."
                 )
         return self.state.copy()
+
+
+def _check_not_renamed(spec: ResolvedSpec, fitted_inputs: Sequence[str]) -> None:
+    """An input under another name is fitted anew, and then the weights of the old one no longer suit its ids."""
+    added = [name for name in spec.inputs if name not in fitted_inputs]
+    left_out = [name for name in fitted_inputs if name not in spec.inputs]
+    if len(left_out) == len(fitted_inputs):
+        raise EventbatchError(
+            f"inputs.{added[0]}: the state has none of this spec's inputs {choices(added[0], fitted_inputs)}"
+        )
+    if added and left_out:
+        _log.warning("inputs.%s: is fitted anew. If it is the state's %r, give it that name.", added[0], left_out[0])
 
 
 def _sort_names(spec: ResolvedSpec, names: Sequence[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:

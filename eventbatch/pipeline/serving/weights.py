@@ -1,24 +1,35 @@
 """A model's weights in a safetensors file, with the fingerprints of the state that they were trained on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import combinations, islice
 from pathlib import Path
+from typing import Any
 
 import safetensors
 import safetensors.torch
 import torch
 
-from eventbatch.errors import EventbatchError, at
+from eventbatch.errors import EventbatchError
 from eventbatch.load.dumps.files import checksum
 from eventbatch.storage.atomic import atomic_file
 from eventbatch.storage.manifest import FORMAT, FORMAT_KEY, DamageError
 
 Weights = Mapping[str, torch.Tensor]
 
+InputHasher = Callable[[Sequence[str]], str]
+"""Returns the fingerprint of the part of a state that these inputs use."""
+
 _FINGERPRINTS = "eventbatch_fingerprints"
+_EACH_INPUT = "each_input"
+_MOST_SUBSETS_TRIED = 64
 
 
-def save(path: Path, model: torch.nn.Module | Weights, fingerprints: Mapping[str, str]) -> None:
+def save(
+    path: Path, model: torch.nn.Module | Weights, hashes: Mapping[str, str], inputs: Sequence[str], hasher: InputHasher
+) -> None:
+    """Write the weights with the state's `hashes`, and a hash for each of its `inputs`."""
+    fingerprints = {**hashes, _EACH_INPUT: {name: hasher([name]) for name in inputs}}
     weights = model.state_dict() if isinstance(model, torch.nn.Module) else model
     if not isinstance(weights, Mapping) or not all(isinstance(each, torch.Tensor) for each in weights.values()):
         raise EventbatchError(f"expected a torch module or its state_dict of tensors, got {model!r:.60}.")
@@ -33,7 +44,7 @@ def save(path: Path, model: torch.nn.Module | Weights, fingerprints: Mapping[str
         raise EventbatchError(f"cannot write {path} ({error}). Check the path, the disk and the tensors.") from error
 
 
-def _read(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
+def _read(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             header, weights = file.metadata() or {}, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
@@ -49,16 +60,40 @@ def _read(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     return weights, json.loads(header[_FINGERPRINTS])
 
 
-def load(path: Path, fingerprints: Mapping[str, str], *, inputs_only: bool) -> dict[str, torch.Tensor]:
+def load(
+    path: Path, state: str, inputs: Sequence[str], hasher: InputHasher, *, inputs_only: bool
+) -> dict[str, torch.Tensor]:
+    """Read weights that were saved with the fingerprint `state`, or with `inputs_only` with these inputs' ids."""
     weights, saved = _read(path)
-    key = "inputs" if inputs_only else "state"
-    with at(str(path)):
-        if saved[key] != fingerprints[key]:
-            is_near = saved["inputs"] == fingerprints["inputs"]
-            hint = " Only the labels differ: to fine-tune, pass inputs_only=True." if is_near else ""
-            raise EventbatchError(
-                f"these weights were trained with another fitted state ({saved[key][:12]}, and this is "
-                f"{fingerprints[key][:12]}), so its ids mean other things. Load the state that was saved with them."
-                + hint
-            )
-    return weights
+    if saved["state"] == state:
+        return weights
+
+    obstacle = _why_inputs_differ(saved, inputs, hasher)
+    if inputs_only and obstacle is None:
+        return weights
+    hint = obstacle or "Only the labels differ, or which inputs there are: to fine-tune, pass inputs_only=True."
+    raise EventbatchError(
+        f"{path}: these weights were trained with another fitted state ({saved['state'][:12]}, and this is "
+        f"{state[:12]}), so its ids mean other things. Load the state that was saved with them. {hint}"
+    )
+
+
+def _why_inputs_differ(saved: Mapping[str, Any], inputs: Sequence[str], hasher: InputHasher) -> str | None:
+    """Return None if the two states share inputs, and each of those has the same ids in both."""
+    if _EACH_INPUT not in saved:
+        # The first release kept one hash of all inputs, so the search is for those that were there.
+        subsets = islice(_largest_first(inputs), _MOST_SUBSETS_TRIED)
+        return None if saved["inputs"] in map(hasher, subsets) else "The inputs differ."
+
+    shared = [name for name in inputs if name in saved[_EACH_INPUT]]
+    if not shared:
+        return f"They have none of these inputs (theirs are: {', '.join(saved[_EACH_INPUT])})."
+    for name in shared:
+        if saved[_EACH_INPUT][name] != hasher([name]):
+            return f"To fine-tune, keep the ids of inputs.{name} with `inputs_only()` or `pin`."
+    return None
+
+
+def _largest_first(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    for size in range(len(names), 0, -1):
+        yield from combinations(names, size)
