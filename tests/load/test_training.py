@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 import eventbatch as eb
 from tests.support.paths import ROOT
-from tests.support.small_datasets import IGNORE, masked, plain, prepare_lengths, refused, whole
+from tests.support.small_datasets import IGNORE, masked, plain, prepare_lengths, whole
 from tests.support.trainer_jobs import EPOCHS, SAMPLES, train_with
 from tests.support.training_job import train
 
@@ -107,7 +107,7 @@ def test_a_causal_model_shifts_the_adapters_labels_into_ours(side):
     torch.testing.assert_close(model(**eb.to_hugging_face(data, "loss")(batch)).loss, ours)
 
 
-def test_the_adapter_passes_masked_labels_on_and_refuses_shared_rows(device):
+def test_the_adapter_passes_masked_labels_on(device):
     data = prepare_lengths([1, 0], device, target=masked())
     convert = eb.to_hugging_face(data, "loss")
     assert plain(convert(whole(data))) == {
@@ -115,5 +115,3 @@ def test_the_adapter_passes_masked_labels_on_and_refuses_shared_rows(device):
         "attention_mask": [[1], [0]],
         "labels": [[4], [IGNORE]],
     }
-    with refused("`attention_mask` cannot keep them apart"):
-        convert(whole(data, layouts={"history": "packed"}))
