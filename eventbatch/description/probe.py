@@ -11,10 +11,14 @@ from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.backend.placement import BatchKey
 from eventbatch.backend.protocol import Tensors
 from eventbatch.devices import open_backend
+from eventbatch.encode.conversion import column_of, in_shape
+from eventbatch.encode.encodings.keys import Keys
+from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError
 from eventbatch.features.layouts.base import Layout
 from eventbatch.fitted import Fitted, state_of
-from eventbatch.join.database import SAMPLES
+from eventbatch.join.database import SAMPLES, Database
+from eventbatch.join.sample_options import Samples
 from eventbatch.load.assembler import Assembler
 from eventbatch.load.batch_shapes import BatchShapes
 from eventbatch.load.options import Batching
@@ -27,6 +31,9 @@ from eventbatch.read.frames import NO_ROWS
 from eventbatch.reducer import Reducer
 from eventbatch.spec import Spec
 from eventbatch.spec.model import resolve
+from eventbatch.spec.resolved import ResolvedSpec
+
+_ENTITY, _CUTOFF = "blank entity", "blank cut-off"
 
 
 @dataclass(frozen=True)
@@ -59,24 +66,29 @@ def blank_store(fitted: Fitted) -> Store:
     backend, state = open_backend("cpu"), state_of(fitted).copy()
     with backend.workspace():
         joined = join_tables(spec, open_tables(spec, tables, sample), state, fitted.clock, backend, Reducer())
+        _restore_lists(spec, joined.database, state)
         samples, features = fit_and_build(spec, joined.database, joined.samples, state, Reducer(), may_fit=False)
         return Store(samples, backend, map_device_arrays(features, backend.persist), {})
 
 
-_ENTITY, _CUTOFF = "blank entity", "blank cut-off"
-
-
 def _with_plain_samples(spec: Spec) -> Spec:
-    """Return the spec with samples that are the rows of a frame, and with nothing that depends on a table's files."""
-    from eventbatch.join.sample_options import Samples
+    """Return the spec with samples that are the rows of a frame, and with nothing that describes a file's columns."""
+    undeclared: dict[str, object] = {"types": {}, "null_spellings": ()}
+    tables = {name: table.model_copy(update=undeclared | {"min_rows": {}}) for name, table in spec.tables.items()}
 
-    ticks = resolve(spec).counts_ticks
     samples = spec.samples.for_serving() if spec.samples else Samples(entity=_ENTITY)
-    changes = {"entity": _ENTITY, "id": None, "passthrough": (), "path": None, "types": {}, "null_spellings": ()}
+    changes = undeclared | {"entity": _ENTITY, "id": None, "passthrough": ()}
     if samples.time is not None:
-        changes |= {"time": _CUTOFF, "time_unit": "ticks" if ticks else "s", "time_format": None, "timezone": None}
-    tables = {
-        name: table.model_copy(update={"types": {}, "null_spellings": (), "min_rows": {}})
-        for name, table in spec.tables.items()
-    }
+        unit = "ticks" if resolve(spec).counts_ticks else "s"
+        changes |= {"time": _CUTOFF, "time_unit": unit, "time_format": None, "timezone": None}
     return spec.model_copy(update={"samples": samples.model_copy(update=changes), "tables": tables})
+
+
+def _restore_lists(spec: ResolvedSpec, database: Database, state: FittedState) -> None:
+    """A column of nulls holds single values. Make lists again of the candidates and items that were lists."""
+    columns = database.samples.columns
+    for field in spec.all_fields:
+        for source in field.field_sources:
+            if source.table is SAMPLES and source.column in columns and isinstance(field.encoding, Keys):
+                column = column_of(source, database)
+                columns[source.column] = in_shape(source, column, state.shapes[field.place], database.backend)

@@ -40,7 +40,7 @@ class Processing:
         return item if self.finalizer is None else self.finalizer(item)
 
 
-def _name(thing: object) -> str:
+def name_of(thing: object) -> str:
     return str(getattr(thing, "__name__", type(thing).__name__))
 
 
@@ -68,9 +68,9 @@ class ConfiguredLoader(ABC):
         """The configuration, as JSON data."""
         return {
             "config": self.options.model_dump(mode="json"),
-            "datasets": [_name(dataset) for dataset in self.datasets],
-            "preprocessors": [_name(preprocessor) for preprocessor in self.process.preprocessors],
-            "finalizer": None if self.process.finalizer is None else _name(self.process.finalizer),
+            "datasets": [name_of(dataset) for dataset in self.datasets],
+            "preprocessors": [name_of(preprocessor) for preprocessor in self.process.preprocessors],
+            "finalizer": None if self.process.finalizer is None else name_of(self.process.finalizer),
             "seed": self.seed,
         }
 

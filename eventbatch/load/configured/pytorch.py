@@ -9,10 +9,9 @@ import pickle
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-import pydantic
 import torch
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
@@ -20,20 +19,9 @@ from eventbatch.backend.randomness import Purpose, epoch_key, order_of, random_w
 from eventbatch.errors import EventbatchError
 from eventbatch.load.configured.base import ConfiguredLoader, LoaderOptions, Processing
 from eventbatch.load.configured.combining import combine, combined_length, fractions
+from eventbatch.load.configured.dealing import Dealing
+from eventbatch.load.configured.pytorch_options import TorchOptions
 from eventbatch.load.position import Position
-from eventbatch.options import Count, Natural
-
-
-class TorchOptions(LoaderOptions):
-    batch_size: Count | None = None
-    """With none, items come one at a time. Otherwise torch collates them."""
-    shuffle: bool = False
-    shuffle_buffer: Count = 1024
-    """How many rows are shuffled among each other, where a dataset has no random access."""
-    num_workers: Annotated[Natural, pydantic.Field(le=1024)] = 0
-    prefetch_factor: Count | None = None
-    """Items made ahead by each worker."""
-
 
 _Lookup = int
 """A row of a dataset with random access, which a worker will fetch. Such datasets' rows are numbered end to end."""
@@ -47,6 +35,22 @@ class _Read:
 
     row: Any
     is_pickled: bool
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """What workers must know of a pass. Those that outlive a pass have their own copies of the datasets."""
+
+    epoch: int
+    first_rows: list[int]
+
+
+@dataclass(frozen=True)
+class _InPass:
+    """An order for a worker that persists."""
+
+    order: Any
+    current: _Pass
 
 
 def _has_random_access(dataset: object) -> bool:
@@ -70,6 +74,12 @@ def _random_order(key: np.uint64, count: int) -> Iterator[np.ndarray]:
         yield order[first : first + _AT_ONCE]
 
 
+def _announce(epoch: int, datasets: Sequence[Any]) -> None:
+    for dataset in datasets:
+        if hasattr(dataset, "set_epoch"):
+            dataset.set_epoch(epoch)
+
+
 def _unchanged(item: Any) -> Any:
     return item
 
@@ -82,6 +92,13 @@ class _Items(Dataset[Any]):
         self._datasets = [dataset if _has_random_access(dataset) else None for dataset in datasets]
         self._process = process
         self.first_rows = _first_rows(datasets)
+        self._epoch: int | None = None
+
+    def _enter(self, current: _Pass) -> None:
+        self.first_rows = current.first_rows
+        if current.epoch != self._epoch:
+            self._epoch = current.epoch
+            _announce(current.epoch, self._datasets)
 
     def _row(self, order: _Lookup | _Read) -> Any:
         if isinstance(order, _Read):
@@ -90,6 +107,9 @@ class _Items(Dataset[Any]):
         return self._datasets[number][order - self.first_rows[number]]  # type: ignore[index]
 
     def __getitem__(self, order: Any) -> Any:
+        if isinstance(order, _InPass):
+            self._enter(order.current)
+            order = order.order
         try:
             if isinstance(order, tuple):
                 return self._process(tuple([self._row(part) for part in order]))
@@ -112,7 +132,11 @@ class _RowSampler:
 
     def __len__(self) -> int:
         length = combined_length([len(dataset) for dataset in self._datasets], self._options)
-        return min(length, self._options.max_samples or length)
+        return self.dealing().count(min(length, self._options.max_samples or length))
+
+    def dealing(self) -> Dealing:
+        options = self._options
+        return Dealing(*options.rank_and_world_size(), drop_last=options.drop_last, fill_last=options.fill_last)
 
     def __iter__(self) -> Iterator[Any]:
         options, epoch = self._options, self.position.epoch
@@ -126,7 +150,11 @@ class _RowSampler:
             orders = self._combined_and_shuffled(streams, keys[0])
         else:
             orders = combine([iter(stream) for stream in streams], options, self._seed, epoch)
-        return itertools.islice(orders, options.max_samples)
+        orders = self.dealing().share_of(itertools.islice(orders, options.max_samples))
+        if options.persistent_workers and options.num_workers:
+            current = _Pass(epoch, first_rows)
+            return (_InPass(order, current) for order in orders)
+        return orders
 
     def _stream(self, index: int, first_rows: Sequence[int]) -> Iterable[Any]:
         """A dataset with random access gives a `range`."""
@@ -189,12 +217,10 @@ class TorchLoader(ConfiguredLoader, DataLoader[Any]):
         DataLoader.__init__(
             self,
             self._items,
-            batch_size=options.batch_size,
             sampler=self._row_sampler,
-            num_workers=options.num_workers,
-            prefetch_factor=options.prefetch_factor if options.num_workers else None,
-            collate_fn=None if options.batch_size else _unchanged,
+            collate_fn=options.collate_fn or (None if options.batch_size else _unchanged),
             generator=self._generator,
+            **options.for_torch(),
         )
 
     def set_epoch(self, epoch: int) -> None:
@@ -202,12 +228,13 @@ class TorchLoader(ConfiguredLoader, DataLoader[Any]):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         position = self._row_sampler.position = self._row_sampler.position.for_next_pass()
-        for dataset in self.datasets:
-            if hasattr(dataset, "set_epoch"):
-                dataset.set_epoch(position.epoch)
+        _announce(position.epoch, self.datasets)
         # A dataset's length may change with the epoch.
         self._items.first_rows = _first_rows(self.datasets)
-        self._generator.manual_seed(int(epoch_key(self.seed, position.epoch, Purpose.WORKERS)))
+        # Each rank's workers get seeds of their own.
+        rank = self._row_sampler.dealing().rank
+        key = epoch_key(self.seed, position.epoch, Purpose.WORKERS)
+        self._generator.manual_seed(int(random_words(key, rank)[-1] if rank else key))
         for item in DataLoader.__iter__(self):
             # A pass may have no end, so it counts as soon as it has given anything.
             position.is_finished = True
