@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 import eventbatch as eb
 from tests.support.small_datasets import TICKS, refused, whole
@@ -119,6 +120,41 @@ def test_nothing_is_read_back_from_the_device(torchrec):
 def test_what_torchrec_cannot_take_is_refused_by_name(torchrec, features, weights, message):
     with refused(message):
         eb.to_keyed_jagged_tensor(whole(prepare(), layouts={"stream": "padded"}), features, weights=weights)
+
+
+def test_a_train_pipeline_takes_batches_with_the_features_in_them(torchrec):
+    from torchrec.distributed.train_pipeline import TrainPipelineBase
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            table = torchrec.EmbeddingBagConfig(7, 2, name="items", feature_names=["history.item"])
+            self.bags = torchrec.EmbeddingBagCollection([table])
+
+        def forward(self, batch):
+            features = batch.inputs["sparse"]
+            return self.bags(features).values().sum(1), lists_of(features)["history.item"]
+
+    def with_features(batch):
+        batch.inputs["sparse"] = eb.to_keyed_jagged_tensor(batch, ["history.item"])
+        return batch
+
+    model, loader = Model(), prepare().loader(batch_size=2, finalizer=with_features)
+    pipeline = TrainPipelineBase(model, torch.optim.SGD(model.parameters(), lr=1), torch.device("cpu"))
+    batches = iter(loader)
+    assert [pipeline.progress(batches), pipeline.progress(batches)] == [ITEMS[:2], ITEMS[2:]]
+    assert next(iter(loader)).to("meta").inputs["sparse"].values().is_meta
+
+
+def test_record_stream_reaches_every_tensor_that_is_not_on_the_host(monkeypatch):
+    recorded = []
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: recorded.append((id(tensor), stream)))
+    batch = whole(prepare())
+    batch.record_stream("side")
+    assert recorded == []
+    moved = batch.to("meta")
+    moved.record_stream("side")
+    assert recorded == [(id(tensor), "side") for tensor in tree_leaves(moved)]
 
 
 def test_a_missing_torchrec_names_the_extra(monkeypatch):

@@ -10,16 +10,24 @@ from statistics import mean
 
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from torch.nn.functional import cross_entropy
 from torch.utils._pytree import tree_leaves
 
 import eventbatch as eb
+from tests.support import evaluation_jobs
 from tests.support.paths import ROOT
-from tests.support.small_datasets import IGNORE, masked, plain, prepare_lengths, whole
+from tests.support.small_datasets import IGNORE, by_sample, masked, plain, prepare_lengths, refused, whole
 from tests.support.trainer_jobs import EPOCHS, SAMPLES, train_with
 from tests.support.training_job import train
 
-SLOW_IMPORTS = ["eventbatch.dataset", "lightning", "transformers.trainer", "transformers.models.gpt2.modeling_gpt2"]
+SLOW_IMPORTS = [
+    "eventbatch.dataset",
+    "lightning",
+    "transformers.trainer",
+    "transformers.models.gpt2.modeling_gpt2",
+    "transformers.models.llama.modeling_llama",
+]
 
 
 def as_rank(rank, port, job, arguments):
@@ -84,6 +92,63 @@ def test_a_trainer_learns_from_each_sample_once_an_epoch(tmp_path, trainer):
     for epoch in epochs:
         assert sorted(row for step in epoch for row in step["rows"]) == list(range(SAMPLES))
     assert mean(step["loss"] for step in epochs[-1]) < 0.85 * mean(step["loss"] for step in epochs[0])
+
+
+def written_by_ranks(folder):
+    return [json.loads((folder / f"rank{rank}.json").read_text()) for rank in range(2)]
+
+
+def test_hugging_face_evaluates_each_label_once_on_two_ranks(tmp_path):
+    data = evaluation_jobs.next_token_data()
+    batch = whole(data)
+    labels = by_sample(batch.inputs["history"], batch.targets["loss"]["labels"])
+    loss = evaluation_jobs.llama()(**eb.to_hugging_face(data, "loss")(batch)).loss.item()
+    assert len(data.loader(batch_size=3)) % 2 == 1
+
+    on_two_ranks(evaluation_jobs.evaluate, tmp_path)
+    for results in written_by_ranks(tmp_path):
+        for name in ("padded", "packed", "uneven"):
+            assert results[f"eval_{name}_loss"] == pytest.approx(loss, rel=1e-5)
+            assert results[f"eval_{name}_labels"] == sum(map(len, labels))
+        assert results["labels"] == labels
+        assert results["rows_of_logits"] == len(data)
+
+
+def test_hugging_face_evaluates_alike_each_time_and_refuses_what_it_cannot_do(tmp_path):
+    data = prepare_lengths([9] * 5, "cpu", target=masked())
+    loader = data.loader(batch_size=2, finalizer=eb.to_hugging_face(data, "loss"))
+    trainer = evaluation_jobs.trainer_of(tmp_path, loader)
+    assert trainer.evaluate()["eval_loss"] == trainer.evaluate()["eval_loss"]
+    with refused("Give the loader a `finalizer`"):
+        trainer.evaluate(data.loader(batch_size=2))
+    assert trainer.evaluate([{"input_ids": [4, 5], "labels": [4, 5]}])["eval_labels"] == 2
+    trainer.args.batch_eval_metrics = True
+    with refused("`batch_eval_metrics`"):
+        trainer.evaluate()
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+def test_a_distributed_checkpoint_goes_on_with_one_rank_then_two_then_three(tmp_path):
+    expected = [plain(batch) for batch in evaluation_jobs.checkpointed_loader()]
+    alone = evaluation_jobs.checkpointed_loader()
+    seen = [plain(next(iter(alone)))]
+    dcp.save({"loader": alone}, checkpoint_id=tmp_path / "first")
+
+    on_two_ranks(evaluation_jobs.go_on_from_checkpoint, tmp_path)
+    seen += [batch for step in zip(*written_by_ranks(tmp_path), strict=True) for batch in step]
+
+    three = [evaluation_jobs.checkpointed_loader(rank=rank, world_size=3) for rank in range(3)]
+    for loader in three:
+        dcp.load({"loader": loader}, checkpoint_id=tmp_path / "second")
+    batches = [batch for step in zip(*three, strict=True) for batch in step]
+    assert seen + [plain(batch) for batch in batches if not batch.metadata["is_filler"].any()] == expected
+    with refused("saved with seed=0"):
+        dcp.load({"loader": evaluation_jobs.checkpointed_loader(seed=1)}, checkpoint_id=tmp_path / "second")
+
+
+def test_the_pytorch_kind_is_shared_among_real_ranks_only_if_it_is_asked_to(tmp_path):
+    on_two_ranks(evaluation_jobs.share_rows, tmp_path)
+    assert written_by_ranks(tmp_path) == [[[0, 2], [0, 1, 2, 3]], [[1, 3], [0, 1, 2, 3]]]
 
 
 def test_lightning_and_accelerate_move_a_batch():

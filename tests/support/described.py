@@ -4,8 +4,8 @@ import math
 
 import torch
 
+import eventbatch as eb
 from eventbatch.batch import leaves_of
-from eventbatch.description.tensors import describe
 
 
 def size_of(axis, sizes):
@@ -30,9 +30,9 @@ def check_batch(description, batch):
 
 def check_described(data, **options):
     """The dataset and its state give one description, which fits batches of several sizes."""
-    description = describe(data, **options)
+    description = eb.describe(data, **options)
     for batch_size in (2, 7):
         for batch in data.loader(next(iter(data.splits), None), batch_size=batch_size, **options):
             check_batch(description, batch)
-    assert describe(data.fitted, **options) == description
+    assert eb.describe(data.fitted, **options) == description
     return description

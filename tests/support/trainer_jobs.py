@@ -51,13 +51,10 @@ def hugging_face(folder, record):
     data = prepare({"kind": "next_token"})
     convert, batches = eb.to_hugging_face(data, "mlm"), []
 
-    class Trainer(transformers.Trainer):
-        def get_train_dataloader(self):
-            return data.loader(**BATCHING, finalizer=lambda batch: batches.append(batch) or convert(batch))
+    def loader():
+        return data.loader(**BATCHING, finalizer=lambda batch: batches.append(batch) or convert(batch))
 
-        def get_resumed_dataloader(self, loader, steps):
-            return loader.skip(steps)
-
+    class Trainer(eb.TrainerMixin, transformers.Trainer):
         def training_step(self, *arguments, **options):
             loss = super().training_step(*arguments, **options)
             record(batches.pop(0), loss)
@@ -71,9 +68,9 @@ def hugging_face(folder, record):
     arguments = transformers.TrainingArguments(
         folder, num_train_epochs=EPOCHS, learning_rate=1e-2, use_cpu=True, ddp_backend="gloo", save_strategy="no"
     )
-    Trainer(transformers.GPT2LMHeadModel(config), arguments, callbacks=[StopMidEpoch()]).train()
+    Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=loader(), callbacks=[StopMidEpoch()]).train()
     torch.distributed.barrier()
-    Trainer(transformers.GPT2LMHeadModel(config), arguments).train(resume_from_checkpoint=True)
+    Trainer(transformers.GPT2LMHeadModel(config), arguments, train_dataset=loader()).train(resume_from_checkpoint=True)
 
 
 def train_with(trainer, folder):
