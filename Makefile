@@ -63,5 +63,7 @@ bench: .venv/installed-dev
 	$(INSTALL) torch==2.13.0 --group dev
 ifeq ($(shell uname -s),Linux)
 	$(INSTALL) --no-deps --upgrade --target $(CUDF_SOURCE) 'cudf-cu13==26.10.*'
+	$(INSTALL) torch==2.13.0 --group torchrec-needs
+	$(INSTALL) --no-deps torchrec==1.8.0
 endif
 	touch $@

@@ -14,14 +14,16 @@ from eventbatch._version import __version__ as __version__
 from eventbatch.errors import EventbatchError
 
 if TYPE_CHECKING:
-    from eventbatch import dumps, encodings, loaders, spec, traces
+    from eventbatch import attention, dumps, encodings, loaders, spec, traces
     from eventbatch._prepare import prepare
     from eventbatch.batch import Batch
     from eventbatch.dataset import Dataset
+    from eventbatch.description.tensors import Description, TensorInfo, describe
     from eventbatch.fitted import Fitted
     from eventbatch.generated import Generated
     from eventbatch.hetero_data import to_hetero_data
-    from eventbatch.hugging_face import to_hugging_face
+    from eventbatch.hugging_face import TrainerMixin, to_hugging_face
+    from eventbatch.integrations.keyed_jagged import to_keyed_jagged_tensor
     from eventbatch.load.loader import Loader
     from eventbatch.predictions import predict
     from eventbatch.spec import Spec
@@ -32,12 +34,17 @@ __all__ = [
     "Batch",
     "Cache",
     "Dataset",
+    "Description",
     "EventbatchError",
     "Fitted",
     "Generated",
     "Loader",
     "Spec",
+    "TensorInfo",
+    "TrainerMixin",
+    "attention",
     "audit",
+    "describe",
     "dumps",
     "encodings",
     "loaders",
@@ -46,6 +53,7 @@ __all__ = [
     "spec",
     "to_hetero_data",
     "to_hugging_face",
+    "to_keyed_jagged_tensor",
     "traces",
 ]
 
@@ -55,15 +63,20 @@ _DEFINED_IN = {
     "Batch": "batch",
     "Cache": "storage",
     "Dataset": "dataset",
+    "Description": "description.tensors",
     "Generated": "generated",
     "Fitted": "fitted",
     "Loader": "load.loader",
     "Spec": "spec",
+    "TensorInfo": "description.tensors",
+    "TrainerMixin": "hugging_face",
     "audit": "tools.audit",
+    "describe": "description.tensors",
     "prepare": "_prepare",
     "predict": "predictions",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",
+    "to_keyed_jagged_tensor": "integrations.keyed_jagged",
 }
 
 

@@ -64,12 +64,24 @@ class Batch:
 
     def to(self, device: str | int | torch.device, non_blocking: bool = False) -> Batch:
         """Return a batch with every tensor on `device`."""
-        moved: Batch = pytree.tree_map(lambda tensor: tensor.to(device, non_blocking=non_blocking), self)
-        return moved
+        return self._with_each("to", device, non_blocking=non_blocking)
 
     def pin_memory(self) -> Batch:
-        pinned: Batch = pytree.tree_map(torch.Tensor.pin_memory, self)
-        return pinned
+        return self._with_each("pin_memory")
+
+    def record_stream(self, stream: torch.Stream) -> None:
+        """Keep torch from reusing the tensors' memory until the work that is queued on `stream` is done."""
+        for leaf in leaves_of(self)[0].values():
+            if hasattr(leaf, "record_stream") and not getattr(leaf, "is_cpu", False):
+                leaf.record_stream(stream)
+
+    def _with_each(self, method: str, *arguments: Any, **options: Any) -> Batch:
+        """Call a method of each tensor, and of what a finalizer added in their place, such as torchrec's features."""
+        leaves, lazy = leaves_of(self)
+        for batch_key, leaf in leaves.items():
+            if hasattr(leaf, method):
+                leaves[batch_key] = getattr(leaf, method)(*arguments, **options)
+        return nest(leaves, lazy)
 
 
 def nest(leaves: Mapping[BatchKey, Any], lazy: Mapping[str, Any]) -> Batch:

@@ -42,7 +42,7 @@ def block_mask(tensors: Mapping[str, Any], *, causal: bool = False, block_size: 
         allowed = (owner == owners[row, key]) & (owner >= 0)
         return allowed & (key <= query) if causal else allowed
 
-    is_partial, is_full = _blocks_to_compute(owners.unflatten(1, (-1, block_size)), causal=causal)
+    is_partial, is_full = _blocks_to_compute(owners.view(slots.row_count, -1, block_size), causal=causal)
     return BlockMask.from_kv_blocks(
         *_listed(is_partial),
         *_listed(is_full),

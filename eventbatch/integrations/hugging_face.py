@@ -84,8 +84,8 @@ def _shared_rows(tokens: dict[str, Any], labels: torch.Tensor, *, is_causal: boo
     last token back instead would widen a row by its number of samples, which the host does not know.
     """
     slots = Slots.of(tokens)
-    ids = torch.atleast_2d(tokens["ids"]).long()  # [rows, width]
-    labels = torch.atleast_2d(labels)  # [rows, width]
+    ids = tokens["ids"].long().view(slots.row_count, slots.width)
+    labels = labels.view(slots.row_count, slots.width)
     # A model also needs one slot where all histories are empty.
     if is_causal or not slots.count:
         slots = slots.widened()

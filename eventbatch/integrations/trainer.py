@@ -137,7 +137,8 @@ class _Evaluation:
 
     def _gather_one(self, tensor: torch.Tensor) -> torch.Tensor:
         accelerator = self._accelerator
-        tensor = torch.atleast_1d(tensor)
+        if tensor.ndim == 0:
+            tensor = tensor[None]
         own_count = torch.tensor([len(tensor) if self._real_samples else 0], device=tensor.device)
         counts = accelerator.gather(own_count).tolist()  # [ranks]
         by_rank = accelerator.gather(accelerator.pad_across_processes(tensor, dim=0)).chunk(len(counts))

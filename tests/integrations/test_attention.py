@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 from torch.nn.attention.varlen import varlen_attn
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import embedding, scaled_dot_product_attention
 
 import eventbatch as eb
 from tests.support.small_datasets import by_sample, prepare_lengths, refused, varied_lengths, whole
@@ -25,7 +25,9 @@ each_layout = pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
 
 
 def history_of(lengths, layout, device="cpu"):
-    return whole(prepare_lengths(lengths, device), layouts={"history": layout}).to("cpu").inputs["history"]
+    """One more sample follows the batch, as `prepare` needs some events."""
+    loader = prepare_lengths([*lengths, 1], device).loader(batch_size=len(lengths), layouts={"history": layout})
+    return next(iter(loader)).to("cpu").inputs["history"]
 
 
 def real_slots(history, tensor):
@@ -84,10 +86,12 @@ def test_jagged_tensors_give_the_results_of_the_padded_batch(device, layout):
     ids = eb.attention.jagged(history, history["ids"])
     assert [part.tolist() for part in ids.unbind()] == by_sample(history, history["ids"])
 
-    embedded = torch.cat(list(TABLES[:, history["ids"]]), dim=-1)
-    query, key, value = eb.attention.jagged(history, embedded).transpose(1, 2).chunk(3, -1)
-    attended = scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2)
-    torch.testing.assert_close(attended.values(), of_the_padded_batch(LENGTHS, causal=True))
+    query, key, value = (
+        embedding(ids, table.flatten(1)).unflatten(-1, (HEADS, DIM)).transpose(1, 2) for table in TABLES
+    )
+    # On the CPU, torch has no causal attention for nested tensors.
+    attended = scaled_dot_product_attention(query, key, value).transpose(1, 2)
+    torch.testing.assert_close(attended.values(), of_the_padded_batch(LENGTHS, causal=False))
 
 
 @each_layout

@@ -89,7 +89,7 @@ def test_weights_go_with_their_ids_and_are_one_elsewhere(torchrec, device):
 
 
 def test_a_batch_of_empty_histories_pools_to_zeros(torchrec):
-    table = torchrec.EmbeddingBagConfig(7, 2, name="items", feature_names=["history.item"])
+    table = torchrec.EmbeddingBagConfig(7, 2, name="goods", feature_names=["history.item"])
     pooled = torchrec.EmbeddingBagCollection([table])(eb.to_keyed_jagged_tensor(prepare()[1], ["history.item"]))
     assert pooled.values().tolist() == [[0, 0]]
 
@@ -128,7 +128,7 @@ def test_a_train_pipeline_takes_batches_with_the_features_in_them(torchrec):
     class Model(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            table = torchrec.EmbeddingBagConfig(7, 2, name="items", feature_names=["history.item"])
+            table = torchrec.EmbeddingBagConfig(7, 2, name="goods", feature_names=["history.item"])
             self.bags = torchrec.EmbeddingBagCollection([table])
 
         def forward(self, batch):
