@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pydantic
+
 from eventbatch.errors import EventbatchError, at
 from eventbatch.options import Natural, Options, plain_errors
 
@@ -18,6 +20,15 @@ _MEANINGS = {
 """What it means when each fingerprint differs."""
 
 
+_OPTIONAL_KEYS = ("filters", "evaluate", "even_ranks", "mix_shards")
+"""A state has these only where they are in use.
+
+`torch.distributed.checkpoint` loads only the keys that the loading loader's own state has, and would lose the others
+unnoticed. So their names also follow the first fingerprint, which every state has. A new key for them would keep torch
+from loading the checkpoints of earlier releases.
+"""
+
+
 class LoaderCheckpoint(Options):
     version: Natural = _VERSION
     epoch: Natural
@@ -25,6 +36,15 @@ class LoaderCheckpoint(Options):
     """How many batches of the epoch's global sequence are done."""
     fingerprints: dict[str, str]
     batching: dict[str, Any]
+
+    @pydantic.field_serializer("fingerprints")
+    def _name_optional_keys(self, fingerprints: dict[str, str]) -> dict[str, str]:
+        first = _first_of(fingerprints)
+        return fingerprints | {first: " ".join([fingerprints[first], *self.optional_keys])}
+
+    @property
+    def optional_keys(self) -> list[str]:
+        return [key for key in _OPTIONAL_KEYS if key in self.fingerprints or key in self.batching]
 
     @classmethod
     def read(cls, saved: Mapping[str, Any], *, like: "LoaderCheckpoint") -> "LoaderCheckpoint":
@@ -35,9 +55,12 @@ class LoaderCheckpoint(Options):
         with at("not a loader's state"), plain_errors():
             state = cls.model_validate(saved)
 
-        differences = []
+        first = _first_of(like.fingerprints)
+        fingerprint, *in_use = state.fingerprints.get(first, "").split(" ")
+        fingerprints = state.fingerprints | {first: fingerprint}
+        differences = [f"`{key}` (now without)" for key in in_use if key not in state.optional_keys]
         for key, meaning in _MEANINGS.items():
-            if state.fingerprints.get(key) != like.fingerprints.get(key):
+            if fingerprints.get(key) != like.fingerprints.get(key):
                 differences.append(meaning)
         # Release 0.1.0 did not save this fingerprint.
         saved_shards = state.fingerprints.get("shards")
@@ -53,3 +76,7 @@ class LoaderCheckpoint(Options):
                 "Restore that, or start at an epoch's beginning with set_epoch()."
             )
         return state
+
+
+def _first_of(fingerprints: Mapping[str, str]) -> str:
+    return "trace" if "trace" in fingerprints else "spec"

@@ -1,6 +1,5 @@
 """`predict`: one pass over a loader, with a row of results for each sample."""
 
-import copy
 import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
@@ -15,8 +14,8 @@ from eventbatch.batch import Batch, leaves_of
 from eventbatch.errors import EventbatchError, at, choices
 from eventbatch.load.loader import Loader
 from eventbatch.load.metadata import HostMetadata
-from eventbatch.load.position import Position
 from eventbatch.load.store import Store
+from eventbatch.load.whole_pass import whole_pass_of
 from eventbatch.predictions.decoding import Decoder, Meaning, decoder_of
 from eventbatch.predictions.outputs import InMemory, ParquetFile
 from eventbatch.predictions.ranks import Ranks
@@ -76,10 +75,10 @@ def predict(
 
 
 def _whole_pass(loader: Loader) -> tuple[Loader, Store, Ranks]:
-    """Return a copy of the loader that starts at its epoch's start, and yields each batch with its finalized form."""
+    """Check that the loader gives each sample once. Return a pass over it, its store and its ranks."""
     if not isinstance(loader, Loader):
         raise EventbatchError(f"loader: expected what `Dataset.loader` returns, got {loader!r:.60}.")
-    planner, finalizer = loader._planner, loader._finalizer  # noqa: SLF001
+    planner = loader._planner  # noqa: SLF001
     options = planner.options
     if options.drop_last:
         raise EventbatchError("loader: `drop_last` would leave samples out. Make a loader without it.")
@@ -87,11 +86,7 @@ def _whole_pass(loader: Loader) -> tuple[Loader, Store, Ranks]:
         raise EventbatchError("loader: `weights` and `balance` repeat samples. Make a loader without them.")
     ranks = Ranks(*loader._rank_options.rank_and_world_size())  # noqa: SLF001
     ranks.check_are_running()
-
-    whole_pass = copy.copy(loader)
-    whole_pass._position = Position.start(loader.epoch)  # noqa: SLF001
-    whole_pass._finalizer = lambda batch: (batch, finalizer(batch) if finalizer else batch)  # noqa: SLF001
-    return whole_pass, loader._store, ranks  # noqa: SLF001
+    return whole_pass_of(loader), loader._store, ranks  # noqa: SLF001
 
 
 def _decoders(decode: Mapping[str, Meaning], store: Store) -> dict[str, Decoder]:

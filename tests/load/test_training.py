@@ -115,7 +115,7 @@ def test_hugging_face_evaluates_each_label_once_on_two_ranks(tmp_path):
 
 
 def test_hugging_face_evaluates_alike_each_time_and_refuses_what_it_cannot_do(tmp_path):
-    data = prepare_lengths([9] * 5, "cpu", target=masked())
+    data = prepare_lengths([9] * 5, "cpu", target=masked(token_rate=0.6))
     loader = data.loader(batch_size=2, finalizer=eb.to_hugging_face(data, "loss"))
     trainer = evaluation_jobs.trainer_of(tmp_path, loader)
     assert trainer.evaluate()["eval_loss"] == trainer.evaluate()["eval_loss"]
@@ -144,6 +144,19 @@ def test_a_distributed_checkpoint_goes_on_with_one_rank_then_two_then_three(tmp_
     assert seen + [plain(batch) for batch in batches if not batch.metadata["is_filler"].any()] == expected
     with refused("saved with seed=0"):
         dcp.load({"loader": evaluation_jobs.checkpointed_loader(seed=1)}, checkpoint_id=tmp_path / "second")
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is disabled")
+@pytest.mark.parametrize("key", ["filters", "evaluate", "even_ranks"])
+def test_a_distributed_checkpoint_is_refused_by_a_loader_that_lacks_one_of_its_options(tmp_path, key):
+    """torch loads only the keys that the new loader's own state has."""
+    data = prepare_lengths(range(20), "cpu")
+    options = {"evaluate": {"evaluate": True}, "even_ranks": {"even_ranks": 2}}.get(key, {})
+    saved = (data.filter_by.first(15) if key == "filters" else data).loader(batch_size=2, bucket=True, **options)
+    dcp.save({"loader": saved}, checkpoint_id=tmp_path)
+    dcp.load({"loader": saved}, checkpoint_id=tmp_path)
+    with refused(f"saved with `{key}` "):
+        dcp.load({"loader": data.loader(batch_size=2, bucket=True)}, checkpoint_id=tmp_path)
 
 
 def test_the_pytorch_kind_is_shared_among_real_ranks_only_if_it_is_asked_to(tmp_path):
