@@ -18,6 +18,7 @@ _SYNONYMS = {
     "outputs": "targets",
     "quantiles": "buckets",
     "standardize": "zscore",
+    "workers": "num_workers",
 }
 """Our words for those of other libraries. The nearest spelling would mislead: who writes `gpu` does not mean `cpu`."""
 
