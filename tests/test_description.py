@@ -114,6 +114,23 @@ def test_an_export_with_the_dynamic_shapes_takes_other_batches():
     assert torch.equal(program.module()(whole(data)), model(whole(data)))
 
 
+def test_a_packed_export_takes_other_batches_under_one_limit_on_the_length():
+    class Model(torch.nn.Module):
+        def forward(self, batch):
+            return batch.inputs["history"]["ids"] * 2
+
+    def limited(batch):
+        batch.inputs["history"]["max_seqlen"] = 8
+        return batch
+
+    data = prepare_lengths([3, 2, 7, 1, 0], "cpu", layout="packed")
+    example = limited(next(iter(data.loader(batch_size=2))))
+    program = torch.export.export(Model(), (example,), dynamic_shapes=(eb.describe(data).dynamic_shapes(example),))
+    assert torch.equal(program.module()(limited(whole(data))), Model()(whole(data)))
+    with pytest.raises(ValueError, match="tree spec"):
+        program.module()(whole(data))
+
+
 def test_what_does_not_fit_a_description_is_refused():
     data = prepare_lengths([3, 2], "cpu")
     description, packed = eb.describe(data), whole(data, layouts={"history": "packed"})

@@ -76,7 +76,7 @@ class TrainerMixin(Trainer):  # type: ignore[misc]
             self._evaluation, self.args.average_tokens_across_devices = None, averages
             self.gather_function = gather
 
-        loss_sum, label_count, sample_count = self.accelerator.reduce(evaluation.totals, "sum").tolist()
+        loss_sum, label_count, sample_count = evaluation.totals_of_all_ranks()
         loss_name = f"{metric_key_prefix}_loss"
         if loss_name in output.metrics and label_count:
             output.metrics[loss_name] = loss_sum / label_count
@@ -93,13 +93,19 @@ class _Evaluation:
     """One rank's whole pass over a loader's current epoch. It leaves the loader where it was."""
 
     def __init__(self, loader: Loader, accelerator: Any) -> None:
+        _, self._world_size = loader._rank_options.rank_and_world_size()  # noqa: SLF001
+        if self._world_size not in (1, accelerator.num_processes):
+            raise EventbatchError(
+                f"the loader is for {self._world_size} ranks, and the Trainer has {accelerator.num_processes}. "
+                "Leave `rank` and `world_size` out."
+            )
         self._loader = whole_pass_of(loader)
         self._accelerator = accelerator
         self._real_samples = 0
         """The number of samples in the current batch, or 0 in a filler."""
         # Apple's GPUs have no float64.
         dtype = torch.float32 if accelerator.device.type == "mps" else torch.float64
-        self.totals = torch.zeros(3, dtype=dtype, device=accelerator.device)
+        self._totals = torch.zeros(3, dtype=dtype, device=accelerator.device)
         """The sum of the losses of all labels, the number of labels, and the number of samples."""
 
     def __len__(self) -> int:
@@ -114,7 +120,7 @@ class _Evaluation:
                 )
             is_filler = batch.metadata["is_filler"]  # [samples]
             self._real_samples = 0 if is_filler.any() else len(is_filler)
-            self.totals[2] += self._real_samples
+            self._totals[2] += self._real_samples
             yield inputs
 
     def add_loss(self, mean_loss: torch.Tensor, labels: Sequence[Any]) -> None:
@@ -126,12 +132,16 @@ class _Evaluation:
             weight = int((labels[0] != IGNORE).sum())
         # The mean over no labels is NaN.
         if weight:
-            self.totals[0] += mean_loss.to(self.totals) * weight
-            self.totals[1] += weight
+            self._totals[0] += mean_loss.to(self._totals) * weight
+            self._totals[1] += weight
+
+    def totals_of_all_ranks(self) -> list[float]:
+        totals = self._totals if self._world_size == 1 else self._accelerator.reduce(self._totals, "sum")
+        return list(totals.tolist())
 
     def gather(self, tensors: Any) -> Any:
         """Join all ranks' tensors of the current step along their first axis, and leave out those of fillers."""
-        if self._accelerator.num_processes == 1:
+        if self._world_size == 1:
             return tensors
         return pytree.tree_map_only(torch.Tensor, self._gather_one, tensors)
 

@@ -107,7 +107,7 @@ def test_hugging_face_evaluates_each_label_once_on_two_ranks(tmp_path):
 
     on_two_ranks(evaluation_jobs.evaluate, tmp_path)
     for results in written_by_ranks(tmp_path):
-        for name in ("padded", "packed", "uneven"):
+        for name in ("padded", "packed", "unshared", "uneven"):
             assert results[f"eval_{name}_loss"] == pytest.approx(loss, rel=1e-5)
             assert results[f"eval_{name}_labels"] == sum(map(len, labels))
         assert results["labels"] == labels
@@ -121,6 +121,8 @@ def test_hugging_face_evaluates_alike_each_time_and_refuses_what_it_cannot_do(tm
     assert trainer.evaluate()["eval_loss"] == trainer.evaluate()["eval_loss"]
     with refused("Give the loader a `finalizer`"):
         trainer.evaluate(data.loader(batch_size=2))
+    with refused("the loader is for 2 ranks, and the Trainer has 1"):
+        trainer.evaluate(data.loader(batch_size=2, rank=0, world_size=2))
     assert trainer.evaluate([{"input_ids": [4, 5], "labels": [4, 5]}])["eval_labels"] == 2
     trainer.args.batch_eval_metrics = True
     with refused("`batch_eval_metrics`"):

@@ -46,6 +46,7 @@ def evaluate(folder):
     loaders = {
         "padded": data.loader(batch_size=3, finalizer=convert),
         "packed": data.loader(batch_size=3, finalizer=convert, layouts={"history": "packed"}),
+        "unshared": data.loader(batch_size=3, finalizer=convert, world_size=1),
         "uneven": data.loader(max_tokens=30, finalizer=convert),
     }
     trainer = trainer_of(folder, loaders)
