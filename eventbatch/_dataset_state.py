@@ -1,8 +1,9 @@
 """What a `Dataset` is made of, what can be read from it, and its saved form."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from eventbatch import storage
 from eventbatch.backend.protocol import Backend
 from eventbatch.batch import Batch
 from eventbatch.encode.state import FittedState
-from eventbatch.errors import position_among
+from eventbatch.errors import EventbatchError, position_among
 from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.fitted import Fitted, pack_fitted, state_of, unpack_fitted
 from eventbatch.join.key_matches import KeyMatches
@@ -19,7 +20,7 @@ from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.mixed_planner import MixedPlanner
 from eventbatch.load.options import Batching, Sharding
 from eventbatch.load.planner import EpochPlanner, Planner
-from eventbatch.load.random_cutoff_planner import RandomCutoffPlanner
+from eventbatch.load.random_cutoff_planner import RandomCutoffPlanner, RedrawnStore
 from eventbatch.load.sample_locator import SampleLocator
 from eventbatch.load.shard_planner import ShardPlanner
 from eventbatch.load.shards import Shards
@@ -29,6 +30,8 @@ from eventbatch.pipeline.id_lookup import HasIds, IdLookup
 from eventbatch.pipeline.random_cutoffs import build_for_epoch
 from eventbatch.pipeline.serialize import pack, pack_spec, unpack
 from eventbatch.pipeline.serialize_store import pack_store, unpack_store
+from eventbatch.pipeline.sharded.random_cutoffs import build_shards_for_epoch
+from eventbatch.reducer import Reducer
 from eventbatch.spec import Spec
 from eventbatch.spec.model import resolve
 from eventbatch.spec.resolved import ResolvedSpec
@@ -81,6 +84,10 @@ class DatasetState(HasIds):
                 aliases[column] = built_in_name
         return SampleLocator(self.store, aliases)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out what is cached, which refers to every shard's arrays."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def batch_at(self, position: int) -> Batch:
         """Return a batch of one sample, as a loader's first epoch has it under seed 0."""
         member, row = self.locator.locate(position_among(len(self.store), position, "sample"))
@@ -89,13 +96,24 @@ class DatasetState(HasIds):
 
     def planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> EpochPlanner:
         """Return the planner that suits the store."""
+        has_random_cutoffs = RANDOM_CUTOFFS in self.store.members[0].feature_store.parts and not batching.evaluate
+        planner_of: Callable[[Any], Planner] = partial(Planner, options=batching, weights=weights)
         if isinstance(self.store, Shards):
-            planner = MixedPlanner if sharding.mix_shards else ShardPlanner
-            return planner(self.store, batching, sharding, weights)
-        if RANDOM_CUTOFFS in self.store.feature_store.parts and not batching.evaluate:
-            build = partial(build_for_epoch, self.resolved_spec, self.state)
-            return RandomCutoffPlanner(self.store, batching, weights, build)
-        return Planner(self.store, batching, weights)
+            if not sharding.mix_shards and has_random_cutoffs:
+                raise EventbatchError("mix_shards: shards with random cut-offs are always mixed. Leave it out.")
+            if not sharding.mix_shards:
+                return ShardPlanner(self.store, batching, sharding, weights)
+            planner_of = partial(MixedPlanner, options=batching, sharding=sharding, weights=weights)
+        if has_random_cutoffs:
+            return RandomCutoffPlanner(batching, self.store, self._redrawn, planner_of)
+        return planner_of(self.store)
+
+    def _redrawn(self, seed: int, epoch: int) -> Store:
+        """Build the samples again, at the random cut-offs of a seed and an epoch."""
+        spec, store = self.resolved_spec, self.store
+        if isinstance(store, Shards):
+            return build_shards_for_epoch(spec, self.state, store, seed, epoch)
+        return RedrawnStore(store, *build_for_epoch(spec, self.state, store, seed, epoch, Reducer()))
 
     @property
     def config(self) -> dict[str, Any]:
@@ -119,9 +137,14 @@ class DatasetState(HasIds):
 
     @staticmethod
     def unpack(
-        saved: storage.Saved, backend: Backend, spec: Spec | None = None, *, filtered: bool = True
+        saved: storage.Saved,
+        backend: Backend,
+        spec: Spec | None = None,
+        *,
+        filtered: bool = True,
+        folder: Path | None = None,
     ) -> "DatasetState":
-        """`spec` is the caller's own, which still has its paths."""
+        """`spec` is the caller's own, which still has its paths. `folder` is where `saved` was read from."""
         tree, config = saved.tree, saved.tree["config"]
         if spec is None or pack_spec(spec) != config["spec"]:
             spec = Spec(**config["spec"])
@@ -129,7 +152,7 @@ class DatasetState(HasIds):
         if fitted.spec.fingerprint == spec.fingerprint:
             fitted = replace(fitted, spec=spec)
         state = unpack(tree["state"]) if "state" in tree else state_of(fitted)
-        store, kept = unpack_store(tree, backend, {"spec": spec, "fitted": fitted})
+        store, kept = unpack_store(tree, backend, {"spec": spec, "fitted": fitted}, folder)
         # Release 0.1.0 did not count matches.
         key_matches = tree.get("key_matches", {})
         dataset_state = DatasetState(spec, fitted, state, store, tree["left_out"], config["inference"], (), key_matches)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 
 from eventbatch import storage
 from eventbatch._dataset_state import KIND, DatasetState, HasDatasetState
+from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.batch import nest
 from eventbatch.devices import open_backend, open_delivery
 from eventbatch.errors import EventbatchError, at, choices
@@ -19,6 +21,7 @@ from eventbatch.filters import FILTERS
 from eventbatch.load.augmentation import warn_if_augmented
 from eventbatch.load.loader import Loader
 from eventbatch.load.options import Batching, RankOptions, Sharding
+from eventbatch.load.shards import Shards
 from eventbatch.options import fingerprint
 from eventbatch.preview.collect import Choice, preview_dataset
 
@@ -184,14 +187,18 @@ class Dataset(HasDatasetState):
         With a `cutoff`, as a batch's metadata has it, they are the items that existed then, as they were then.
         """
         known = {}
-        for input_name, feature in self._store.feature_store.parts.items():
+        for input_name, feature in self._store.members[0].feature_store.parts.items():
             items = items_of(feature)
             if items:
                 known[input_name] = items
         if name not in known:
             raise EventbatchError(f"{name!r} is no input with a table of `items` {choices(name, known)}")
+        items = known[name]
+        if isinstance(self._store, Shards):
+            # Every shard has all items, on the host.
+            items = map_device_arrays(items, self._store.backend.send)
         with at(name):
-            ids, tensors = known[name].read(cutoff, self._store.backend)
+            ids, tensors = items.read(cutoff, self._store.backend)
         return {"ids": ids, **nest(tensors, {}).inputs.get(name, {})}
 
     def column(self, name: str) -> pa.ChunkedArray:
@@ -240,7 +247,7 @@ class Dataset(HasDatasetState):
         """Check every file of a saved dataset or a cache's entry, and open it. No source is read."""
         saved, backend = storage.load(folder, KIND), open_backend(device)
         with at(str(folder)):
-            return cls(DatasetState.unpack(saved, backend))
+            return cls(DatasetState.unpack(saved, backend, folder=Path(folder).expanduser().absolute()))
 
     def close(self) -> None:
         """Free the dataset's memory. Batches that were delivered stay valid."""

@@ -28,6 +28,11 @@ class Reducer:
         """Drop the keys of other partitions. They come from tables that every partition reads whole."""
         return keys
 
+    @property
+    def fits_on_whole_tables(self) -> bool:
+        """Whether this is the one partition that gives fitting the rows which every partition has, such as items."""
+        return True
+
     def sample_row(self, row: int) -> int:
         """Turn a row of this partition's samples into its row in the whole samples table, for a message."""
         return row

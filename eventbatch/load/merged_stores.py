@@ -49,6 +49,9 @@ class MergedStores:
     _kept: _Merged | None = field(default=None)
     """A store of all shards stays from one epoch to the next."""
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": None}
+
     def steps(
         self,
         rounds: Sequence[Callable[[], Round]],

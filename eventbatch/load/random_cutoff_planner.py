@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from eventbatch.features.base import FeatureStore
 from eventbatch.join.sample_index import SampleIndex
-from eventbatch.load.even_epochs import ATTEMPT_STRIDE, MAX_ATTEMPTS, split_into
+from eventbatch.load.even_epochs import ATTEMPT_STRIDE, MAX_ATTEMPTS
 from eventbatch.load.options import Batching
 from eventbatch.load.planner import Planner
 from eventbatch.load.rank_steps import RankSteps
 from eventbatch.load.store import Store
 
-Redraw = Callable[[Store, int, int], tuple[SampleIndex, FeatureStore]]
-"""Builds the samples anew, at the cut-offs of a seed and an epoch."""
 
+class RedrawnStore(Store):
+    """A dataset in memory at other cut-offs. It has the fingerprints of the first."""
 
-class _RedrawnStore(Store):
     def __init__(self, first: Store, samples: SampleIndex, feature_store: FeatureStore) -> None:
         super().__init__(samples, first.backend, feature_store, {})
         self._first = first
@@ -25,27 +27,40 @@ class _RedrawnStore(Store):
         return self._first.fingerprints
 
 
-class RandomCutoffPlanner(Planner):
+@dataclass
+class RandomCutoffPlanner:
     """Lengths change with the cut-offs, so under a token budget each epoch needs its own number of batches.
 
     A number is fixed with room to spare. As with shuffles, an epoch that needs fewer has some split, and the rare one
     that needs more is drawn again.
     """
 
-    def __init__(self, store: Store, options: Batching, weights: object | None, redraw: Redraw) -> None:
-        super().__init__(store, options, weights)
-        self._given_weights, self._redraw = weights, redraw
-        first = self._planner_of_draw(0).shuffled(0) if options.max_tokens else self.shuffled(0)
-        spare = math.isqrt(len(first)) if options.max_tokens else 0
-        self._count = min(len(first) + spare, int(first.offsets[-1]))
+    options: Batching
+    store: Store
+    redraw: Callable[[int, int], Store]
+    """Builds the samples anew, at the cut-offs of a seed and an epoch."""
+    planner_of: Callable[[Any], Planner]
+    """Makes the planner of such a store."""
+
+    def __post_init__(self) -> None:
+        self._first = self.planner_of(self.store)
+        has_budget = self.options.max_tokens is not None
+        plan = (self._planner_of_draw(0) if has_budget else self._first).shuffled(0)
+        spare = math.isqrt(len(plan)) if has_budget else 0
+        self._count = min(len(plan) + spare, int(plan.offsets[-1]))
 
     def _planner_of_draw(self, draw: int) -> Planner:
         """Draw the cut-offs with this number, and return a planner of those samples."""
-        store, seed = self._store, self.options.seed
         # The dataset itself was built with draw 0 of seed 0.
-        if (seed, draw) != (0, 0):
-            store = _RedrawnStore(store, *self._redraw(store, seed, draw))
-        return Planner(store, self.options, self._given_weights)
+        is_built = (self.options.seed, draw) == (0, 0)
+        return self.planner_of(self.store if is_built else self.redraw(self.options.seed, draw))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return self._first.settings
+
+    def resuming(self, saved_settings: object) -> "RandomCutoffPlanner":
+        return self
 
     def count(self, epoch: int) -> int:
         return self._count
@@ -60,4 +75,4 @@ class RandomCutoffPlanner(Planner):
             plan = planner.shuffled(draw)
             if len(plan) <= self._count <= plan.offsets[-1]:
                 break
-        return planner.rank_steps_of(split_into(plan, self._count), epoch, cursor, rank, world_size)
+        return planner.rank_steps_of(planner.with_count(plan, self._count), epoch, cursor, rank, world_size)

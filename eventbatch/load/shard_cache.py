@@ -25,6 +25,9 @@ class ShardCache:
     _kept: dict[int, Store] = field(default_factory=dict)
     """Where all shards may be resident at once, they stay from one epoch to the next."""
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": {}}
+
     def steps(
         self,
         visits: np.ndarray,

@@ -3,10 +3,10 @@
 import copy
 import hashlib
 import weakref
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -20,15 +20,47 @@ from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.store import Fingerprinted, Store
 
+Members = Sequence[tuple[SampleIndex, FeatureStore]]
+
+
+@dataclass
+class Origin:
+    """The files that shards are mapped from. Another process maps them again, so pickling copies no shard."""
+
+    open_members: Callable[[], Members]
+
+    @cached_property
+    def members(self) -> Members:
+        return self.open_members()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"open_members": self.open_members}
+
 
 class Shard(Store):
     """One shard on the host. It has whole entities, and its samples know their numbers in the whole table."""
 
     def __init__(
-        self, samples: SampleIndex, feature_store: FeatureStore, made_by: Mapping[str, Fingerprinted], data: str
+        self,
+        samples: SampleIndex,
+        feature_store: FeatureStore,
+        made_by: Mapping[str, Fingerprinted],
+        data: str,
+        place: tuple[Origin, int] | None = None,
     ) -> None:
+        """`place` has its files, and its number among their shards."""
         super().__init__(samples, open_backend("cpu"), feature_store, made_by)
         self._data = data
+        self._place = place
+
+    def __reduce__(self) -> tuple[Callable[..., "Shard"], tuple[object, ...]]:
+        if self._place is None:
+            return Shard, (self.samples, self.feature_store, self.made_by, self._data)
+        self.check_open()
+        return _reopen, (self._place, self.samples.kept, self.made_by, self._data)
+
+    def __copy__(self) -> "Shard":
+        return Shard(self.samples, self.feature_store, self.made_by, self._data, self._place)
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -45,19 +77,40 @@ class Shard(Store):
         return Shard(samples, FeatureStore(), self.made_by, self._data)
 
 
+def _reopen(
+    place: tuple[Origin, int], kept: np.ndarray | None, made_by: Mapping[str, Fingerprinted], data: str
+) -> Shard:
+    origin, number = place
+    samples, feature_store = origin.members[number]
+    return Shard(replace(samples, kept=kept), feature_store, made_by, data, place)
+
+
 class Shards(Store):
     """A store that is made of shards. `data` is a hash of everything that they were made from."""
 
     def __init__(
         self,
-        members: Sequence[tuple[SampleIndex, FeatureStore]],
+        members: Members,
         backend: Backend,
         made_by: Mapping[str, Fingerprinted],
         data: str,
+        origin: Origin | None = None,
     ) -> None:
         self.backend, self.made_by, self._feature_store = backend, made_by, FeatureStore()
-        self._members = [Shard(samples, feature_store, made_by, data) for samples, feature_store in members]
+        self._members = []
+        for number, (samples, feature_store) in enumerate(members):
+            self._members.append(Shard(samples, feature_store, made_by, data, origin and (origin, number)))
         self._uploaded = weakref.WeakSet[Store]()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_uploaded"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _uploaded=weakref.WeakSet())
+
+    def with_members(self, members: Members) -> "Shards":
+        """Return a store of the same samples at other cut-offs. It has this one's fingerprints."""
+        return Shards(members, self.backend, self.members[0].made_by, self.fingerprints["data"])
 
     @property
     def members(self) -> list[Shard]:
@@ -68,7 +121,6 @@ class Shards(Store):
         vars(kept).pop("fingerprints", None)
         members = [shard.keeping([own], filters) for shard, own in zip(self.members, rows, strict=True)]
         kept._members = members  # noqa: SLF001
-        kept._uploaded = weakref.WeakSet()  # noqa: SLF001
         return kept
 
     def __len__(self) -> int:

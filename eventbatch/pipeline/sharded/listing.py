@@ -10,7 +10,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.features.base import FeatureStore
 from eventbatch.join.key_matches import KeyMatches
 from eventbatch.join.sample_index import SampleIndex
-from eventbatch.load.shards import Shards
+from eventbatch.load.shards import Members, Origin, Shards
 from eventbatch.load.store import SAMPLE_INDEX, Fingerprinted, Store
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.serialize import unpack
@@ -33,6 +33,7 @@ class StoredShards:
     key_matches: KeyMatches
     shards: list[tuple[SampleIndex, FeatureStore]]
     identity: str
+    origin: Origin
 
     @property
     def unknown(self) -> dict[str, tuple[int, int]]:
@@ -42,7 +43,7 @@ class StoredShards:
     def store(self, backend: Backend, made_by: dict[str, Fingerprinted]) -> Store:
         """One shard is a dataset like any other."""
         if len(self.shards) > 1:
-            return Shards(self.shards, backend, made_by, self.identity)
+            return Shards(self.shards, backend, made_by, self.identity, self.origin)
         samples, feature_store = self.shards[0]
         return Store(samples, backend, map_device_arrays(feature_store, backend.send), made_by)
 
@@ -97,4 +98,10 @@ class Listing:
         state = load_state(self.task_store, index["state"])
         # Release 0.1.0 did not count matches.
         key_matches = index.get("key_matches", {})
-        return StoredShards(state, shards[0][0].clock, index["left_out"], key_matches, shards, self.identity)
+        return StoredShards(
+            state, shards[0][0].clock, index["left_out"], key_matches, shards, self.identity, Origin(self._open_again)
+        )
+
+    def _open_again(self) -> Members:
+        index = self.task_store.get(self.name)
+        return self._opened(index, list(map(self.task_store.get, index["shards"]))).shards

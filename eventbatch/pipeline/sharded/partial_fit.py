@@ -18,6 +18,7 @@ from eventbatch.encode.encodings import Buckets, Text, Threshold, Vocabulary, ZS
 from eventbatch.encode.encodings.base import Encoder
 from eventbatch.encode.encodings.buckets import DEFAULT_BINS, BucketEncoder
 from eventbatch.encode.encodings.groups import Groupable, GroupedEncoder
+from eventbatch.encode.encodings.keys import KeyCounts, Keys
 from eventbatch.encode.encodings.popularity import IdCounts
 from eventbatch.encode.encodings.text import TextEncoder
 from eventbatch.encode.encodings.tuples import TupleEncoder, Tuples
@@ -35,6 +36,7 @@ from eventbatch.pipeline.sharded.counting import (
 from eventbatch.pipeline.sharded.merging import SortedRuns
 from eventbatch.read import types
 from eventbatch.read.arrow import BYTES, TEXT
+from eventbatch.read.keys import positions_in, read_keys, sorted_distinct
 from eventbatch.read.values import comparable, wide
 
 
@@ -116,6 +118,23 @@ def _fit_text(encoding: Text, partials: Sequence[PartialStatistics], memory_budg
     return TextEncoder(TEXT, encoding.trained(total_counts(partials, memory_budget)), encoding.empty == "unknown")
 
 
+def _fit_key_counts(encoding: Keys, partials: Sequence[PartialStatistics], memory_budget: MemoryBudget) -> Encoder:
+    """Count the rows of each item. Several spellings may be one key, which shows only once all are together."""
+    host = open_backend("cpu")
+    batches = list(total_counts(partials, memory_budget))
+    if not any(len(counts) for _, counts in batches):
+        return encoding.fit_encoder(Codes.missing(0, pa.null(), host), host)
+    values = pa.concat_arrays([values for values, _ in batches])
+    counts = np.concatenate([counts for _, counts in batches])
+
+    keys = read_keys(Codes(np.arange(len(values)), values, partials[0]["untyped"]), host).dictionary
+    distinct = sorted_distinct([keys])
+    positions = positions_in(distinct, keys)
+    totals = np.zeros(len(distinct), np.int64)
+    np.add.at(totals, positions[positions >= 0], counts[positions >= 0])
+    return KeyCounts(pa.null(), distinct, totals)
+
+
 @dataclass(frozen=True)
 class Method:
     """How an encoding is fitted in partitions: `statistics` runs on each, and `fit` on the results of all."""
@@ -126,6 +145,7 @@ class Method:
 
 METHODS: dict[type, Method] = {
     Vocabulary: Method(lambda _, column, backend: partial_counts(column, backend), fit_vocabulary),
+    Keys: Method(lambda _, column, backend: partial_counts(column, backend), _fit_key_counts),
     Text: Method(_partial_text, _fit_text),
     Buckets: Method(_partial_sorted, _fit_buckets),
     Threshold: Method(_partial_sorted, _fit_median),

@@ -56,5 +56,9 @@ class PartitionReducer(Reducer):
         hashes = partition_hashes(Codes(np.arange(len(keys)), keys))
         return keys.filter((self.low <= hashes) & (hashes < self.high))
 
+    @property
+    def fits_on_whole_tables(self) -> bool:
+        return self.low == 0
+
     def sample_row(self, row: int) -> int:
         return row if self.sample_rows is None else int(self.sample_rows[row])

@@ -1,0 +1,64 @@
+"""Build every shard again at an epoch's own cut-offs, one at a time, and keep the results in temporary files."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from eventbatch.backend.device_tree import map_device_arrays
+from eventbatch.encode.state import FittedState
+from eventbatch.features.base import FeatureStore
+from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
+from eventbatch.join.sample_index import SampleIndex
+from eventbatch.load.shards import Shard, Shards
+from eventbatch.load.store import SAMPLE_INDEX, Store
+from eventbatch.pipeline.random_cutoffs import build_for_epoch
+from eventbatch.pipeline.serialize import pack, unpack
+from eventbatch.pipeline.sharded.key_hashes import HASHES
+from eventbatch.pipeline.sharded.partition_reducer import GlobalStats, PartitionReducer, combined
+from eventbatch.spec.resolved import ResolvedSpec
+from eventbatch.storage import Saved, folders
+
+_KIND = "shard"
+
+
+def build_shards_for_epoch(spec: ResolvedSpec, state: FittedState, shards: Shards, seed: int, epoch: int) -> Shards:
+    """A few values depend on all shards, such as the widest event. A shard that used another is built once more."""
+    reducers = [PartitionReducer(0, HASHES, {}) for _ in shards.members]
+    members = []
+    for shard, reducer in zip(shards.members, reducers, strict=True):
+        members.append(_build_shard(spec, state, shards, shard, (seed, epoch), reducer))
+
+    global_stats: GlobalStats = combined(reducer.own for reducer in reducers)
+    for number, (shard, reducer) in enumerate(zip(shards.members, reducers, strict=True)):
+        if any(global_stats[name] != own for name, own in reducer.own.items()):
+            informed = PartitionReducer(0, HASHES, global_stats)
+            members[number] = _build_shard(spec, state, shards, shard, (seed, epoch), informed)
+    return shards.with_members(members)
+
+
+def _build_shard(
+    spec: ResolvedSpec,
+    state: FittedState,
+    shards: Shards,
+    shard: Shard,
+    draw: tuple[int, int],
+    reducer: PartitionReducer,
+) -> tuple[SampleIndex, FeatureStore]:
+    backend = shards.backend
+    tables = FeatureStore({RANDOM_CUTOFFS: shard.feature_store.parts[RANDOM_CUTOFFS]})
+    on_device = Store(shard.samples, backend, map_device_arrays(tables, backend.send), {})
+    samples, feature_store = build_for_epoch(spec, state, on_device, *draw, reducer=reducer)
+
+    # The arrays that are mapped from a file outlive its removal.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        folders.write_files(Path(folder), Saved(_KIND, pack([samples, feature_store], backend)))
+        samples, feature_store = unpack(folders.load(folder, _KIND).tree)
+
+    # A shard by itself does not know its samples' numbers in the whole dataset.
+    columns = []
+    for column in feature_store.columns:
+        is_number = column.batch_key == SAMPLE_INDEX and samples.numbers is not None
+        columns.append(replace(column, data=np.asarray(samples.numbers)) if is_number else column)
+    return samples, replace(feature_store, columns=columns)
