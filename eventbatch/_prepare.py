@@ -151,7 +151,7 @@ def _prepare_in_shards(request: _Request, job: Job) -> Dataset:
     sources, backend = request.sources, request.backend
     with backend.workspace():
         check_types(sources.resolved.all_fields, sources.readers, request.state, backend)
-    shards = job.prepare(request.state, request.fitted_clock, request.configuration(), may_fit=sources.mode.fits)
+    shards = job.prepare(request.state, request.fitted_clock, request.configuration(), sources.mode)
     fitted = request.whole_fitted(shards.clock, shards.state)
     store = shards.store(backend, {"spec": request.spec, "fitted": fitted})
     warn_of_unknown(shards.unknown, set())

@@ -102,7 +102,7 @@ def count_left_out(table: WholeTable) -> dict[str, int]:
     if table.reader.is_joined or (not is_samples and table.times is not None):
         counts |= _count_incomplete_rows(table)
     if _filter_of(table) and not is_samples:
-        counts["filtered"] = table.backend.count_true(table.has_time & ~table.kept)
+        counts["filtered"] = table.backend.count_true((table.has_time & ~table.kept) | ~table.passes_where())
     for name, link in table.options.links.items():
         if name in table.matched_links and not link.many:
             counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name)
@@ -117,12 +117,11 @@ def _filter_of(table: WholeTable) -> str | None:
 
 
 def _count_incomplete_rows(table: WholeTable) -> dict[str, int]:
-    """Count the rows with no key, and among the others those with no time."""
+    """Count the rows with no key, and among the others those with no time. Those that `where` excludes are no fault."""
     backend = table.backend
     has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
-    with_key, with_both = backend.count_true_in_each(has_key, has_key & table.has_time)
-    no_key = len(has_key) - with_key
-    no_time = with_key - with_both
+    is_wanted = table.passes_where()
+    no_key, no_time = backend.count_true_in_each(is_wanted & ~has_key, is_wanted & has_key & ~table.has_time)
     if no_key or no_time:
         _log.warning("%s: left out %s with no key and %d with no time", table.place, counted(no_key, "row"), no_time)
     return {"no_key": no_key, "no_time": no_time}

@@ -64,7 +64,8 @@ def start_fitting(
     settle_summed_types(spec.field_sources, database, state)
     build = BuildContext(spec.tables, spec.inputs, spec.fields, Encoders(database, state), reducer)
     fit_rows = database.backend.upload(_fit_rows(samples, spec.fit_splits, may_fit=may_fit))
-    return FitContext(spec, build, samples, may_fit, fit_rows, _find_reachable_until(spec, build, fit_rows))
+    reachable_until = _find_reachable_until(spec, build, fit_rows, may_fit=may_fit)
+    return FitContext(spec, build, samples, may_fit, fit_rows, reachable_until)
 
 
 def column_pass(context: FitContext) -> Iterator[FitData]:
@@ -127,11 +128,13 @@ def _fit_rows(samples: SampleIndex, fit_splits: Sequence[str], *, may_fit: bool)
     return reduce(np.union1d, map(samples.rows, fit_splits)) if fit_splits else samples.rows(None)
 
 
-def _find_reachable_until(spec: ResolvedSpec, build: BuildContext, fit_rows: Array) -> dict[LookupName, Array]:
+def _find_reachable_until(
+    spec: ResolvedSpec, build: BuildContext, fit_rows: Array, *, may_fit: bool
+) -> dict[LookupName, Array]:
     """Give each row of each lookup table the latest time at which any input of a fit sample can reach it."""
     xp = build.database.backend.xp
     latest = {name: xp.full(len(table.rows), NEVER, np.int64) for name, table in build.database.lookup_tables.items()}
-    if not len(fit_rows):
+    if not may_fit:
         return latest
     for name, feature in spec.inputs.items():
         for lookup_name, times in feature.reachable_until(name, build, fit_rows).items():

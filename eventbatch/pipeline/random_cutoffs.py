@@ -17,14 +17,14 @@ from eventbatch.spec.resolved import ResolvedSpec
 
 
 def build_for_epoch(
-    spec: ResolvedSpec, state: FittedState, store: Store, seed: int, epoch: int
+    spec: ResolvedSpec, state: FittedState, store: Store, seed: int, epoch: int, reducer: Reducer
 ) -> tuple[SampleIndex, FeatureStore]:
     with store.backend.planning():
-        return _redrawn(spec, state, store, seed, epoch)
+        return _redrawn(spec, state, store, seed, epoch, reducer)
 
 
 def _redrawn(
-    spec: ResolvedSpec, state: FittedState, store: Store, seed: int, epoch: int
+    spec: ResolvedSpec, state: FittedState, store: Store, seed: int, epoch: int, reducer: Reducer
 ) -> tuple[SampleIndex, FeatureStore]:
     """Every working array dies with this call, so all of their memory is free when the epoch starts."""
     backend, index = store.backend, store.samples
@@ -37,5 +37,5 @@ def _redrawn(
     state = state.copy()
     database = as_inputs_see_it(spec, database, own.bounds, state.compared)
     index = replace(index, cutoffs=backend.download(cutoffs), keys=backend.download(database.sample_keys))
-    index, feature_store = fit_and_build(spec, database, index, state, Reducer(), may_fit=False)
+    index, feature_store = fit_and_build(spec, database, index, state, reducer, may_fit=False)
     return index, map_device_arrays(feature_store, backend.persist)

@@ -87,3 +87,13 @@ def test_a_table_of_shops_beside_samples_of_users_brings_a_warning(caplog):
     assert not warnings_in(caplog)
     eb.prepare(spec, tables=tables, samples={"user": [1], "shop": [2]}, device="cpu")
     assert "its 'shop' is matched with the samples' entity, 'user'" in warnings_in(caplog)[0]
+
+
+def test_rows_that_where_excludes_need_no_key_and_no_time(device, caplog):
+    rows = {"user": [1, 1, None, 1], "time": [1, None, 3, None], "value": [1, 0, 0, 1]}
+    options = {"table": {"where": [["value", "==", 1]]}, "device": device}
+    data = prepared({name: values[:3] for name, values in rows.items()}, [1], **options)
+    assert data.left_out == {"events": {"no_key": 0, "no_time": 0, "filtered": 2}}
+    assert not warnings_in(caplog)
+    assert prepared(rows, [1], **options).left_out["events"]["no_time"] == 1
+    assert "1 with no time" in warnings_in(caplog)[0]

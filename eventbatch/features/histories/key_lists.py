@@ -14,6 +14,7 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupTable
 from eventbatch.read.keys import read_keys
+from eventbatch.reducer import Reducer
 
 
 @dataclass(frozen=True)
@@ -59,9 +60,12 @@ class KeyLists:
         sizes: Array = self.offsets[1:] - self.offsets[:-1]
         return sizes
 
-    def check_any_match(self, table: LookupTable, backend: Backend) -> None:
+    def check_any_match(self, table: LookupTable, backend: Backend, reducer: Reducer) -> None:
         """Raise an error if there are keys but none is in the table. When fitting, that means a mistake in the spec."""
-        if not self.keys.has_values(backend) or backend.count_true(table.find(self.keys, backend) >= 0):
+        has_match = reducer.largest(
+            f"{self.place} matches", backend.count_true(table.find(self.keys, backend) >= 0) > 0
+        )
+        if has_match or not self.keys.has_values(backend):
             return
         own_examples = self.keys.dictionary.drop_null()[:3].to_pylist()
         table_examples = table.keys.drop_null()[:3].to_pylist()

@@ -115,7 +115,8 @@ class Candidates(ItemInput):
         database = context.database
         for field in context.fields[name]:
             if field.use in ("given", "interactions"):
-                KeyLists.of_field(field, database).check_any_match(self.items_table(database), database.backend)
+                keys = KeyLists.of_field(field, database)
+                keys.check_any_match(self.items_table(database), database.backend, context.reducer)
 
     def given_keys(self, name: str, context: BuildContext) -> KeyLists:
         """Read each sample's list of candidates."""

@@ -9,6 +9,7 @@ import pydantic
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Codes
+from eventbatch.backend.event_ranges import NEVER
 from eventbatch.encode.fields import Field
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.histories.key_lists import KeyLists
@@ -89,7 +90,7 @@ class ItemInput(WholeTableInput):
             keys = database.lookup_tables[table, "events"].keys
             column = Codes(database.backend.xp.arange(len(keys)), keys)
             entities = KeyLists.of_single_keys(f"inputs.{name}.items.{table}", column, database.backend)
-            entities.check_any_match(self.items_table(database), database.backend)
+            entities.check_any_match(self.items_table(database), database.backend, context.reducer)
 
     def reachable_until(self, name: str, context: BuildContext, sample_rows: Array) -> dict[LookupName, Array]:
         """Any sample may be given any item that exists, so the latest sample decides for all rows."""
@@ -97,7 +98,10 @@ class ItemInput(WholeTableInput):
             return {}
         database, backend = context.database, context.database.backend
         items = self.items_table(database)
-        latest = int(database.latest_visible_until[sample_rows].max())
+        own_latest = int(database.latest_visible_until[sample_rows].max()) if len(sample_rows) else NEVER
+        latest = context.reducer.largest("latest cut-off of fitting", own_latest)
+        if not context.reducer.fits_on_whole_tables:
+            latest = NEVER
         visible_until = backend.xp.full(len(items.rows), latest, np.int64)
         return {(items.table, "items"): items.seen_at(visible_until, backend)}
 

@@ -152,7 +152,7 @@ class Graph(WholeTableInput):
         hops = self.steps(context.tables)
         node_tables = self._node_tables(database)
         root_keys = self._root_keys(name, database)
-        root_keys.check_any_match(node_tables[self.root], backend)
+        root_keys.check_any_match(node_tables[self.root], backend, context.reducer)
         roots = self._roots(root_keys, database.latest_visible_until, database)[sample_rows]
         if not backend.count_true(roots >= 0):
             _log.warning(

@@ -64,7 +64,7 @@ class Item(SampleTarget):
         item_input = cast(ItemInput, context.inputs[self.input])
         if item_input.items and len(fit_rows):
             targets = KeyLists.of_field(context.fields[name][0], database)
-            targets.check_any_match(item_input.items_table(database), database.backend)
+            targets.check_any_match(item_input.items_table(database), database.backend, context.reducer)
 
     def build(self, name: str, context: BuildContext, built: Mapping[str, StoredFeature]) -> FeatureStore:
         item_input = context.inputs[self.input]

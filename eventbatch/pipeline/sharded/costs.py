@@ -14,6 +14,7 @@ from eventbatch.features.inputs.events import event_inputs
 from eventbatch.features.targets import TimeToEvent
 from eventbatch.features.windows.per_id import BYTES_PER_CELL
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.splits import Split
 from eventbatch.pipeline.sharded.chunk_statistics import LEAST_HASHES
 from eventbatch.pipeline.sharded.key_hashes import HASHES
 from eventbatch.read import durations
@@ -82,6 +83,9 @@ def _cutoffs_of_an_entity(spec: ResolvedSpec) -> int:
     options = spec.samples
     if options is None:
         return 1
+    if options.random:
+        # An entity has this many in each period of a split by time.
+        return options.random * (len(options.split.names) if isinstance(options.split, Split) else 1)
     if options.start is None or options.end is None:
         return len(options.at)
     clock: Clock = "ticks" if spec.counts_ticks else "us"

@@ -32,6 +32,7 @@ from eventbatch.pipeline.sharded.skew import Thinned, thin_skewed_entities
 from eventbatch.pipeline.sharded.spilling import Spill, SpillIndex
 from eventbatch.pipeline.sharded.task_store import FIRST_RELEASE, TaskStore
 from eventbatch.pipeline.sharded.tasks import Stage
+from eventbatch.pipeline.stages import Mode
 from eventbatch.read.clock import Clock
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.storage import Cache, atomic, content_hash
@@ -64,7 +65,7 @@ class Job:
         return None if needs.fits_whole(spec, readers, limit) else job
 
     def prepare(
-        self, state: FittedState, clock: Clock | None, configuration: Mapping[str, Any], *, may_fit: bool
+        self, state: FittedState, clock: Clock | None, configuration: Mapping[str, Any], mode: Mode
     ) -> StoredShards:
         """Open the shards that the cache has, or else make them.
 
@@ -85,7 +86,9 @@ class Job:
             tables = {table: self._spilled(table, own[0], indexes[table]) for table, own in spills.items()}
 
             task_store = self.executor.task_store(self.task_store)
-            stage = Stage(self.spec, task_store, self.device, identity, clock, may_fit)
+            stage = Stage(
+                self.spec, task_store, self.device, identity, clock, mode.fits, redraws=mode is not Mode.INFERENCE
+            )
             return self._build(stage, state, tables, listing)
 
     def _fingerprint(
@@ -110,7 +113,7 @@ class Job:
 
     def _spills(self) -> dict[str | None, list[Spill]]:
         """List the files and frames of each table, with a hash of each one's content."""
-        columns, keys = self._columns(), needs.partition_columns(self.readers)
+        columns, keys = self._columns(), needs.partition_columns(self.spec, self.readers)
         parts = [(table, part) for table in columns for part in self.readers[table].source.split()]
         hashes = hash_parts([part for _, part in parts], self.executor)
         spills = {table: list[Spill]() for table in columns}

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from eventbatch.errors import EventbatchError
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.table_options import Table
+from eventbatch.pipeline.lookup_tables import lookup_requests
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.read.memory import in_units
@@ -13,6 +14,9 @@ from eventbatch.spec.resolved import ResolvedSpec
 _BY_ENTITY = {"tokens", "columns", "nested", "composite", "masked", "next_token", "next_event", "label"}
 _BY_ENTITY |= {"matching_group", "views", "structured", "aligned", "time_to_event"}
 """The kinds whose tensors depend on nothing but their entity's rows, what those link to, and the fitted state."""
+
+_OF_ITEMS = {"candidates", "catalogue", "item", "relevance"}
+"""The kinds that also need a table of items, which every partition then has whole."""
 
 _OF_WHAT_IS_READ = 6
 """The peak of preparing in one piece, as a multiple of the tables' size."""
@@ -38,15 +42,21 @@ def _rows_by_second_key(spec: ResolvedSpec, readers: Readers) -> Iterator[str]:
 
     Fitting must count each such row once. An aggregate is no such field, as its encoder is fitted on the samples.
     """
-    columns = partition_columns(readers)
+    columns = partition_columns(spec, readers)
     for source in spec.field_sources:
-        if source.table is not SAMPLES and spec.tables[source.table].sample_key and columns[source.table] is None:
+        if (
+            source.lookup_name is None
+            and source.table is not SAMPLES
+            and spec.tables[source.table].sample_key
+            and columns[source.table] is None
+        ):
             yield source.place
 
 
-def partition_columns(readers: Readers) -> dict[str | None, str | None]:
-    """Name the column by which each table is cut, or None where a link can reach any of its rows."""
+def partition_columns(spec: ResolvedSpec, readers: Readers) -> dict[str | None, str | None]:
+    """Name the column by which each table is cut, or None where any sample can reach any of its rows."""
     columns = {name: _own_entity(readers, name) for name in readers}
+    columns |= {table: None for table, _ in lookup_requests(spec)}
     links = []
     for name, reader in readers.items():
         for link in reader.options.links:
@@ -64,32 +74,46 @@ def partition_columns(readers: Readers) -> dict[str | None, str | None]:
     return columns
 
 
+def _obstacles(spec: ResolvedSpec, readers: Readers) -> Iterator[tuple[str, str]]:
+    """Yield each reason why the spec cannot be sharded by entity, with another remedy than a higher limit."""
+    no_limit = "give none"
+    for section, components in (("inputs", spec.inputs), ("targets", spec.targets)):
+        for name, component in components.items():
+            if component.kind not in _BY_ENTITY | _OF_ITEMS:
+                yield f"{section}.{name}: `{component.kind}` looks across entities", no_limit
+    for table, kind in lookup_requests(spec):
+        if kind == "events":
+            yield f"tables.{table}: an aggregate for each item looks across entities", no_limit
+
+    columns = partition_columns(spec, readers)
+    if spec.samples and columns[spec.samples.table] is None:
+        has_entity = _own_entity(readers, spec.samples.table) is not None
+        remedy = "make the samples from a second table with the same `path`" if has_entity else no_limit
+        yield "samples: a link leads to their table or gives them their entity", remedy
+    for table, column in columns.items():
+        if table is not SAMPLES and column is not None and set(spec.tables[table].min_rows) - {column}:
+            yield f"tables.{table}.min_rows: counts rows across entities", no_limit
+    for place in _rows_by_second_key(spec, readers):
+        yield f"{place}: its table's `sample_key` looks across entities", no_limit
+
+
 def fits_whole(spec: ResolvedSpec, readers: Readers, limit: Limit) -> bool:
-    """Say whether the spec must be prepared in one piece, and raise an error if the limit is too low for that."""
-    named = {f"inputs.{n}": c for n, c in spec.inputs.items()} | {f"targets.{n}": c for n, c in spec.targets.items()}
-    reasons = [f"{place}: `{c.kind}` looks across entities" for place, c in named.items() if c.kind not in _BY_ENTITY]
-    remedy = "give none"
-    if spec.samples and partition_columns(readers)[spec.samples.table] is None:
-        if not reasons and _own_entity(readers, spec.samples.table):
-            remedy = "make the samples from a second table with the same `path`"
-        reasons.append("samples: a link leads to their table or gives them their entity")
-    if spec.samples and spec.samples.random:
-        reasons.append("samples.random: builds all samples again in each epoch")
-    for name, column in partition_columns(readers).items():
-        if name is not SAMPLES and column is not None and set(spec.tables[name].min_rows) - {column}:
-            reasons.append(f"tables.{name}.min_rows: counts rows across entities")
-    reasons += [
-        f"{place}: its table's `sample_key` looks across entities" for place in _rows_by_second_key(spec, readers)
-    ]
-    if not reasons:
+    """Say whether the spec is prepared in one piece. Raise an error if it must be, and the limit is too low for that.
+
+    Items and random cut-offs can be sharded, but are quicker in one piece where that fits.
+    """
+    obstacle = next(_obstacles(spec, readers), None)
+    has_items = any(component.kind in _OF_ITEMS for component in spec.components.values())
+    if obstacle is None and not has_items and not (spec.samples and spec.samples.random):
         return False
     needed = _OF_WHAT_IS_READ * sum(reader.source.memory_needed() for reader in readers.values())
-    if needed > limit.size:
+    if obstacle is not None and needed > limit.size:
+        reason, remedy = obstacle
         raise EventbatchError(
-            f"{reasons[0]}, so it cannot be sharded by entity. It needs all tables in memory at once: about "
+            f"{reason}, so it cannot be sharded by entity. It needs all tables in memory at once: about "
             f"{in_units(needed)}, and `memory_limit` is {in_units(limit.size)}. Raise the limit, or {remedy}."
         )
-    return True
+    return needed <= limit.size
 
 
 def budget_beside(whole: Mapping[str | None, float], limit: Limit) -> float:
@@ -98,8 +122,8 @@ def budget_beside(whole: Mapping[str | None, float], limit: Limit) -> float:
     if needed > limit.partition * 3 / 4:
         raise EventbatchError(
             f"tables.{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it or give "
-            "it its entity, or it has a `sample_key`. Every partition needs such tables whole, which takes about "
-            f"{in_units(int(needed))}. Raise `memory_limit` to {in_units(int(needed * 2))}, or copy the linked columns "
-            "into the table that uses them."
+            "it its entity, or it has items or a `sample_key`. Every partition needs such tables whole, which "
+            f"takes about {in_units(int(needed))}. Raise `memory_limit` to {in_units(int(needed * 2))}, or copy the "
+            "linked columns into the table that uses them."
         )
     return limit.partition - needed

@@ -21,6 +21,7 @@ from eventbatch.encode.encodings.tuples import Tuples
 from eventbatch.encode.fields import Field
 from eventbatch.encode.fit import by_key
 from eventbatch.encode.state import FittedState
+from eventbatch.features.inputs.catalogue import ItemInput
 from eventbatch.features.inputs.events import EventInput, event_inputs
 from eventbatch.features.inputs.nested import Nested
 from eventbatch.join import entities
@@ -77,6 +78,7 @@ def _obstacles(spec: ResolvedSpec) -> Iterator[str]:
         is_plain = not (table.recorded or table.delay or table.group or table.links or table.min_rows)
         if is_linked or (name in events and not is_plain):
             yield f"tables.{name}"
+    yield from (f"inputs.{name}" for name, part in spec.inputs.items() if isinstance(part, ItemInput))
     if spec.inputs_until is not None:
         yield "inputs_until"
     if spec.samples and (spec.samples.table or spec.samples.active or spec.samples.links):

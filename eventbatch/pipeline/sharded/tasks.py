@@ -4,9 +4,9 @@ A task may run on any machine, and more than once. It leaves one entry, whose na
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +17,10 @@ from eventbatch.devices import open_backend
 from eventbatch.encode.fit_data import FitData
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError, at
+from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS, RandomCutoffs
 from eventbatch.join.database import SAMPLES, Database
 from eventbatch.join.sample_index import SampleIndex
+from eventbatch.join.table_rows import TableRows
 from eventbatch.load.store import SAMPLE_INDEX
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs
@@ -44,6 +46,8 @@ from eventbatch.storage import Lazy
 
 _WORTH_COLLECTING = 2**24
 
+_Name = TypeVar("_Name", bound=str | None)
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -60,6 +64,8 @@ class Stage:
     """The entry that holds what is fitted so far."""
     builds: bool = False
     global_stats: GlobalStats = field(default_factory=dict)
+    redraws: bool = True
+    """Whether each epoch draws random cut-offs anew. In inference none does."""
 
     def entry(self, partition: Partition) -> str:
         kind = "shard" if self.builds else "tally"
@@ -97,12 +103,14 @@ def _work(
     state = known.copy()
     read = partition.read(stage.task_store, table_of_samples(stage.spec))
     try:
-        database, samples, tree = _join(stage, partition, read, state, reducer, backend)
+        database, samples, random_cutoffs, tree = _join(stage, partition, read, state, reducer, backend)
         if not stage.builds:
             context = start_fitting(stage.spec, database, samples, state, reducer, may_fit=stage.may_fit)
             tree["tallies"] = _next_partial_statistics(context)
         else:
             samples, feature_store = fit_and_build(stage.spec, database, samples, state, reducer, may_fit=stage.may_fit)
+            if random_cutoffs and stage.redraws:
+                feature_store.parts[RANDOM_CUTOFFS] = random_cutoffs
             (numbers,) = (column.data for column in feature_store.columns if column.batch_key == SAMPLE_INDEX)
             samples = replace(samples, numbers=backend.fetch(numbers))
             tree["stored"] = pack(
@@ -148,7 +156,7 @@ def _join(
     state: FittedState,
     reducer: PartitionReducer,
     backend: Backend,
-) -> tuple[Database, SampleIndex, dict[str, Any]]:
+) -> tuple[Database, SampleIndex, RandomCutoffs | None, dict[str, Any]]:
     """Join the partition's tables, and count the rows that were left out or not matched.
 
     This empties `read`, so that the rows on the host are freed before building.
@@ -173,7 +181,11 @@ def _join(
         }
         matches = count_key_matches(spec, joined, file_ends)
         counts["matches"] = {name: vars(own.thinned()) for name, own in matches.items()}
-    return _numbered(joined.database, rows), joined.samples, counts
+    database = replace(joined.database, tables=_numbered(joined.database.tables, rows, backend))
+    random_cutoffs = joined.random_cutoffs
+    if random_cutoffs:
+        random_cutoffs = replace(random_cutoffs, tables=_numbered(random_cutoffs.tables, rows, backend))
+    return database, joined.samples, random_cutoffs, counts
 
 
 def load_state(task_store: TaskStore, name: str) -> FittedState:
@@ -187,13 +199,16 @@ def _additions(known: FittedState, state: FittedState) -> FittedState:
     return FittedState(*({key: value for key, value in now.items() if key not in before} for before, now in pairs))
 
 
-def _numbered(database: Database, in_source: dict[str | None, np.ndarray]) -> Database:
+def _numbered(
+    own_tables: Mapping[_Name, TableRows], in_source: dict[str | None, np.ndarray], backend: Backend
+) -> dict[_Name, TableRows]:
     """Give rows the numbers that they have in their whole source."""
-    backend, tables = database.backend, dict(database.tables)
-    for name in tables.keys() & in_source.keys():
-        rows = tables[name]
+    tables = dict(own_tables)
+    for name, rows in own_tables.items():
+        if name not in in_source:
+            continue
         if rows.sources is None:
             tables[name] = replace(rows, sources=backend.upload(in_source[name]))
         else:
             tables[name] = replace(rows, sources=backend.upload(np.append(-1, in_source[name]))[rows.sources + 1])
-    return replace(database, tables=tables)
+    return tables
