@@ -99,7 +99,8 @@ class Shards(Store):
         self.backend, self.made_by, self._feature_store = backend, made_by, FeatureStore()
         self._members = []
         for number, (samples, feature_store) in enumerate(members):
-            self._members.append(Shard(samples, feature_store, made_by, data, origin and (origin, number)))
+            place = None if origin is None else (origin, number)
+            self._members.append(Shard(samples, feature_store, made_by, data, place))
         self._uploaded = weakref.WeakSet[Store]()
 
     def __getstate__(self) -> dict[str, Any]:

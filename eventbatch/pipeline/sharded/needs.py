@@ -81,9 +81,9 @@ def _obstacles(spec: ResolvedSpec, readers: Readers) -> Iterator[tuple[str, str]
         for name, component in components.items():
             if component.kind not in _BY_ENTITY | _OF_ITEMS:
                 yield f"{section}.{name}: `{component.kind}` looks across entities", no_limit
-    for table, kind in lookup_requests(spec):
+    for name, kind in lookup_requests(spec):
         if kind == "events":
-            yield f"tables.{table}: an aggregate for each item looks across entities", no_limit
+            yield f"tables.{name}: an aggregate for each item looks across entities", no_limit
 
     columns = partition_columns(spec, readers)
     if spec.samples and columns[spec.samples.table] is None:

@@ -8,7 +8,7 @@ import pyarrow.csv
 import pytest
 
 import eventbatch as eb
-from tests.support.sharding import compared, each_batch, shard_count
+from tests.support.sharding import assert_same, compared, each_batch, shard_count
 from tests.support.small_datasets import TICKS, plain, refused, rows_of
 
 USERS, ITEMS, BUYS, SAMPLES = 60, 25, 1500, 50
@@ -81,8 +81,10 @@ LIMIT = "200KB"
 
 
 def test_ranking_in_shards_is_ranking_in_memory(device, tmp_path):
-    data = compared(RANKING, tmp_path, device, limit=LIMIT, least_shards=3, **GIVEN)
-    whole = eb.prepare(RANKING, device="cpu", **GIVEN)
+    data = eb.prepare(RANKING, device=device, cache=tmp_path, memory_limit=LIMIT, **GIVEN)
+    whole = eb.prepare(RANKING, device=device, **GIVEN)
+    assert shard_count(data) >= 3
+    assert_same(data, whole)
     assert plain(data.catalogue("drawn", cutoff=50)) == plain(whole.catalogue("drawn", cutoff=50))
 
 
@@ -107,7 +109,7 @@ def drawn_at_random(tmp_path_factory):
 
 
 def test_random_cutoffs_in_shards_are_those_of_memory(drawn_at_random, device):
-    data, whole = drawn_at_random(memory_limit=LIMIT, device=device), drawn_at_random()
+    data, whole = drawn_at_random(memory_limit=LIMIT, device=device), drawn_at_random(device=device)
     assert shard_count(data) >= 3
     assert data.fitted == whole.fitted
     assert each_batch(data, batch_size=32, resident_shards=1) == each_batch(whole, batch_size=32)
