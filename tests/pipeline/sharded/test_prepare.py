@@ -146,10 +146,12 @@ def test_what_cannot_be_sharded_says_what_it_needs(tmp_path):
     limited = partial(eb.prepare, device="cpu", cache=tmp_path, memory_limit="30KB")
     with refused(r"tables\.words: cannot be sharded by entity.* about \d+.* KiB. Raise `memory_limit` to"):
         limited(linked_spec(), tables=tables, samples=samples())
-    spec = spec_of(samples={"table": "events", "random": 2, "start": 10, "end": 90})
-    with refused(r"samples\.random: .* needs all tables in memory at once: about \d+.* KiB"):
-        limited(spec, tables=GIVEN["tables"])
-    assert len(limited(spec, tables=GIVEN["tables"], memory_limit="1MB")) == 48
+    graph = {"kind": "graph", "root": "people", "nodes": {"people": {"age": "raw"}}, "hops": []}
+    spec = {"tables": {"people": {"key": "key"}}, "inputs": {"around": graph}}
+    people = {"people": {"key": range(1000), "age": range(1000)}}
+    with refused(r"inputs\.around: .* needs all tables in memory at once: about \d+.* KiB"):
+        limited(spec, tables=people)
+    assert len(limited(spec, tables=people, memory_limit="1MB")) == 1000
 
 
 def test_samples_of_a_linked_table_are_sharded_as_the_refusal_says(tmp_path):
@@ -260,7 +262,7 @@ def test_a_giant_entity_is_never_read_whole(tmp_path, monkeypatch):
     spec["inputs"]["profile"] = {"kind": "columns", "entity": {"people": {"age": "zscore"}}}
     numbered = counting(monkeypatch, tasks, "_numbered")
     compared(spec, tmp_path, limit="100KB", **given)
-    assert max(len(rows["events"]) for _, rows in numbered) < 450
+    assert max(len(rows["events"]) for _, rows, _ in numbered) < 450
 
 
 def test_a_giant_whose_rows_are_all_needed_has_a_shard_of_its_own(tmp_path, caplog):
