@@ -7,6 +7,9 @@ from eventbatch.backend.columns import Column, Lists
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.derived_columns import without_rows
+from eventbatch.join.expressions.written import parsed
+from eventbatch.join.precision import Precisions
 from eventbatch.join.schema import Hop, Schema, place_of
 from eventbatch.join.table_options import Table
 from eventbatch.read.errors import BadValueError
@@ -33,6 +36,10 @@ class TableReader:
 
         self.named: dict[str, str] = {}
         """The columns that are wanted, linked ones included, each with the first place in the spec that names it."""
+        self.derived: dict[str, str] = {}
+        """Its derived columns that are wanted and that read no other table, each with the first place that asks."""
+        self.derived_in_use: set[tuple[str | None, str]] = set()
+        """Each derived column, as (table, column), that any of its wanted columns is or reads."""
         self.followed: set[str] = set()
         """The links that are wanted."""
         self.needs: set[str] = set()
@@ -49,14 +56,20 @@ class TableReader:
         """
         place = self.source.place
         for column in self.key:
-            self.source.want(column, f"{place}.key")
+            self._want_own(column, f"{place}.key")
         for column in self.options.min_rows if isinstance(self.options, Table) else ():
-            self.source.want(column, f"{place}.min_rows")
+            self._want_own(column, f"{place}.min_rows")
         for key, name in self.schema.structure(self.name):
             self._want_route(name, f"{place}.{key}")
         for link in self.options.links:
-            for source, column, link_place in self._link_columns(self.schema.hop(self.name, link)):
-                source.check(column, link_place)
+            for reader, column, link_place in self._link_columns(self.schema.hop(self.name, link)):
+                if column not in reader.options.derive:
+                    reader.source.check(column, link_place)
+        for name, text in self.options.derive.items():
+            for read, within in parsed(text).names.items():
+                route = self.schema.route(self.name, read)
+                if self.schema.expression(self.name, read) is None:
+                    self._readers[route.table].source.check(route.column, f"{place}.derive.{name}: {within}")
 
     def want(self, name: str, place: str) -> None:
         """Ask for a column, which may be `link.column`, so that `WholeTable.columns` has it."""
@@ -68,8 +81,8 @@ class TableReader:
         hop = self.schema.hop(self.name, name)
         self.needs.add(hop.link.table)
         self.followed.add(name)
-        for source, column, place in self._link_columns(hop):
-            source.want(column, place)
+        for reader, column, place in self._link_columns(hop):
+            reader._want_own(column, place)  # noqa: SLF001
 
     def use(self, *, joined: bool) -> None:
         """Have the table read. With `joined`, also have it joined to the samples' entities, if it has entities."""
@@ -85,23 +98,54 @@ class TableReader:
         route = self.schema.route(self.name, name)
         for hop in route.hops:
             self._readers[hop.table].want_link(hop.name)
-        source = self._readers[route.table].source
+        if self.schema.is_derived_through_links(self.name, name):
+            self._want_what_is_read(name, place)
+        else:
+            self._readers[route.table]._want_own(route.column, place)  # noqa: SLF001
+
+    def _want_own(self, column: str, place: str) -> None:
+        """Ask for a column that is stored in this table, or derived from such columns alone."""
+        if self.schema.expression(self.name, column) is not None:
+            self.derived.setdefault(column, place)
+            self._want_what_is_read(column, place)
+            return
         try:
-            source.want(route.column, place)
+            self.source.want(column, place)
         except EventbatchError as error:
-            prefix, dot, _ = route.column.partition(".")
-            if dot and prefix in source.names:
-                error.args = (f"{error} To follow {prefix!r} to another table, add it to {source.place}.links.",)
+            prefix, dot, _ = column.partition(".")
+            if dot and prefix in self.source.names:
+                error.args = (f"{error} To follow {prefix!r} to another table, add it to {self.source.place}.links.",)
+            elif self.options.derive:
+                error.args = (f"{error} Its derived columns are: {', '.join(self.options.derive):.200}.",)
             raise
 
-    def _link_columns(self, hop: Hop) -> Iterator[tuple[Source, str, str]]:
-        """Yield the source, the name and the place in the spec of each column that a link compares."""
+    def _want_what_is_read(self, name: str, place: str) -> None:
+        """Ask for the stored columns that a derived one is made of, and for the links to them."""
+        schema = self.schema
+        for hop in schema.hops(self.name, name):
+            self._readers[hop.table].want_link(hop.name)
+        for derived in schema.lineage(self.name, name):
+            expression = schema.expression(self.name, derived)
+            if expression is None:
+                continue
+            end = schema.route(self.name, derived)
+            self.derived_in_use.add((end.table, end.column))
+            for read, within in expression.names.items():
+                route = schema.route(self.name, schema.links_in(self.name, derived) + read)
+                holder = self._readers[route.table]
+                if route.column not in holder.options.derive:
+                    asked_at = schema.place_of_derived(self.name, derived) or place
+                    holder._want_own(route.column, f"{asked_at}: {within}")  # noqa: SLF001
+                    holder.source.read_by_expressions.add(route.column)
+
+    def _link_columns(self, hop: Hop) -> Iterator[tuple["TableReader", str, str]]:
+        """Yield the reader, the name and the place in the spec of each column that a link compares."""
         own_columns, target_columns = self.schema.ends(hop)
         for column in own_columns:
-            yield self.source, column, hop.place
+            yield self, column, hop.place
         target_place = f"{hop.place}.many" if hop.link.many else f"tables.{hop.link.table}.key"
         for column in target_columns:
-            yield self._readers[hop.link.table].source, column, target_place
+            yield self._readers[hop.link.table], column, target_place
 
 
 Readers = dict[str | None, TableReader]
@@ -144,16 +188,22 @@ def naming_files(readers: Readers) -> Iterator[None]:
         raise
 
 
-def read_heads(readers: Readers, backend: Backend) -> dict[str | None, dict[str, Column | Lists]]:
+def read_heads(readers: Readers, fitted: Precisions, backend: Backend) -> dict[str | None, dict[str, Column | Lists]]:
     """Return the first few values of each wanted column, after checking that keys and times can be read.
 
-    No link is followed. A linked column gets the first values of the table that has it, which show its type.
+    No link is followed. A linked column gets the first values of the table that has it, which show its type. A derived
+    column gets its type, and no values. `fitted` has the types that expressions were fitted with.
     """
-    heads = {name: reader.source.head(backend) for name, reader in readers.items()}
+    stored = {name: reader.source.head(backend) for name, reader in readers.items()}
+    heads = {name: dict(columns) for name, columns in stored.items()}
     for name, reader in readers.items():
+        wanted = {column: f"{reader.source.place}.{key}" for key, column in reader.schema.structure(name)}
+        wanted |= reader.named | reader.derived
+        derived = {column: place for column, place in wanted.items() if reader.schema.expression(name, column)}
+        heads[name] |= without_rows(derived, reader.schema, name, stored, fitted, backend)
         _check_entity_and_time(reader, heads[name], backend)
     for name, reader in readers.items():
-        routes = {column: reader.schema.route(name, column) for column in reader.named}
+        routes = {column: reader.schema.route(name, column) for column in reader.named if column not in heads[name]}
         heads[name] |= {column: heads[route.table][route.column] for column, route in routes.items()}
     return heads
 

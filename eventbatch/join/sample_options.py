@@ -1,6 +1,7 @@
 """The part of a spec that says what a sample is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -10,7 +11,7 @@ from eventbatch.join.splits import AnySplit, LastSplit, Split, SplitInTime
 from eventbatch.join.table_options import Linked, Table
 from eventbatch.options import Count, Options, option_error
 from eventbatch.read import durations
-from eventbatch.read.options import SourceOptions
+from eventbatch.read.options import Location, SourceOptions
 from eventbatch.read.time_literals import Moment
 
 _OF_THE_TABLE = (*SourceOptions.model_fields, "links", "entity")
@@ -29,6 +30,31 @@ _Every = Annotated[
 ]
 
 
+def _check_paths(paths: object) -> object:
+    if not isinstance(paths, Mapping):
+        return _LOCATION.validate_python(paths)
+    if not paths:
+        raise ValueError("names no split. Write it as in {train: train.csv, test: test.csv}.")
+    return _BY_SPLIT.validate_python(paths)
+
+
+def _paths_as_text(paths: object) -> object:
+    return {split: str(path) for split, path in paths.items()} if isinstance(paths, dict) else str(paths)
+
+
+_LOCATION: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(Location)
+_BY_SPLIT: pydantic.TypeAdapter[dict[str, Any]] = pydantic.TypeAdapter(dict[str, Location])
+_Paths = Annotated[
+    Any,
+    pydantic.PlainValidator(_check_paths, json_schema_input_type=str | dict[str, str]),
+    pydantic.PlainSerializer(_paths_as_text, when_used="json-unless-none"),
+]
+
+
+class _Inherited(str):
+    """The expression of a column that the samples have from their `table`, and so do not write into their spec."""
+
+
 class Active(Options):
     """An entity is active at a cut-off if it can see a row of `table` in the `window` before."""
 
@@ -39,9 +65,11 @@ class Active(Options):
 class Samples(Linked):
     """Rows of a file of their own, or made from a `table`. With no cut-off, a sample sees its entity's whole history.
 
-    In a spec, samples that name a `table` also have its path, entity, time and links.
+    In a spec, samples that name a `table` also have its path, entity, time, links and derived columns.
     """
 
+    path: _Paths | None = None
+    """As for a table, or one such path for each split. The rows of those get a column `split` that names it."""
     entity: str = ""
     table: str | None = None
     every: _Every | None = None
@@ -81,6 +109,11 @@ class Samples(Linked):
                 raise option_error(key, "samples take this from their `table`. Remove it here.")
             if "table" not in given and key in _GENERATING:
                 raise option_error(key, "makes samples for the entities of a `table`. Name one, in place of `path`.")
+        if "path" in given and isinstance(data["path"], Mapping):
+            split = data.get("split") or "split"
+            if not isinstance(split, str):
+                raise option_error("split", "the files under `path` are the splits. Remove this rule.")
+            return {**data, "split": split}
         return data
 
     @pydantic.model_validator(mode="after")
@@ -107,7 +140,26 @@ class Samples(Linked):
     @pydantic.model_serializer(mode="wrap")
     def _keep_kind(self, dump: pydantic.SerializerFunctionWrapHandler) -> Any:
         """Leave out what is the table's."""
-        return {key: value for key, value in dump(self).items() if self.table is None or key not in _OF_THE_TABLE}
+        dumped = dump(self)
+        if self.table is None:
+            return dumped
+        own = {key: value for key, value in dumped.items() if key not in (*_OF_THE_TABLE, "derive")}
+        return own | {"derive": self._own_derive} if self._own_derive else own
+
+    @property
+    def _own_derive(self) -> dict[str, str]:
+        return {name: text for name, text in self.derive.items() if not isinstance(text, _Inherited)}
+
+    @property
+    def paths(self) -> list[Any]:
+        """The one path, or those of the splits."""
+        return list(self.path.values()) if isinstance(self.path, dict) else [self.path]
+
+    def with_path(self, change: Callable[[Path], Path | None] | None) -> Self:
+        if change is None or not isinstance(self.path, dict):
+            return super().with_path(change)
+        paths = {split: change(path) if isinstance(path, Path) else path for split, path in self.path.items()}
+        return self.model_copy(update={"path": paths})
 
     def among(self, tables: Mapping[str, Table]) -> Self:
         """Take from the `table` all that says how its rows are read."""
@@ -122,6 +174,9 @@ class Samples(Linked):
             for name, link in table.links.items()
         }
         taken = {key: getattr(table, key) for key in _OF_THE_TABLE} | {"entity": table.entity_column, "links": links}
+        for name in self._own_derive.keys() & table.derive.keys():
+            raise option_error(f"derive.{name}", f"{self.table!r} derives this column already. Choose another name.")
+        taken["derive"] = {name: _Inherited(text) for name, text in table.derive.items()} | self._own_derive
         samples = self.model_copy(update=taken)
         _check_time_is_there(samples)
         return samples

@@ -4,25 +4,29 @@ Tables depend on each other. A row's time or filter may lie behind a link, and a
 the other table. So each value here is worked out when it is first asked for, and then cached. `Schema.check` has ruled
 out the cycles that would make this recurse for ever.
 
-This module decides what is needed when. The algorithms are in `links.py`, `linked_columns.py` and `visibility.py`.
+This module decides what is needed when. The algorithms are in `links.py`, `linked_columns.py`, `derived_columns.py`
+and `visibility.py`.
 """
 
 import operator
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Numbers
+from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Numbers, Versions
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
 from eventbatch.join import visibility
 from eventbatch.join.conditions import rows_meeting
+from eventbatch.join.derived_columns import Derivation, RowsAtFault, all_present, derive_from, names_to_fetch, typing_of
+from eventbatch.join.expressions.inputs import Typing
 from eventbatch.join.frequent_keys import rows_of_frequent_keys
 from eventbatch.join.linked_columns import Walk, linked_column
 from eventbatch.join.links import LinkTarget, MatchedLink, match_link
@@ -64,13 +68,16 @@ class Relations:
     def __getitem__(self, name: str | None) -> "WholeTable":
         return self.tables[name]
 
+    @property
+    def time_columns(self) -> dict[str, Times]:
+        """The tables' columns of times, by their place in the spec."""
+        tables = self.tables.values()
+        return {f"{table.place}.{key}": times for table in tables for key, times in table.time_columns.items()}
+
     @cached_property
     def clock(self) -> Clock:
         """The unit of all times. Every table has a say in it, so the first use reads them all."""
-        time_columns = {}
-        for table in self.tables.values():
-            for key, times in table.time_columns.items():
-                time_columns[f"{table.place}.{key}"] = times
+        time_columns = self.time_columns
         check_zones(time_columns, self.reducer)
         return self.fitted_clock or choose_clock(time_columns.values(), self.reducer, counts_ticks=self.counts_ticks)
 
@@ -102,46 +109,76 @@ class WholeTable:
         self.relations: Relations = weakref.proxy(relations)
         self.matched_links: dict[str, MatchedLink] = {}
         """The links that have been followed so far."""
+        self._faults: list[RowsAtFault] = []
 
     def __len__(self) -> int:
-        return len(next(iter(self.own.values()), ()))
+        return len(next(iter(self.stored.values()), ()))
 
     # Columns and keys
 
     @cached_property
-    def own(self) -> dict[str, Column | Lists]:
+    def stored(self) -> dict[str, Column | Lists]:
         """The columns that were read from its own source."""
         return self.reader.source.read(self.backend)
+
+    @cached_property
+    def own(self) -> dict[str, Column | Lists]:
+        """The stored columns, and those that are derived from them alone."""
+        if not self.reader.derived:
+            return self.stored
+        derivation = Derivation(self.reader.schema, self.name, self._typing, self.stored.__getitem__, len(self))
+        derived = {name: derivation.column(name, place) for name, place in self.reader.derived.items()}
+        self._add_faults(derivation.faults)
+        return self.stored | derived
 
     @cached_property
     def columns(self) -> dict[str, AnyColumn]:
         """Its own columns, and the linked ones that were asked for."""
         columns: dict[str, AnyColumn] = dict(self.own)
         for name, place in self.reader.named.items():
-            with at(place):
-                columns[name] = self._column(name)
+            columns[name] = self._column(name, place)
         return columns
 
-    def _column(self, name: str) -> AnyColumn:
+    def _column(self, name: str, place: str, until: int | None = None) -> AnyColumn:
+        """For the samples, links find only the rows that were known by `until` too."""
+        if self._is_derived_through_links(name):
+            fetched = names_to_fetch(self.reader.schema, self.name, name)
+            return self._derive(name, place, {read: self._column(read, place, until) for read in fetched})
         route = self._route(name)
+        column = self._end_of(route)
         if not route.hops:
-            return self.own[name]
-        as_of = self._as_of
-        links = self._match_route(route)
-        column = self.relations[route.table].own[route.column]
-        if isinstance(self.options, Samples):
+            return column
+        with at(place):
+            as_of = self._as_of
+            links = self._match_route(route)
+            if not isinstance(self.options, Samples):
+                return linked_column(links, column, self.times, self.visible_from, self.backend)
+            if as_of is not None and until is not None:
+                as_of = self.backend.xp.minimum(as_of, until)
             return Walk(self.backend, as_of).known_by(links, column, until=as_of)
-        return linked_column(links, column, self.times, self.visible_from, self.backend)
 
     def column_until(self, name: str, until: int) -> AnyColumn:
         """Return a column of the samples whose links find only the rows that were known by `until` too."""
-        route = self._route(name)
-        if not any(hop.is_timed for hop in route.hops):
+        if not any(hop.is_timed for hop in self.reader.schema.hops(self.name, name)):
             return self.columns[name]
-        assert self._as_of is not None
-        as_of = self.backend.xp.minimum(self._as_of, until)
-        column = self.relations[route.table].own[route.column]
-        return Walk(self.backend, as_of).known_by(self._match_route(route), column, until=as_of)
+        return self._column(name, self.reader.named[name], until)
+
+    def _fixed_column(self, name: str, place: str) -> tuple[AnyColumn, Array | None]:
+        """Return a column with one value for each row, and when the timed rows that it reads had all become known."""
+        if not self._is_derived_through_links(name):
+            route = self._route(name)
+            walk = self._walk(route)
+            return walk.take_column(self._end_of(route)), walk.links_known
+        fetched = {
+            read: self._fixed_column(read, place) for read in names_to_fetch(self.reader.schema, self.name, name)
+        }
+        waits = [known for _, known in fetched.values() if known is not None]
+        column = self._derive(name, place, {read: column for read, (column, _) in fetched.items()})
+        return column, reduce(self.backend.xp.maximum, waits) if waits else None
+
+    def _end_of(self, route: Route) -> Column | Lists:
+        holder = self.relations[route.table]
+        return holder.own[route.column] if route.column else all_present(len(holder), self.backend)
 
     @cached_property
     def keys(self) -> list[Codes]:
@@ -154,9 +191,17 @@ class WholeTable:
         if self.options.entity is None:
             return [EntityColumn(self.keys[0], None)]
         parts = []
-        for route in map(self._route, self.options.entity_columns):
+        place = f"{self.place}.entity"
+        for name in self.options.entity_columns:
+            if self._is_derived_through_links(name):
+                column, links_known = self._fixed_column(name, place)
+                assert not isinstance(column, Versions)
+                with at(place):
+                    parts.append(EntityColumn(read_keys(column, self.backend), links_known))
+                continue
+            route = self._route(name)
             walk = self._walk(route)
-            keys = walk.take_column(self.relations[route.table].read_key_column(route.column, f"{self.place}.entity"))
+            keys = walk.take_column(self.relations[route.table].read_key_column(route.column, place))
             assert isinstance(keys, Codes)
             parts.append(EntityColumn(keys, walk.links_known))
         return parts
@@ -177,18 +222,57 @@ class WholeTable:
         with self.reader.source.at(name, place):
             return read_keys(self.own[name], self.backend)
 
+    # Derived columns
+
+    @property
+    def _typing(self) -> Typing:
+        return typing_of(self.name, self.relations.compared, self.relations.reducer, self.backend)
+
+    def _is_derived_through_links(self, name: str) -> bool:
+        return self.reader.schema.is_derived_through_links(self.name, name)
+
+    def _derive(self, name: str, place: str, columns: Mapping[str, AnyColumn]) -> AnyColumn:
+        column, faults = derive_from(columns, name, place, self.reader.schema, self.name, self._typing)
+        self._add_faults(faults)
+        return column
+
+    @cached_property
+    def _filters(self) -> list["WholeTable"]:
+        """The tables whose `where` drops rows of this one: itself, and the table that samples are made from."""
+        made_from = self.options.table if isinstance(self.options, Samples) else None
+        tables = [self] if made_from is None else [self, self.relations[made_from]]
+        return [weakref.proxy(table) for table in tables if table.options.where is not None]
+
+    def _add_faults(self, faults: list[RowsAtFault]) -> None:
+        """A fault is an error at once, unless a filter that does not depend on it may yet drop its row."""
+        where = self.options.where
+        tested = [self.reader.schema.lineage(self.name, column) for column in where.columns] if where else []
+        for fault in faults:
+            if not self._filters or any(fault.name in names for names in tested):
+                fault.check(None, self.backend)
+            else:
+                self._faults.append(fault)
+
+    def check_derived_values(self) -> None:
+        """Raise an error if a derived column has no value, as after an overflow, in a row that passes the filters."""
+        if self._faults:
+            passes = reduce(operator.and_, [table.passes_where() for table in self._filters])
+            for fault in self._faults:
+                fault.check(passes, self.backend)
+
     # Times
 
     @cached_property
     def time_columns(self) -> dict[str, Times]:
         """The columns that its `time` and `recorded` name, under those keys, with the rows of the table that has them.
 
-        The clock is chosen from these. So they follow no link, since that needs the clock.
+        The clock is chosen from these. So they follow no link, since that needs the clock, and a time that is derived
+        through links is not among them.
         """
         schema = self.reader.schema
         columns = {}
-        for key, name in schema.structure(self.name):
-            if key in ("time", "recorded"):
+        for key, name in self._time_names.items():
+            if not self._is_derived_through_links(name):
                 route = self._route(name)
                 holder = self.relations[route.table]
                 options = schema.time_options(self.name, name)
@@ -206,11 +290,26 @@ class WholeTable:
             present = walk.take_array(times.present, fill=False)
             nanos = None if times.nanos is None else walk.take_array(times.nanos, fill=0)
             columns[key] = _TimeColumn(Times(whole, present, nanos, times.zone), walk.links_known)
+        for key, name in self._time_names.items():
+            if key not in columns:
+                columns[key] = self._derived_times(name, f"{self.place}.{key}")
         return columns
+
+    @cached_property
+    def _time_names(self) -> dict[str, str]:
+        return {key: name for key, name in self.reader.schema.structure(self.name) if key in ("time", "recorded")}
+
+    def _derived_times(self, name: str, place: str) -> _TimeColumn:
+        column, links_known = self._fixed_column(name, place)
+        assert not isinstance(column, Versions)
+        with at(place):
+            times = read_times(column, self.reader.schema.time_options(self.name, name), self.backend)
+        check_zones(self.relations.time_columns | {place: times}, self.relations.reducer)
+        return _TimeColumn(times, links_known)
 
     def times_of(self, key: str) -> Times | None:
         """Return each row's `time` or `recorded`, not yet on the clock."""
-        if key not in self.time_columns:
+        if key not in self._time_names:
             return None
         return self._row_times[key].times
 
@@ -223,7 +322,7 @@ class WholeTable:
     @cached_property
     def times(self) -> Array | None:
         """Each row's time on the clock, which means nothing where a row is not `kept`. Samples get no `offset` here."""
-        return self._on_clock("time") if "time" in self.time_columns else None
+        return self._on_clock("time") if "time" in self._time_names else None
 
     @property
     def has_time(self) -> Array:
@@ -340,34 +439,32 @@ class WholeTable:
 
     def wait_for_where(self, where: Where, place: str) -> Array:
         """Return when each row passes a filter, such as an aggregate's own. `place` is where the spec has it."""
-        with at(place):
-            return visibility.wait_for_where(where, self._wait_for_condition, self.backend)
+        return visibility.wait_for_where(where, partial(self._wait_for_condition, place=place), self.backend)
 
-    def _wait_for_condition(self, condition: Condition) -> Array:
+    def _wait_for_condition(self, condition: Condition, place: str) -> Array:
         name = condition.column
-        is_samples = isinstance(self.options, Samples)
-        route = self._route(name)
-        walk = self._walk(route)
-        time_key = next((key for key in self.time_columns if getattr(self.options, key) == name), None)
+        if isinstance(self.options, Samples):
+            # A sample cannot wait. Its linked values are those that were known by its cut-off.
+            column, links_known = self._column(name, place), None
+        else:
+            column, links_known = self._fixed_column(name, place)
+        with at(place):
+            meets_it = self._rows_meeting(condition, column)
+        return visibility.wait_for_condition(meets_it, links_known, self.backend)
 
-        column: AnyColumn
+    def _rows_meeting(self, condition: Condition, column: AnyColumn) -> Array:
+        name = condition.column
+        time_key = next((key for key, own in self._time_names.items() if own == name), None)
         timezone = None
         if time_key is not None and condition.has_text and not self.relations.counts_ticks:
             # The table's own time is compared as it was parsed, so a date can filter a column of epoch seconds.
             timezone = self.reader.schema.time_options(self.name, name).timezone
             is_present = self._row_times[time_key].times.present
             column = Numbers(self._on_clock(time_key), is_present, pa.timestamp(self.relations.clock))
-        elif is_samples:
-            column = self._column(name)
-        else:
-            column = walk.take_column(self.relations[route.table].own[route.column])
         if condition.has_numbers:
             place = f"{self.place}.where.{name}"
             column = in_fitted_precision(column, name, place, self.relations.compared, self.backend)
-
-        meets_it = rows_meeting(condition, column, self.backend, timezone)
-        # A sample cannot wait. Its linked values are those that were known by its cut-off.
-        return visibility.wait_for_condition(meets_it, None if is_samples else walk.links_known, self.backend)
+        return rows_meeting(condition, column, self.backend, timezone)
 
     def _all_rows(self) -> Array:
         return self.backend.xp.full(len(self), True, np.bool_)

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 import pydantic
 
+from eventbatch.join.expressions.written import Written
 from eventbatch.join.where import Where
 from eventbatch.options import Count, Integer, Options, option_error
 from eventbatch.read.durations import Duration
@@ -44,6 +45,8 @@ class Linked(SourceOptions):
     """What a table and the samples have in common, beyond their files."""
 
     links: dict[str, Link] = pydantic.Field(default_factory=dict)
+    derive: dict[str, Written] = pydantic.Field(default_factory=dict)
+    """New columns, each as an SQL expression over one row."""
     where: Where | None = None
 
 

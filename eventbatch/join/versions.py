@@ -20,7 +20,7 @@ def as_of_cutoff(column: AnyColumn, versions: RowsByKey, keys: Array, backend: B
 
     `column` has a row for each row of the table that `versions` indexes. Equal keys share one list of values.
     """
-    column = _without_lists(column)
+    column = without_lists(column)
     assert versions.known is not None
     starts, stops = versions.ranges(keys)
     if not isinstance(column, Versions):
@@ -53,7 +53,7 @@ def hide_until(column: AnyColumn, is_late: Array, known: Array, backend: Backend
     late_rows = xp.flatnonzero(is_late)
     if not len(late_rows):
         return column
-    column = _without_lists(column)
+    column = without_lists(column)
     if not isinstance(column, Versions):
         # Each row gets a single version.
         starts = xp.arange(len(column))
@@ -95,7 +95,7 @@ def _values_between(
     return offsets, xp.where(has_no_version, list_since, known), xp.where(has_no_version, -1, value_rows)
 
 
-def _without_lists(column: AnyColumn) -> Column | Versions:
+def without_lists(column: AnyColumn) -> Column | Versions:
     if isinstance(column, Lists):
         raise EventbatchError("a list cannot change with the cut-off. Read it as of an event, or from the samples.")
     return column

@@ -1,4 +1,7 @@
-"""Parse a table's `where`, which has the form of pyarrow's and pandas's `filters`. `conditions.py` evaluates it."""
+"""Parse a `where`, which has the form of pyarrow's and pandas's `filters`. `conditions.py` evaluates it.
+
+It may be an expression too. That stands for one condition: that a derived column, which is named after it, is true.
+"""
 
 import sys
 from collections.abc import Set
@@ -9,10 +12,18 @@ import numpy as np
 import pydantic
 
 from eventbatch.errors import choices
+from eventbatch.join.expressions.written import checked_expression
 
 Value = bool | int | float | str | None
 
 _OPERATORS = ("=", "==", "!=", "<", "<=", ">", ">=", "in", "not in")
+
+FILTER = "WHERE "
+"""With an expression after it, this names the derived column that holds the expression's value."""
+
+
+def is_filter(column: str) -> bool:
+    return column.startswith(FILTER)
 
 
 class Condition(NamedTuple):
@@ -62,6 +73,10 @@ def _parse_condition(written: object) -> Condition:
     if not isinstance(written, list | tuple) or len(written) != 3 or not isinstance(written[0], str):
         raise ValueError(f'expected a condition such as [amount, ">", 0], got {written!r:.60}.')
     column, operator, value = written
+    if is_filter(column):
+        raise ValueError(
+            f"a column's name cannot start with {FILTER!r}. Give an expression in place of the whole list."
+        )
     if not isinstance(operator, str) or operator not in _OPERATORS:
         raise ValueError(f"unknown operator {operator!r:.60} {choices(operator, _OPERATORS)} In YAML, quote it.")
     if operator in ("in", "not in"):
@@ -93,7 +108,9 @@ def _is_list_of_lists(node: object) -> TypeGuard[list[object] | tuple[object, ..
 
 
 def _parse_alternatives(written: object) -> tuple[tuple[Condition, ...], ...]:
-    """Accept one condition, a list of conditions, or a list of such lists. Return the last of these forms."""
+    """Accept an expression, a condition, a list of conditions, or a list of such lists. Return the last form."""
+    if isinstance(written, str):
+        return ((Condition(FILTER + checked_expression(written), "==", True),),)
     if not _is_list_of_lists(written):
         return ((_parse_condition(written),),)
     listed = written if _is_list_of_lists(written[0]) else [written]
@@ -103,19 +120,22 @@ def _parse_alternatives(written: object) -> tuple[tuple[Condition, ...], ...]:
     return tuple(tuple(map(_parse_condition, conditions)) for conditions in alternatives)
 
 
-def _as_lists(alternatives: tuple[tuple[Condition, ...], ...]) -> list[Any]:
+def _as_written(alternatives: tuple[tuple[Condition, ...], ...]) -> list[Any] | str:
+    first = alternatives[0][0]
+    if is_filter(first.column):
+        return first.column.removeprefix(FILTER)
     return [list(map(list, conditions)) for conditions in alternatives]
 
 
 _Alternatives = Annotated[
     tuple[tuple[Condition, ...], ...],
-    pydantic.PlainValidator(_parse_alternatives, json_schema_input_type=list[Any]),
-    pydantic.PlainSerializer(_as_lists, return_type=list[Any]),
+    pydantic.PlainValidator(_parse_alternatives, json_schema_input_type=list[Any] | str),
+    pydantic.PlainSerializer(_as_written, return_type=list[Any] | str),
 ]
 
 
 class Where(pydantic.RootModel[_Alternatives], frozen=True):
-    """Conditions `[column, operator, value]` that must all hold, or lists of them of which one must."""
+    """Conditions `[column, operator, value]` that must all hold, lists of them of which one must, or an expression."""
 
     @property
     def columns(self) -> list[str]:

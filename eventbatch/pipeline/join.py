@@ -102,6 +102,8 @@ def join_tables(
     database, index, random_cutoffs = add_samples(
         spec, relations, samples, joined, lookup_tables, entity_keys, key_numbers, will_fit=will_fit
     )
+    for table in relations.tables.values():
+        table.check_derived_values()
     return Joined(database, index, left_out, relations, entities, keys, random_cutoffs)
 
 

@@ -88,15 +88,15 @@ def _open_samples(spec: ResolvedSpec, readers: Readers) -> None:
             readers[name].use(joined=True)
     if isinstance(options.split, str):
         reader.want(options.split, "samples.split")
-    if options.id is not None:
-        reader.source.check(options.id, "samples.id")
-    for column in options.passthrough:
-        reader.source.check(column, "samples.passthrough")
+    for key, columns in (("id", [] if options.id is None else [options.id]), ("passthrough", options.passthrough)):
+        for column in columns:
+            ask = reader.want if column in options.derive else reader.source.check
+            ask(column, f"samples.{key}")
 
 
 def check_types(fields: Iterable[Field], readers: Readers, state: FittedState, backend: Backend) -> None:
     """Put the first rows of each table through the same conversions as the whole will get."""
-    heads = read_heads(readers, backend)
+    heads = read_heads(readers, state.compared, backend)
     for field in fields:
         uses = []
         for source in field.field_sources:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import Codes, Numbers
+from eventbatch.backend.columns import Codes, Numbers, Versions
 from eventbatch.backend.device_ragged import take_rows
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
@@ -23,6 +23,7 @@ from eventbatch.join.table_rows import TableRows
 from eventbatch.pipeline.cutoffs import Chooser, Chosen
 from eventbatch.pipeline.inputs_until import as_inputs_see_it, sample_columns
 from eventbatch.pipeline.windows import ends_of_labels, reaches_ahead, with_windows
+from eventbatch.read.arrow import to_arrow
 from eventbatch.read.clock import Clock
 from eventbatch.spec.resolved import ResolvedSpec
 
@@ -175,7 +176,12 @@ def _with_host_columns(index: SampleIndex, chooser: Chooser, chosen: Chosen) -> 
     """Read the samples' ids and pass-through columns."""
     options = chooser.options
     names = dict.fromkeys(name for name in (options.id, *options.passthrough) if name is not None)
-    columns = chooser.relations[SAMPLES].reader.source.read_on_host(list(names))
+    table = chooser.relations[SAMPLES]
+    columns = table.reader.source.read_on_host([name for name in names if name not in options.derive])
+    for name in names.keys() & options.derive.keys():
+        derived = table.columns[name]
+        assert not isinstance(derived, Versions)
+        columns[name] = pa.chunked_array([to_arrow(derived, chooser.backend)])
     if options.is_scheduled and columns:
         rows = chooser.backend.download(chosen.rows)
         columns = {name: column.take(rows) for name, column in columns.items()}

@@ -118,6 +118,21 @@ def _with_long_offsets(text: pa.Array) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(text), [validity, pa.py_buffer(long_offsets), letters], offset=text.offset)
 
 
+def to_arrow(column: Column | Lists, backend: Backend) -> pa.Array:
+    """Download a column."""
+    if isinstance(column, Codes):
+        return column.dictionary.take(backend.download(column.codes))
+    present = backend.download(column.present)
+    if not isinstance(column, Lists):
+        return pa.array(backend.download(column.values), mask=~present).cast(column.type)
+    items = to_arrow(column.items, backend)
+    if not column.size:
+        return pa.LargeListArray.from_arrays(backend.download(column.offsets), items, mask=pa.array(~present))
+    # A missing list has no items here, but has `size` of them in Arrow.
+    present_lists = pa.FixedSizeListArray.from_arrays(items, column.size)
+    return present_lists.take(pa.array(np.cumsum(present) - 1, mask=~present))
+
+
 def _values_to_device(values: pa.ChunkedArray, backend: Backend, untyped: bool) -> Column:
     untyped |= pa.types.is_decimal(getattr(values.type, "value_type", values.type))
     if not pa.types.is_dictionary(values.type):

@@ -88,7 +88,7 @@ class Source:
                 fragment = open_file(file, self._options, is_alone=len(files) == 1)
             constants = file.partitions
             if split is not None:
-                column = vars(self._options)["split"]
+                column = vars(self._options)["split"] or "split"
                 if folded(column) in map(folded, fragment.names):
                     raise EventbatchError(f"{file.label} has a column {column!r} already. Give `split` another name.")
                 constants |= {column: split}
@@ -276,7 +276,7 @@ class Source:
                 for table in fragment.tables(names or self.wanted, max_bytes):
                     for field in (field for field in table.schema if field.name in self._wanted):
                         with at(f"column {field.name!r}"):
-                            check_usable(self._values(table[:0], field.name).type)
+                            check_usable(self.values_in(table[:0], field.name).type)
                     rows = max(len(table) * max_bytes // max(table.nbytes, 1), 1)
                     yield from (table.slice(first, rows) for first in range(0, len(table), rows))
 
@@ -312,13 +312,14 @@ class Source:
     def _in(self, fragment: NamedFragment, name: str, place: str) -> AbstractContextManager[None]:
         return reading(f"{place}: {fragment.label}: column {name!r}" if self.files else f"{place}: column {name!r}")
 
-    def _values(self, table: pa.Table, name: str) -> pa.ChunkedArray:
+    def values_in(self, table: pa.Table, name: str) -> pa.ChunkedArray:
+        """Take a column from a table of this source, in a type that can go to the device if it is usable at all."""
         return times_as_text(table[name]) if name in self.read_by_expressions else table[name]
 
     def _to_device(self, fragment: NamedFragment, name: str, table: pa.Table, backend: Backend) -> Column | Lists:
         untyped = is_untyped(table.field(name))
         with self._in(fragment, name, self._wanted[name]):
-            column = to_device(self._values(table, name), backend, untyped=untyped)
+            column = to_device(self.values_in(table, name), backend, untyped=untyped)
         column = self._as_declared(fragment, name, column, backend, is_written=untyped)
         return self._as_trained(name, column, backend)
 

@@ -2,12 +2,16 @@
 
 An input could reach a label's column by its own name, through a link, or in the table that the samples are made from.
 So the check first lists every column that would give a label away, and then looks up each column that an input reads.
+A derived column shows all that it is made from.
 """
+
+from collections.abc import Iterator
 
 from eventbatch.encode.fields import FieldSource
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.sample_options import Samples
 from eventbatch.join.schema import Route, Schema
+from eventbatch.join.where import FILTER
 from eventbatch.options import option_error
 from eventbatch.spec.resolved import ResolvedSpec
 
@@ -26,11 +30,13 @@ def check_labels_are_hidden(spec: ResolvedSpec) -> None:
         for table, column in _columns_shown_by(source, spec):
             reason = _reason_to_hide(table, column, leaks, spec.schema)
             if reason is not None:
-                raise option_error(source.place, f"{column!r} {reason}")
+                raise option_error(source.place, f"{(column or '').removeprefix(FILTER)!r} {reason}")
+    for source, label in _labels_in_columns(spec):
+        _check_parts_are_hidden(source, label, spec)
 
     for table, options in spec.tables.items():
         for key, column in (("ties", options.ties.column), ("group", options.group)):
-            if _reason_to_hide(table, column, leaks, spec.schema) == _IS_A_LABEL:
+            if (_reason_to_hide(table, column, leaks, spec.schema) or "").endswith(_IS_A_LABEL):
                 raise option_error(
                     f"tables.{table}.{key}", f"{column!r} is a label, which the events would show. Remove it."
                 )
@@ -49,24 +55,55 @@ def _columns_shown_by(source: FieldSource, spec: ResolvedSpec) -> list[tuple[str
 
 def _reason_to_hide(table: str | None, column: str | None, leaks: _Leaks, schema: Schema) -> str | None:
     """Look a column up as it is written, and then where its links lead. Return None if it gives nothing away."""
-    if column is None:
-        return None
-    if (table, column) in leaks:
-        return leaks[table, column]
-    route = schema.route(table, column)
-    return leaks.get((route.table, route.column))
+    for name in [] if column is None else schema.lineage(table, column):
+        route = schema.route(table, name)
+        reason = leaks.get((table, name)) or leaks.get((route.table, route.column))
+        if reason is not None:
+            return reason if name == column else f"is made from {name!r}, which {reason}"
+    return None
 
 
-def _leaks_of_all_labels(spec: ResolvedSpec) -> _Leaks:
-    leaks: _Leaks = {}
+def columns_known_anyway(table: str | None, spec: ResolvedSpec) -> set[str | None]:
+    """Return the stored columns that say whose a row is and when. A label may be derived from them too."""
+    names = [name for key, name in spec.schema.structure(table) if key in ("entity", "time")]
+    return {stored for name in names for stored in spec.schema.stored_in(table, name)}
+
+
+def _check_parts_are_hidden(source: FieldSource, label: str, spec: ResolvedSpec) -> None:
+    """Raise an error if inputs show all that a label is derived from. Some of it, such as a due date, they may show."""
+    known_anyway = columns_known_anyway(source.table, spec)
+    parts = [part for part in spec.schema.stored_in(source.table, label) if part != label and part not in known_anyway]
+    places = [_place_that_shows(_leaks_of_label(source, part, spec), spec) for part in parts]
+    if places and all(places):
+        raise option_error(
+            places[0] or "",
+            f"the label {label!r} is made from {' and '.join(map(repr, parts))}, so showing that would leak it. "
+            "Remove this input.",
+        )
+
+
+def _place_that_shows(leaks: _Leaks, spec: ResolvedSpec) -> str | None:
+    for source in spec.sources_of(labels=False):
+        if any(_reason_to_hide(*shown, leaks, spec.schema) for shown in _columns_shown_by(source, spec)):
+            return source.place
+    return None
+
+
+def _labels_in_columns(spec: ResolvedSpec) -> Iterator[tuple[FieldSource, str]]:
     for field in spec.all_fields:
         if not field.is_label or field.use != "values":
             continue
         for source in field.field_sources:
             # A label that is computed from later events is in no column.
             if source.column and not source.windowed:
-                # Where two labels name one column, the first reason stays.
-                leaks = _leaks_of_label(source, source.column, spec) | leaks
+                yield source, source.column
+
+
+def _leaks_of_all_labels(spec: ResolvedSpec) -> _Leaks:
+    leaks: _Leaks = {}
+    for source, label in _labels_in_columns(spec):
+        # Where two labels name one column, the first reason stays.
+        leaks = _leaks_of_label(source, label, spec) | leaks
     return leaks
 
 
@@ -90,7 +127,7 @@ def _leaks_of_sample_label(label: str, known_at: str | None, samples: Samples, s
 
     for name, table in spec.tables.items():
         makes_the_samples = name == samples.table
-        is_same_file = table.path is not None and table.path == samples.path
+        is_same_file = table.path is not None and table.path in samples.paths
         # Such a table shows the samples' rows to other samples, as in a target encoding.
         is_by_other_key = is_same_file and (bool(table.sample_key) or name in spec.item_event_tables)
         is_by_entity = is_same_file and table.entity_column == samples.entity

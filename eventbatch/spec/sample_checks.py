@@ -77,8 +77,10 @@ def _check_linked_rows_are_visible(spec: ResolvedSpec, samples: Samples) -> None
     if samples.time is None or spec.sees_own_time:
         return
     for column, place in _all_sample_columns(spec).items():
-        route = spec.schema.route(SAMPLES, column)
-        hop = _hop_to_rows_at_the_cutoff(route, spec, samples, samples.time)
+        routes = [spec.schema.route(SAMPLES, name) for name in spec.schema.lineage(SAMPLES, column)]
+        hop = next(
+            filter(None, (_hop_to_rows_at_the_cutoff(route, spec, samples, samples.time) for route in routes)), None
+        )
         if hop is not None:
             raise option_error(
                 place,
@@ -181,8 +183,7 @@ def _check_columns_of_scheduled_samples(spec: ResolvedSpec, samples: Samples) ->
         for column in samples.where.columns:
             places[column] = "samples.where"
     for column, place in places.items():
-        route = spec.schema.route(SAMPLES, column)
-        if any(hop.is_timed for hop in route.hops):
+        if any(hop.is_timed for hop in spec.schema.hops(SAMPLES, column)):
             raise option_error(
                 place, f"{column!r} changes over time. Read it under `entity`, which goes by the cut-off."
             )

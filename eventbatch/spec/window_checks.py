@@ -39,7 +39,7 @@ def check_aggregates(spec: ResolvedSpec) -> None:
 
 
 def _check_tested_column(place: str, table: str, column: str, spec: ResolvedSpec) -> None:
-    for hop in spec.schema.route(table, column).hops:
+    for hop in spec.schema.hops(table, column):
         if hop.link.many:
             raise option_error(place, f"needs one value for each row, and the link {hop.name!r} gives a list.")
         if hop.link.as_of == "cutoff":
@@ -60,7 +60,7 @@ def _check_per_id(field: Field, spec: ResolvedSpec, *, is_column: bool) -> None:
             f"`{aggregate.kind}` has a value for each id of {aggregate.column!r}, and `{field.encoding.kind}` gives "
             "no ids. Use `vocabulary`, `buckets` or `hash`.",
         )
-    hops = spec.schema.route(aggregate.table, aggregate.column or "").hops
+    hops = spec.schema.hops(aggregate.table, aggregate.column or "")
     if is_label and any(hop.link.as_of == "cutoff" for hop in hops):
         raise option_error(field.place, "each row needs a fixed code here. Read it as of the event.")
 

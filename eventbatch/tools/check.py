@@ -187,7 +187,7 @@ def _header_problems(spec: ResolvedSpec) -> Iterator[str]:
 
     for table, column, place in named_columns:
         route = schema.route(table, column)
-        if route.table in sources:
+        if route.table in sources and schema.expression(table, column) is None:
             try:
                 sources[route.table].check(route.column, place)
             except EventbatchError as error:

@@ -3,6 +3,7 @@
 `bincount` is left out because its scratch can take gigabytes: use `Backend.find_offsets`.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -100,16 +101,41 @@ def maximum(x1: DeviceArray, x2: Any) -> DeviceArray:
     return launch(np.maximum, x1, x2)
 
 
-def floor(x: DeviceArray) -> DeviceArray:
-    return launch(np.floor, x)
+def _into(out: DeviceArray | None, result: DeviceArray) -> DeviceArray:
+    if out is None:
+        return result
+    if (out.dtype, out.shape) != (result.dtype, result.shape):
+        raise EmulatorError(f"a result of {result.dtype} {result.shape} does not fit `out`, {out.dtype} {out.shape}")
+    out[:] = result
+    return out
 
 
-def ceil(x: DeviceArray) -> DeviceArray:
-    return launch(np.ceil, x)
+def add(x1: DeviceArray, x2: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, operator.add(x1, x2))
 
 
-def trunc(x: DeviceArray) -> DeviceArray:
-    return launch(np.trunc, x)
+def subtract(x1: DeviceArray, x2: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, operator.sub(x1, x2))
+
+
+def multiply(x1: DeviceArray, x2: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, operator.mul(x1, x2))
+
+
+def true_divide(x1: DeviceArray, x2: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, operator.truediv(x1, x2))
+
+
+def floor(x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, launch(np.floor, x))
+
+
+def ceil(x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, launch(np.ceil, x))
+
+
+def trunc(x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, launch(np.trunc, x))
 
 
 def fmod(x1: DeviceArray, x2: DeviceArray) -> DeviceArray:
@@ -122,16 +148,16 @@ def copysign(x1: float, x2: DeviceArray) -> DeviceArray:
     return launch(np.copysign, x1, x2)
 
 
-def rint(x: DeviceArray) -> DeviceArray:
-    return launch(np.rint, x)
+def rint(x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, launch(np.rint, x))
 
 
 def sqrt(x: DeviceArray) -> DeviceArray:
     return launch(np.sqrt, x)
 
 
-def absolute(x: DeviceArray) -> DeviceArray:
-    return launch(np.absolute, x)
+def absolute(x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
+    return _into(out, launch(np.absolute, x))
 
 
 def isnan(x: DeviceArray) -> DeviceArray:

@@ -1,9 +1,12 @@
 """What benchmarks ask for: `inputs_until`, `min_rows`, and fitting on several splits."""
 
+import json
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 import pytest
 
 import eventbatch as eb
@@ -212,3 +215,56 @@ def test_fitting_on_several_splits_equals_fitting_on_their_union(device):
         small_shop.shop(device, spec=both.spec)
     with refused("fit_split: expected a split's name, or a list of some, got \\[\\]"):
         eb.Spec.load(small_shop.spec_with(("fit_split", [])))
+
+
+def split_files(folder, **more):
+    """The test file lacks the label, as a benchmark's does."""
+    pq.write_table(sharding.samples(20, seed=1, label=np.arange(20)), folder / "train.parquet")
+    pyarrow.csv.write_csv(sharding.samples(6, seed=2, label=np.arange(6)), folder / "val.csv")
+    pq.write_table(sharding.samples(4, seed=3, **more), folder / "test.parquet")
+    paths = {"train": "train.parquet", "valid": "val.csv", "test": "test.parquet"}
+    targets = {"label": {"kind": "label", "column": "label"}}
+    spec = sharding.spec_of(samples=TICKS | {"path": paths}, fit_split="train", targets=targets)
+    (folder / "spec.json").write_text(json.dumps(spec))
+    return folder / "spec.json"
+
+
+def test_samples_come_from_one_file_for_each_split(tmp_path, device):
+    spec, tables = split_files(tmp_path), {"events": sharding.events()}
+    data = sharding.compared(spec, tmp_path / "cache", device, tables=tables)
+    in_memory = eb.prepare(spec, tables=tables, device=device)
+    rows = {split: whole(in_memory, split).metadata["sample_index"].tolist() for split in data.splits}
+    assert rows == {"train": list(range(20)), "valid": list(range(20, 26)), "test": list(range(26, 30))}
+    assert whole(in_memory, "valid").targets["label"]["values"].tolist() == list(range(6))
+    assert not whole(in_memory, "test").targets["label"]["present"].any()
+
+    scored = eb.prepare(spec, tables=tables, fitted=data.fitted, inference=True, device=device)
+    assert plain(whole(scored, "test").inputs) == plain(whole(in_memory, "test").inputs)
+    served = data.fitted.encode(tables=tables, samples=sharding.samples(4, seed=3), device=device)
+    assert plain(served.inputs) == plain(whole(in_memory, "test").inputs)
+    assert not eb.audit(spec, tables=tables, count=2, device=device).leaks
+
+
+def test_the_files_of_splits_are_saved_with_the_spec_and_known_to_the_cache(tmp_path):
+    spec, tables = eb.Spec.load(split_files(tmp_path)), {"events": sharding.events()}
+    spec.save(tmp_path / "saved.yaml")
+    assert eb.Spec.load(tmp_path / "saved.yaml") == spec
+
+    swapped = spec.to_dict()
+    swapped["samples"]["path"] = dict(zip(["train", "test", "valid"], spec.samples.path.values(), strict=True))
+    sizes = [
+        len(whole(eb.prepare(each, tables=tables, cache=tmp_path / "cache"), "test").metadata["entity_id"])
+        for each in (spec, swapped)
+    ]
+    assert sizes == [4, 6]
+
+
+def test_the_files_of_splits_leave_no_room_for_another_split(tmp_path):
+    spec = eb.Spec.load(split_files(tmp_path, split=np.arange(4))).to_dict()
+    with refused("samples.path.test: test.parquet has a column 'split' already. Give `split` another name"):
+        eb.prepare(spec, tables={"events": sharding.events()}, device="cpu")
+    spec["samples"]["split"] = "part"
+    assert len(eb.prepare(spec, tables={"events": sharding.events()}, device="cpu").splits) == 3
+    spec["samples"]["split"] = {"kind": "hash", "shares": {"train": 1}}
+    with refused("samples.split: the files under `path` are the splits"):
+        eb.Spec.load(spec)

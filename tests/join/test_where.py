@@ -104,7 +104,7 @@ def test_a_dropped_row_makes_no_sample_and_no_word(device):
 @pytest.mark.parametrize(
     ("where", "message"),
     [
-        ("n > 0", "events.where: expected a condition such as"),
+        (5, "events.where: expected a condition such as"),
         ([], "events.where: expected a condition such as"),
         ([[["n", ">", 0]], []], "leave none empty"),
         ([["n", "=>", 0]], "unknown operator '=>'"),

@@ -65,7 +65,7 @@ def _values(aggregate: Aggregate, database: Database, schema: Schema) -> AnyColu
         return None
     backend = database.backend
     column = database.tables[aggregate.table].columns[aggregate.column]
-    hops = schema.route(aggregate.table, aggregate.column).hops
+    hops = schema.hops(aggregate.table, aggregate.column)
     if aggregate.is_future and all(hop.link.as_of != "cutoff" for hop in hops):
         return as_seen(column, backend.xp.full(len(column), ALWAYS - 1, np.int64), backend)
     return column

@@ -1,6 +1,5 @@
 """The operators `+`, `-`, `*`, `/`, `//` and `%`. Where an operand is a time or an interval, `times.py` takes over."""
 
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from eventbatch.join.expressions import integers, times
 from eventbatch.join.expressions.casts import as_decimal, as_float32, cast
 from eventbatch.join.expressions.coercion import check_numbers, unified
 from eventbatch.join.expressions.scope import Scope
-from eventbatch.join.expressions.values import TEMPORAL, Type, Value, both, flagged
+from eventbatch.join.expressions.values import TEMPORAL, Type, Value, both, flagged, spare_array
 
 
 def add(scope: Scope, left: Value, right: Value) -> Value:
@@ -18,7 +17,7 @@ def add(scope: Scope, left: Value, right: Value) -> Value:
     left, right = _operands(scope, left, right)
     if left.type is Type.INTEGER:
         return integers.add(scope, left, right)
-    return _on_floats(scope, operator.add, left, right, left.digits)
+    return _on_floats(scope, scope.xp.add, left, right, left.digits)
 
 
 def subtract(scope: Scope, left: Value, right: Value) -> Value:
@@ -27,7 +26,7 @@ def subtract(scope: Scope, left: Value, right: Value) -> Value:
     left, right = _operands(scope, left, right)
     if left.type is Type.INTEGER:
         return integers.subtract(scope, left, right)
-    return _on_floats(scope, operator.sub, left, right, left.digits)
+    return _on_floats(scope, scope.xp.subtract, left, right, left.digits)
 
 
 def multiply(scope: Scope, left: Value, right: Value) -> Value:
@@ -37,7 +36,7 @@ def multiply(scope: Scope, left: Value, right: Value) -> Value:
     left, right = _operands(scope, left, right)
     if left.type is Type.INTEGER:
         return integers.multiply(scope, left, right)
-    return _on_floats(scope, operator.mul, left, right, digits)
+    return _on_floats(scope, scope.xp.multiply, left, right, digits)
 
 
 def divide(scope: Scope, left: Value, right: Value) -> Value:
@@ -50,7 +49,7 @@ def divide(scope: Scope, left: Value, right: Value) -> Value:
         left, right = cast(scope, left, Type.DOUBLE), cast(scope, right, Type.DOUBLE)
     if not divisor:
         right = replace(right, present=flagged(right.data != 0, right.present))
-    return _on_floats(scope, operator.truediv, left, right)
+    return _on_floats(scope, scope.xp.true_divide, left, right)
 
 
 def divide_integers(scope: Scope, left: Value, right: Value) -> Value:
@@ -68,7 +67,7 @@ def remainder(scope: Scope, left: Value, right: Value) -> Value:
     # A remainder by zero is NaN, and so missing.
     xp = scope.xp
     if left.type is not Type.DECIMAL:
-        return _on_floats(scope, xp.fmod, left, right)
+        return Value(left.type, xp.fmod(left.data, right.data), both(left.present, right.present))
     scale = 10.0**left.digits
     units = xp.fmod(xp.rint(left.data * scale), xp.rint(right.data * scale))
     return Value(Type.DECIMAL, units / scale, both(left.present, right.present), left.digits)
@@ -86,7 +85,7 @@ def absolute(scope: Scope, value: Value) -> Value:
     present = value.present
     if value.type is Type.INTEGER and integers.magnitude(value) > integers.GREATEST:
         present = scope.refuse(value.data == integers.LEAST, "abs({}) overflows a 64-bit integer.", value)
-    return Value(value.type, scope.xp.absolute(value.data), present, value.digits)
+    return Value(value.type, scope.xp.absolute(value.data, out=spare_array(value)), present, value.digits)
 
 
 def square_root(scope: Scope, value: Value) -> Value:
@@ -105,11 +104,9 @@ def _operands(scope: Scope, left: Value, right: Value) -> list[Value]:
     return unified(scope, [left, right])
 
 
-def _on_floats(
-    scope: Scope, compute: Callable[[Array, Array], Array], left: Value, right: Value, digits: int = 0
-) -> Value:
+def _on_floats(scope: Scope, compute: Callable[..., Array], left: Value, right: Value, digits: int = 0) -> Value:
     """Compute in float64, and round to the operands' type. `digits` are those of the result, if it is a DECIMAL."""
-    floats = compute(left.data, right.data)
+    floats = compute(left.data, right.data, out=spare_array(left, right))
     present = both(left.present, right.present)
     if left.type is Type.DECIMAL:
         return as_decimal(scope, floats, digits, present)

@@ -9,7 +9,17 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.join.expressions import from_text, integers
 from eventbatch.join.expressions.scope import Scope
 from eventbatch.join.expressions.to_text import to_text
-from eventbatch.join.expressions.values import DAY, FRACTIONS, MOMENTS, NUMBERS, Type, Value, flagged, wrong_types
+from eventbatch.join.expressions.values import (
+    DAY,
+    FRACTIONS,
+    MOMENTS,
+    NUMBERS,
+    Type,
+    Value,
+    flagged,
+    spare_array,
+    wrong_types,
+)
 
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "INTEGER": 32}
 _NAMED = (Type.BOOLEAN, Type.INTEGER, Type.FLOAT, Type.DOUBLE, Type.TEXT, *MOMENTS, Type.TIME, Type.INTERVAL)
@@ -80,7 +90,7 @@ def _from_text(scope: Scope, text: Value, kind: Type) -> Value:
     value = Value(kind, scope.look_up(parsed.values, text.data), present)
     if kind in MOMENTS and text.is_quoted:
         return replace(value, literal=text.literal)
-    return without_nan(value) if kind is Type.DOUBLE else value
+    return without_nan(scope, value) if kind is Type.DOUBLE else value
 
 
 def _between_numbers(scope: Scope, value: Value, kind: Type) -> Value:
@@ -89,7 +99,10 @@ def _between_numbers(scope: Scope, value: Value, kind: Type) -> Value:
     if kind is Type.INTEGER and value.type is Type.BOOLEAN:
         return Value(kind, value.data.astype(np.int64), value.present)
     if kind is Type.INTEGER:
-        whole = half_away(scope, value.data) if value.type is Type.DECIMAL else scope.xp.rint(value.data)
+        if value.type is Type.DECIMAL:
+            whole = half_away(scope, value.data)
+        else:
+            whole = scope.xp.rint(value.data, out=spare_array(value))
         return integers.from_whole_floats(scope, whole, value)
 
     floats = value.data.astype(np.float64, copy=False)
@@ -114,16 +127,20 @@ def micros_of(value: Value) -> Array:
     return value.data // 1000 if value.digits else value.data
 
 
-def without_nan(value: Value) -> Value:
+def without_nan(scope: Scope, value: Value) -> Value:
     """Make NaN missing, as it is everywhere in eventbatch."""
     if value.type not in FRACTIONS:
         return value
-    return replace(value, present=flagged(value.data == value.data, value.present))
+    is_number = value.data == value.data
+    if scope.backend.count_true(is_number) == len(is_number):
+        return value
+    return replace(value, present=flagged(is_number, value.present))
 
 
 def half_away(scope: Scope, floats: Array) -> Array:
     """Round to whole numbers, and a half away from zero."""
-    return scope.xp.trunc(floats + scope.xp.copysign(_JUST_UNDER_HALF, floats))
+    shifted = scope.xp.copysign(_JUST_UNDER_HALF, floats) + floats
+    return scope.xp.trunc(shifted, out=shifted)
 
 
 def as_float32(scope: Scope, floats: Array) -> Array:

@@ -69,7 +69,8 @@ def _meet_as_text(typed: Sequence[Value], quoted: Sequence[Value], to_order: boo
     if not quoted:
         return False
     if read[0].type in TEMPORAL:
-        return not all(from_text.parse(value.words, read[0].type).is_valid.all() for value in quoted)
+        are_times = all(from_text.parse(value.words, read[0].type).is_valid.all() for value in quoted)
+        return not are_times and (not to_order or all(map(_is_from_typed_text, read)))
     return not to_order
 
 

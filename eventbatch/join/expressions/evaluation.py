@@ -14,11 +14,15 @@ from eventbatch.join.expressions.functions import FUNCTIONS
 from eventbatch.join.expressions.integers import GREATEST, LEAST
 from eventbatch.join.expressions.scope import Scope
 from eventbatch.join.expressions.syntax import Call, Constant, Expression, Literal, Name, Node, place_in
-from eventbatch.join.expressions.values import Type, Value
+from eventbatch.join.expressions.values import FRACTIONS, Type, Value
 from eventbatch.read.arrow import TEXT
 
 _ARITHMETIC = ("+", "-", "*", "/", "//", "%")
 """These can give NaN, as for infinity less itself. They also pass it on, so one look after the last is enough."""
+
+
+_OVERWRITING = (*_ARITHMETIC, "abs", "floor", "ceil", "CAST")
+"""These read each argument once, and return a value of their own."""
 
 
 def evaluate(expression: Expression, columns: Mapping[str, Value], scope: Scope) -> Value:
@@ -56,7 +60,7 @@ class _Evaluation:
             value = self._call(node, replace(scope, place=place))
         except EventbatchError as error:
             raise (error if isinstance(error, _PlacedError) else _PlacedError(f"{place}: {error}")) from None
-        return without_nan(value) if node.function in _ARITHMETIC and not may_be_nan else value
+        return without_nan(scope, value) if node.function in _ARITHMETIC and not may_be_nan else value
 
     def _call(self, call: Call, scope: Scope) -> Value:
         function = FUNCTIONS[call.function]
@@ -65,7 +69,12 @@ class _Evaluation:
         arguments = [self.value(node, scope, may_be_nan=call.function in _ARITHMETIC) for node in call.arguments]
         if not function.takes_null and any(argument.type is Type.NULL for argument in arguments):
             return scope.missing()
+        if call.function in _OVERWRITING:
+            arguments = [replace(argument, is_temporary=self._is_temporary(argument)) for argument in arguments]
         return function.compute(scope, *arguments)
+
+    def _is_temporary(self, value: Value) -> bool:
+        return value.type in FRACTIONS and all(value.data is not column.data for column in self.columns.values())
 
 
 def _constant(constant: Constant, scope: Scope) -> Value:

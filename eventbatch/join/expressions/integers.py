@@ -67,8 +67,20 @@ def quotient(scope: Scope, left: Value, right: Value) -> Value:
 
 def remainder(scope: Scope, left: Value, right: Value) -> Value:
     """The remainder has the sign of the dividend."""
+    if type(right.literal) is int and right.literal > 0:
+        return Value(Type.INTEGER, towards_zero(left.data, right.literal) * -right.literal + left.data, left.present)
     whole = quotient(scope, left, right)
     return Value(Type.INTEGER, left.data - whole.data * right.data, whole.present)
+
+
+def modulo(numbers: Array, divisor: int) -> Array:
+    """Compute `numbers % divisor`, several times as fast as NumPy does. In this order, all steps share one array.
+
+    >>> modulo(np.array([-1, 8]), 7).tolist()
+    [6, 1]
+    """
+    remainders: Array = numbers // divisor * -divisor + numbers
+    return remainders
 
 
 def towards_zero(numbers: Array, divisor: int) -> Array:

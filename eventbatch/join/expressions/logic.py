@@ -149,8 +149,13 @@ def extreme(sign: str, scope: Scope, *values: Value) -> Value:
         is_better = flagged(_compared(sign, scope, other, best).data, other.present)
         if best.present is not None:
             is_better = is_better | ~best.present
-        best = _where(scope, is_better, other, best)
+        present = None if best.present is None or other.present is None else best.present | other.present
+        best = replace(_where(scope, is_better, _everywhere(other), _everywhere(best)), present=present)
     return replace(best, literal=None, written=None)
+
+
+def _everywhere(value: Value) -> Value:
+    return replace(value, present=None)
 
 
 def _chosen(scope: Scope, conditions: Sequence[Array], results: Sequence[Value]) -> Value:

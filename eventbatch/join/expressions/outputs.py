@@ -9,14 +9,20 @@ from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Codes, Column, Lists, Numbers
 from eventbatch.backend.device_ragged import take_or_missing
 from eventbatch.backend.protocol import Backend
+from eventbatch.errors import EventbatchError
 from eventbatch.join.expressions.time_parts import seconds_of
 from eventbatch.join.expressions.values import FRACTIONS, MOMENTS, SECOND, Type, Value, wrong_types
 
 
-def column_of(value: Value, count: int, backend: Backend) -> Column | Lists:
-    """Return a column of `count` rows. A time of day or an interval becomes its seconds."""
+def column_of(value: Value, count: int, backend: Backend, *, owns_data: bool = False) -> Column | Lists:
+    """Return a column of `count` rows. A time of day or an interval becomes its seconds.
+
+    `owns_data` says that no other value has this one's array, so that its missing rows may be overwritten.
+    """
     if value.type is Type.UNREADABLE and value.written is None:
         raise wrong_types("{}", value)
+    if value.type is Type.MONTHS:
+        raise EventbatchError("an interval of months has no fixed length. Add it to a date.")
     if value.written is not None and value.type not in (Type.TIME, Type.INTERVAL):
         value = value.written
     if value.type is Type.NULL:
@@ -38,7 +44,10 @@ def column_of(value: Value, count: int, backend: Backend) -> Column | Lists:
         return Codes(codes.codes, codes.dictionary, value.is_untyped)
 
     data, arrow_type = _in_arrow_type(value, data)
-    return Numbers(data if value.present is None else _zeroed(data, present), present, arrow_type)
+    if value.present is not None:
+        data = data.astype(data.dtype, copy=not owns_data)
+        data[~present] = 0
+    return Numbers(data, present, arrow_type)
 
 
 def for_each_row(values: Array, count: int, backend: Backend) -> Array:
@@ -56,10 +65,3 @@ def _in_arrow_type(value: Value, data: Array) -> tuple[Array, pa.DataType]:
     if value.type in FRACTIONS:
         return data + 0.0 if value.type is Type.DECIMAL else data, pa.float64()
     return data, pa.bool_() if value.type is Type.BOOLEAN else pa.int64()
-
-
-def _zeroed(data: Array, present: Array) -> Array:
-    """Set the missing rows to zero. Multiplying their bits is quicker than choosing, and clears NaN too."""
-    if data.dtype == np.bool_:
-        return data & present
-    return (data.view(np.int64) * present).view(data.dtype)

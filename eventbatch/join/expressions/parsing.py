@@ -78,10 +78,11 @@ def parse(text: str) -> Expression:
     converter.check_tokens()
     try:
         (tree,) = _Parser(dialect=DuckDB(), error_level=ErrorLevel.IMMEDIATE).parse(tokens, text)
-    except RecursionError:
-        raise EventbatchError("is nested too deeply. Derive it in steps.") from None
-    except ParseError as error:
+    except Exception as error:
+        # On text that is no SQL, sqlglot raises more than its own errors.
         raise converter.syntax_error(error) from None
+    if tree is None:
+        raise converter.syntax_error(ValueError())
     return Expression(text, converter.convert(tree, depth=0))
 
 
@@ -110,8 +111,10 @@ class _Converter:
             if token.token_type is TokenType.SEMICOLON:
                 raise self._error(token.start, "there can be only one expression. Remove the semicolon.")
 
-    def syntax_error(self, error: ParseError) -> EventbatchError:
-        fault = error.errors[0] if error.errors else {}
+    def syntax_error(self, error: Exception) -> EventbatchError:
+        if isinstance(error, RecursionError) or "recursion" in str(error).lower() or "nested" in str(error):
+            return EventbatchError("is nested too deeply. Derive it in steps.")
+        fault = error.errors[0] if isinstance(error, ParseError) and error.errors else {}
         ends_at = fault.get("line"), fault.get("col")
         token = next((token for token in self._tokens if (token.line, token.col) == ends_at), self._tokens[0])
         return self._error(token.start, "is not valid SQL here. If it is a column's name, put it in double quotes.")

@@ -5,19 +5,19 @@ from eventbatch.join.expressions import integers
 from eventbatch.join.expressions.casts import as_decimal, as_float32, cast, half_away
 from eventbatch.join.expressions.coercion import check_numbers
 from eventbatch.join.expressions.scope import Scope
-from eventbatch.join.expressions.values import Type, Value
+from eventbatch.join.expressions.values import Type, Value, spare_array
 
 _MOST_DIGITS = 18
 
 
 def floor(scope: Scope, value: Value) -> Value:
     value = _as_fraction(scope, value)
-    return Value(value.type, scope.xp.floor(value.data), value.present)
+    return Value(value.type, scope.xp.floor(value.data, out=spare_array(value)), value.present)
 
 
 def ceil(scope: Scope, value: Value) -> Value:
     value = _as_fraction(scope, value)
-    return Value(value.type, scope.xp.ceil(value.data), value.present)
+    return Value(value.type, scope.xp.ceil(value.data, out=spare_array(value)), value.present)
 
 
 def _as_fraction(scope: Scope, value: Value) -> Value:

@@ -10,7 +10,7 @@ from eventbatch.join.expressions import gregorian
 from eventbatch.join.expressions.casts import micros_of
 from eventbatch.join.expressions.coercion import check_zones
 from eventbatch.join.expressions.from_text import MICROS_IN, MONTHS_IN, unit_of
-from eventbatch.join.expressions.integers import towards_zero
+from eventbatch.join.expressions.integers import modulo, towards_zero
 from eventbatch.join.expressions.scope import Scope
 from eventbatch.join.expressions.values import DAY, MOMENTS, SECOND, Type, Value, both, wrong_types
 
@@ -53,7 +53,7 @@ def extract(part: str, scope: Scope, value: Value) -> Value:
     elif part == "hour" and value.type is Type.TIME:
         numbers = micros // MICROS_IN[part]
     elif part in _OF_THE_DAY:
-        numbers = _modulo(micros, _OF_THE_DAY[part]) // MICROS_IN[part]
+        numbers = modulo(micros, _OF_THE_DAY[part]) // MICROS_IN[part]
     else:
         numbers = _of_the_date(part, micros // DAY)
     return Value(Type.INTEGER, numbers, value.present)
@@ -69,20 +69,14 @@ def seconds_of(value: Value) -> Array:
     return seconds
 
 
-def _modulo(numbers: Array, divisor: int) -> Array:
-    """NumPy divides by a constant several times as fast as it takes a remainder."""
-    remainders: Array = numbers - numbers // divisor * divisor
-    return remainders
-
-
 def _days_since_monday(days: Array) -> Array:
     """1 January 1970 was a Thursday."""
-    return _modulo(days + 3, 7)
+    return modulo(days + 3, 7)
 
 
 def _of_the_date(part: str, days: Array) -> Array:
     if part == "dow":
-        return _modulo(days + 4, 7)
+        return modulo(days + 4, 7)
     if part == "isodow":
         return _days_since_monday(days) + 1
     if part == "week":

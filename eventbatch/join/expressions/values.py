@@ -69,6 +69,8 @@ class Value:
     """The text that a column's values were read from. Text functions take this, so that `007` keeps its zeros."""
     is_untyped: bool = False
     """Whether a TEXT is a CSV file's, and so may stand for numbers."""
+    is_temporary: bool = False
+    """Whether these are floats that only the function at hand has, so that it may overwrite them."""
     remark: str = ""
     """Why a column has this type, for an error to add."""
 
@@ -82,6 +84,14 @@ def dtype_of(kind: Type) -> type[np.generic]:
     if kind is Type.BOOLEAN:
         return np.bool_
     return np.float64 if kind in FRACTIONS else np.int64
+
+
+def spare_array(*operands: Value) -> Array | None:
+    """Return an operand's array that can take the result. A new one costs the host more than the arithmetic does."""
+    for operand in operands:
+        if operand.is_temporary and all(len(other.data) in (1, len(operand.data)) for other in operands):
+            return operand.data
+    return None
 
 
 def both(*flags: Array | None) -> Array | None:

@@ -28,6 +28,7 @@ from eventbatch.pipeline.diagnostics import warn_of_unknown
 from eventbatch.pipeline.join import join_tables
 from eventbatch.pipeline.open import check_frames
 from eventbatch.pipeline.serving import together
+from eventbatch.pipeline.serving.inference import metadata_sources
 from eventbatch.pipeline.serving.intake import Intake, RequestSource, names_in, opened
 from eventbatch.pipeline.serving.known_options import unknown_options
 from eventbatch.pipeline.serving.plan import Plan, for_requests
@@ -78,7 +79,8 @@ class Server:
         self._spec = for_requests(spec)
         self._clock, self._state, self._fingerprinted = clock, state, made_by
         samples = self._spec.samples
-        self._metadata = [name for name in (samples.id, *samples.passthrough) if name is not None] if samples else []
+        metadata = [name for name in (samples.id, *samples.passthrough) if name is not None] if samples else []
+        self._metadata = [stored for name in metadata for stored in metadata_sources(self._spec, name)]
         self._warned: set[object] = set()
         self._route = lru_cache(_PLANS_KEPT)(self._make_route)
         self.plan = self._route(()).plan

@@ -7,6 +7,7 @@ from typing import TypeVar
 from eventbatch.errors import at
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.sample_options import Samples
+from eventbatch.join.schema import Schema
 from eventbatch.join.table_options import Linked
 from eventbatch.pipeline.open import Readers, check_frames, open_tables
 from eventbatch.read.frames import NO_ROWS, open_frame
@@ -42,26 +43,40 @@ def _blank(spec: Spec) -> Readers:
 
 
 def _with_followed_links(spec: Spec, readers: Readers) -> Spec:
-    """Drop the links that only labels took, since their columns need not be there."""
+    """Drop the links and the derived columns that only labels took, since their columns need not be there."""
+    used = {column for reader in readers.values() for column in reader.derived_in_use}
 
     def kept(name: str | None, options: Linked) -> Linked:
         if name in readers:
             links = {key: link for key, link in options.links.items() if key in readers[name].followed}
         else:
             links = {key: link for key, link in options.links.items() if not link.many}
-        return options.model_copy(update={"links": links})
+        derive = {column: text for column, text in options.derive.items() if (name, column) in used}
+        return options.model_copy(update={"links": links, "derive": derive})
 
     tables = {name: kept(name, table) for name, table in spec.tables.items()}
     return spec.model_copy(update={"tables": tables, "samples": spec.samples and kept(SAMPLES, spec.samples)})
 
 
-def _with_metadata_among(samples: Samples, columns: Collection[str]) -> Samples:
+def metadata_sources(spec: Spec, name: str) -> list[str]:
+    """List the samples' stored columns that a split, id or pass-through column needs: itself, unless it is derived."""
+    schema = Schema(spec.tables, spec.samples)
+    if name not in schema.options[SAMPLES].derive:
+        return [name]
+    return [read for read in schema.stored_in(SAMPLES, name) if not schema.hops(SAMPLES, read)]
+
+
+def _with_metadata_among(spec: Spec, samples: Samples, columns: Collection[str]) -> Samples:
     """Drop the split, id and pass-through columns that are not there."""
     present = set(map(folded, columns))
-    changes: dict[str, object] = {"passthrough": tuple(name for name in samples.passthrough if folded(name) in present)}
+
+    def is_there(name: str) -> bool:
+        return present.issuperset(map(folded, metadata_sources(spec, name)))
+
+    changes: dict[str, object] = {"passthrough": tuple(filter(is_there, samples.passthrough))}
     for key in ("split", "id"):
         name = getattr(samples, key)
-        if isinstance(name, str) and folded(name) not in present:
+        if isinstance(name, str) and not is_there(name):
             changes[key] = None
     return samples.model_copy(update=changes)
 
@@ -71,7 +86,7 @@ class InputsOnly:
 
     def __init__(self, spec: Spec, sample_columns: Collection[str]) -> None:
         inputs = {name: part.for_inference() for name, part in spec.inputs.items()}
-        samples = spec.samples and _with_metadata_among(spec.samples, sample_columns)
+        samples = spec.samples and _with_metadata_among(spec, spec.samples, sample_columns)
         spec = spec.model_copy(update={"inputs": inputs, "targets": {}, "samples": samples})
         spec = _with_followed_links(spec, _blank(spec))
         blank = _blank(spec)

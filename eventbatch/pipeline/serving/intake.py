@@ -168,7 +168,7 @@ class Intake:
 
     def _column(self, name: str, piece: pa.Table, backend: Backend) -> Column | Lists:
         untyped = is_untyped(piece.field(name))
-        column = to_device(piece[name], backend, untyped=untyped)
+        column = to_device(self.planned.values_in(piece, name), backend, untyped=untyped)
         declared, trained = self._declared[name], self._trained.get(name)
         if declared.type or declared.nulls or declared.decimal_mark:
             column = declared.on_device(column, backend, is_written=untyped)

@@ -111,5 +111,6 @@ class Plan:
         columns = {name: reader.source.wanted for name, reader in self.readers.items()}
         if self.spec.samples:
             metadata = [name for name in (self.spec.samples.id, *self.spec.samples.passthrough) if name is not None]
-            columns[SAMPLES] = list(dict.fromkeys(columns[SAMPLES] + metadata))
+            stored = [name for name in metadata if name not in self.spec.samples.derive]
+            columns[SAMPLES] = list(dict.fromkeys(columns[SAMPLES] + stored))
         return columns

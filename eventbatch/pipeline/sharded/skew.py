@@ -28,6 +28,7 @@ from eventbatch.join import entities
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.precision import Precisions
 from eventbatch.join.source_tables import Relations
+from eventbatch.join.where import is_filter
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.sharded.executor import Executor
@@ -76,6 +77,9 @@ def _obstacles(spec: ResolvedSpec) -> Iterator[str]:
     for name, table in spec.tables.items():
         is_linked = any(link.table in events for link in table.links.values())
         is_plain = not (table.recorded or table.delay or table.group or table.links or table.min_rows)
+        # Which type an expression reads a column as is settled by all rows, and a slice has only some.
+        if table.derive or (table.where and any(map(is_filter, table.where.columns))):
+            is_plain = False
         if is_linked or (name in events and not is_plain):
             yield f"tables.{name}"
     yield from (f"inputs.{name}" for name, part in spec.inputs.items() if isinstance(part, ItemInput))

@@ -12,7 +12,7 @@ from eventbatch.join.database import SAMPLES
 from eventbatch.join.entities import entities_of
 from eventbatch.join.source_tables import Relations, WholeTable
 from eventbatch.read import durations
-from eventbatch.read.arrow import mark_untyped
+from eventbatch.read.arrow import mark_untyped, to_arrow
 from eventbatch.read.clock import on_clock
 from eventbatch.spec.resolved import ResolvedSpec
 
@@ -127,44 +127,38 @@ class HostTables:
         for key, column in schema.structure(SAMPLES):
             if key == "where":
                 continue
-            rows = sample_rows
-            for hop in schema.route(SAMPLES, column).hops:
-                rows = self._relations[hop.table].link(hop.name)[rows]
-                rows = rows[rows >= 0]
-                found.append((hop.link.table, rows))
+            for read in schema.lineage(SAMPLES, column):
+                rows = sample_rows
+                for hop in schema.route(SAMPLES, read).hops:
+                    rows = self._relations[hop.table].link(hop.name)[rows]
+                    rows = rows[rows >= 0]
+                    found.append((hop.link.table, rows))
         return found
 
 
 def _structural_columns(table: WholeTable) -> set[str]:
-    """Find the table's own columns that give its key, entity, times and filters, directly or through a link."""
+    """Find the table's stored columns that give its key, entity, times and filters, directly or through a link."""
     schema = table.reader.schema
     names = set(getattr(table.options, "key", None) or ())
     for _, column in schema.structure(table.name):
-        route = schema.route(table.name, column)
-        if route.hops:
-            link_columns, _ = schema.ends(route.hops[0])
-            names.update(link_columns)
-        else:
-            names.add(route.column)
-    return names
+        for read in schema.lineage(table.name, column):
+            route = schema.route(table.name, read)
+            names.update(schema.ends(route.hops[0])[0] if route.hops else [read])
+    return {stored for name in names for stored in schema.stored_in(table.name, name)}
 
 
 def _as_frame(readings: Sequence[WholeTable]) -> pa.Table:
     """Put the columns that were read from one source back into an Arrow table."""
-    read = {name: column for table in readings for name, column in table.own.items()}
-    columns = {name: _as_arrow(column) for name, column in read.items()}
+    read = {name: column for table in readings for name, column in table.stored.items()}
+    columns = {name: to_arrow(column, readings[0].backend) for name, column in read.items()}
     for table in readings:
-        for name in getattr(table.options, "min_rows", ()):
-            columns[name] = pc.if_else(table.kept, columns[name], None)
+        for key in getattr(table.options, "min_rows", ()):
+            for name in table.reader.schema.stored_in(table.name, key):
+                columns[name] = pc.if_else(table.kept, columns[name], None)
 
-    # The columns of a link that nothing follows were not read. They only have to exist.
-    schema = readings[0].reader.schema
-    own_names = [table.name for table in readings]
-    hops = [schema.hop(name, link) for name, options in schema.options.items() for link in options.links]
-    for hop in hops:
-        for table_name, link_columns in zip((hop.table, hop.link.table), schema.ends(hop), strict=True):
-            if table_name in own_names:
-                columns |= {name: pa.nulls(len(readings[0])) for name in link_columns if name not in columns}
+    # The columns of a link that nothing follows, or of an expression that nothing uses, only have to exist.
+    for table in readings:
+        columns |= {name: pa.nulls(len(readings[0])) for name in table.reader.source.named if name not in columns}
 
     untyped = [name for name, column in read.items() if _is_untyped(column)]
     return mark_untyped(pa.table(columns), untyped)
@@ -173,16 +167,3 @@ def _as_frame(readings: Sequence[WholeTable]) -> pa.Table:
 def _is_untyped(column: Column | Lists) -> bool:
     values = column.items if isinstance(column, Lists) else column
     return isinstance(values, Codes) and values.untyped
-
-
-def _as_arrow(column: Column | Lists) -> pa.Array:
-    if isinstance(column, Codes):
-        return column.dictionary.take(column.codes)
-    if not isinstance(column, Lists):
-        return pa.array(column.values, mask=~column.present).cast(column.type)
-    items = _as_arrow(column.items)
-    if not column.size:
-        return pa.LargeListArray.from_arrays(column.offsets, items, mask=pa.array(~column.present))
-    # A missing list has no items here, but has `size` of them in Arrow.
-    present_lists = pa.FixedSizeListArray.from_arrays(items, column.size)
-    return present_lists.take(pa.array(np.cumsum(column.present) - 1, mask=~column.present))

@@ -23,6 +23,7 @@ from eventbatch.read import durations
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.options import SourceOptions
 from eventbatch.read.time_literals import column_on_clock
+from eventbatch.spec.label_checks import columns_known_anyway
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.tools.audit.future_rows import known_times
 
@@ -114,7 +115,8 @@ def _columns_with_later_times(
             filtered_on = [column for key, column in schema.structure(table) if key == "where"]
             used_columns += [(f"{place_of(table)}.where", table, column) for column in filtered_on]
 
-    for place, table, column in used_columns:
+    stored = [(place, table, read) for place, table, name in used_columns for read in schema.stored_in(table, name)]
+    for place, table, column in stored:
         route = schema.route(table, column)
         holder = relations[route.table]
         known, description = _when_read(holder, earliest_cutoff)
@@ -165,13 +167,16 @@ def _ways_to_read_as_times(table: WholeTable, name: str, column_type: pa.DataTyp
 
 
 def _columns_shared_with_labels(spec: ResolvedSpec) -> Iterator[str]:
-    def column_of(source: FieldSource) -> str:
-        return spec.schema.route(source.table, source.column or "").column
+    def columns_of(source: FieldSource) -> list[str]:
+        names = spec.schema.stored_in(source.table, source.column or "")
+        return [spec.schema.route(source.table, name).column for name in names]
 
-    label_places = {column_of(source): source.place for source in _label_sources(spec)}
+    label_places: dict[str, str] = {}
+    for source in _label_sources(spec):
+        known_anyway = columns_known_anyway(source.table, spec) - {source.column}
+        label_places |= {column: source.place for column in columns_of(source) if column not in known_anyway}
     for source in _input_sources(spec):
-        column = column_of(source)
-        if column in label_places:
+        for column in filter(label_places.__contains__, columns_of(source)):
             yield (
                 f"{source.place}: reads a column {column!r}, and so does the label {label_places[column]}. "
                 "If it is the same fact, say when each row's was `recorded`, or leave it out."
