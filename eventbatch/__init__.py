@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from eventbatch.hugging_face import TrainerMixin, to_hugging_face
     from eventbatch.integrations.keyed_jagged import to_keyed_jagged_tensor
     from eventbatch.load.loader import Loader
+    from eventbatch.pipeline.serving.onnx import export_onnx, to_onnx_inputs
     from eventbatch.predictions import predict
     from eventbatch.spec import Spec
     from eventbatch.storage import Cache
@@ -47,6 +48,7 @@ __all__ = [
     "describe",
     "dumps",
     "encodings",
+    "export_onnx",
     "loaders",
     "predict",
     "prepare",
@@ -54,6 +56,7 @@ __all__ = [
     "to_hetero_data",
     "to_hugging_face",
     "to_keyed_jagged_tensor",
+    "to_onnx_inputs",
     "traces",
 ]
 
@@ -72,11 +75,13 @@ _DEFINED_IN = {
     "TrainerMixin": "hugging_face",
     "audit": "tools.audit",
     "describe": "description.tensors",
+    "export_onnx": "pipeline.serving.onnx",
     "prepare": "_prepare",
     "predict": "predictions",
     "to_hetero_data": "hetero_data",
     "to_hugging_face": "hugging_face",
     "to_keyed_jagged_tensor": "integrations.keyed_jagged",
+    "to_onnx_inputs": "pipeline.serving.onnx",
 }
 
 
