@@ -1,3 +1,3 @@
 """The release's number, apart from `__init__.py` so that any module may import it."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

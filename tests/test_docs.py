@@ -10,26 +10,44 @@ import eventbatch as eb
 from eventbatch.encode.encodings.registry import CUSTOM_KINDS
 from eventbatch.load.configured import registry
 from eventbatch.tools.demo.bank import write_bank
-from tests.support.manual import PAGES, blocks
+from tests.support.manual import DOCS, PAGES, blocks, examples
 from tests.support.paths import ROOT
 
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=name_of)
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path, monkeypatch, capsys, caplog):
     write_bank(tmp_path, users=400)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_KINDS", dict(registry._KINDS))
     for block in blocks(page, "yaml"):
         Path(re.match(r"# (\S+)", block)[1]).write_text(block)
+
     names = {"__name__": "example"}
     with mock.patch.dict(CUSTOM_KINDS):
-        for block in blocks(page, "python"):
-            exec(compile(block, page.name, "exec"), names)
+        for code, output in examples(page):
+            exec(compile(code, page.name, "exec"), names)
+            printed = capsys.readouterr().out
+            assert output is None or printed == output
+    assert sum(output is not None for _, output in examples(page)) == len(blocks(page, "output"))
+
+    # A reference page may show a warning on purpose. What a newcomer follows must give none.
+    if page.parent != DOCS or page.name == "tutorial.md":
+        assert [record.getMessage() for record in caplog.records if record.name == "eventbatch"] == []
 
 
-@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.name)
+def test_the_index_lists_every_page():
+    index = (DOCS / "index.md").read_text()
+    names = [page.relative_to(DOCS).as_posix() for page in PAGES if page.is_relative_to(DOCS)]
+    assert [name for name in names if f"]({name})" not in index] == ["index.md"]
+
+
+@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=name_of)
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
         target = (page.parent / file).read_text().lower()

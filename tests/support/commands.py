@@ -5,6 +5,7 @@ import re
 from typer.testing import CliRunner
 
 from eventbatch.tools.cli import app
+from tests.support.manual import PAGES
 from tests.support.paths import ROOT
 
 
@@ -24,7 +25,7 @@ def write(folder, **files):
 
 def published_specs():
     """Return the text of each YAML block of the manual, and of each spec file, by a name."""
-    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    pages = PAGES
     blocks = {
         f"{page.stem}-{number}": block
         for page in pages
