@@ -60,6 +60,18 @@ def test_negatives_have_the_labels_ids(per, axes):
     assert (negatives.axes, negatives.vocab_size) == (axes, 11)
 
 
+def test_a_number_for_each_id_is_a_vector_and_holds_no_ids():
+    counts = {"kind": "vocabulary", "aggregate": "count_each"}
+    spec = sharding.spec_of()
+    spec["inputs"]["counts"] = {"kind": "columns", "entity": {"events": {"word": counts}}}
+    spec["targets"] = {"until": {"kind": "time_to_event", "input": "history", "table": "events", "column": "word"}}
+    data = eb.prepare(spec, tables={"events": sharding.events()}, samples=sharding.samples(), device="cpu")
+    description = check_described(data)
+    counts, until = description["inputs.counts.values.word"], description["targets.until.values"]
+    assert (counts.axes, counts.vocab_size) == (("samples", 4 + 6), None)
+    assert (until.axes, until.vocab_size) == (("samples", "history.width", 6), None)
+
+
 def test_a_graph_has_an_axis_for_each_table_and_link(device):
     nodes = {"users": {}, "orders": {"product": "vocabulary"}}
     graph = {"kind": "graph", "root": "users", "nodes": nodes, "hops": [3]}

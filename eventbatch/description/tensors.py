@@ -127,7 +127,8 @@ def _order_of(key: BatchKey, spec: ResolvedSpec) -> tuple[int, BatchKey]:
 
 def _field_with_ids(name: str, place: Place, spec: ResolvedSpec) -> Field | None:
     """Return a field whose id space the tensor's ids are in, if they are in one."""
-    fields = [field for field in spec.fields[spec.owner_of(name)] if field.space]
+    # A field with a count or a time for each id holds those numbers, and no ids.
+    fields = [field for field in spec.fields[spec.owner_of(name)] if field.space and not field.per_id]
     if place.tensor == "field_ids":
         fields = [field for field in fields if field.use == "field_ids"]
     elif place.tensor in ("ids", "labels", "negatives") and not place.field:
