@@ -47,11 +47,14 @@ class Metadata(Mapping[str, Any]):
 
 @dataclass(eq=False)
 class Batch:
-    """`inputs` and `targets` hold a dict of tensors for each name in the spec."""
+    """A batch holds the tensors of some samples. It is a pytree whose leaves are those tensors."""
 
     inputs: dict[str, dict[str, Any]]
+    """This holds a dict of tensors for each input of the spec."""
     targets: dict[str, dict[str, Any]]
+    """This holds a dict of tensors for each target of the spec."""
     metadata: Metadata
+    """This says which samples the batch holds, under keys such as `sample_index`, `entity_id` and `cutoff`."""
 
     def __repr__(self) -> str:
         """Show each tensor's dtype and shape, since a batch's numbers would fill a screen."""
@@ -67,6 +70,7 @@ class Batch:
         return self._with_each("to", device, non_blocking=non_blocking)
 
     def pin_memory(self) -> Batch:
+        """Return a batch with every tensor in pinned memory, from which a copy to a GPU need not block."""
         return self._with_each("pin_memory")
 
     def record_stream(self, stream: torch.Stream) -> None:

@@ -26,11 +26,16 @@ class Generated:
     """
 
     class Config(Options):
+        """This holds all that decides the data. A subclass adds its own fields."""
+
         model_config = pydantic.ConfigDict(ser_json_inf_nan="constants")
 
         name: str
+        """This names the dataset, and starts the name of its entry in a cache."""
         seed: Natural | None = 0
+        """All that is random comes from this seed. For None, one is drawn and recorded here."""
         filters: tuple[storage.FilterRecord, ...] = ()
+        """These filters are applied in order, after the data is generated."""
 
         def model_post_init(self, _: Any, /) -> None:
             if self.seed is None:
@@ -46,7 +51,10 @@ class Generated:
         cls._filters = storage.Filters([parent._filters for parent in parents])  # noqa: SLF001
 
     def __init__(self, config: Any, data: Any) -> None:
-        self.config, self.data = config, data
+        self.config = config
+        """This is the configuration, with a record of each filter that was applied."""
+        self.data = data
+        """This is what `generate` returned, less the items that filters removed."""
 
     @classmethod
     def generate(cls, config: Any) -> Any:
@@ -89,10 +97,12 @@ class Generated:
         return storage.Cache.of(cache).get(recipe)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the data and its configuration to a folder."""
         storage.save(folder, self._pack())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """Check every file of a folder that `save` wrote, and open it."""
         saved = storage.load(folder, _KIND)
         with at(str(folder)):
             return cls._unpack(saved)
@@ -104,16 +114,20 @@ class Generated:
 
     @property
     def filter_by(self) -> storage.FilterBy[Self]:
+        """This has a method for each filter. Each gives a new dataset."""
         return storage.FilterBy(self._filters, self)
 
     @functools.cached_property
     def data_hash(self) -> str:
+        """This is a hash of the data's content."""
         return storage.content_hash(self.data)
 
     def summary(self) -> dict[str, Any]:
+        """Return the length, the configuration and `data_hash`, as plain data."""
         return {"length": len(self), **self.config.model_dump(mode="json"), "data_hash": self.data_hash}
 
     def __len__(self) -> int:
+        """Return the number of items."""
         with at(type(self).__name__):
             return _length(self.data)
 
@@ -126,11 +140,13 @@ class Generated:
         return _take(self.data, positions)
 
     def __getitem__(self, index: int | slice) -> Any:
+        """Return the item at an index, or a list of the items in a slice."""
         if isinstance(index, slice):
             return [self.item(position) for position in range(len(self))[index]]
         return self.item(position_among(len(self), index, "item"))
 
     def __iter__(self) -> Iterator[Any]:
+        """Iterate over the items in order."""
         return map(self.item, range(len(self)))
 
     def __repr__(self) -> str:

@@ -29,12 +29,13 @@ class TensorInfo:
     """Made by `describe`. It says what one tensor is like in every batch."""
 
     path: tuple[str, ...]
-    """The keys that lead to it, such as `("inputs", "history", "ids")`."""
+    """These keys lead to the tensor, as in `("inputs", "history", "ids")`."""
     dtype: torch.dtype
+    """This is the tensor's dtype."""
     axes: Axes
-    """For each axis its size, or a name where that depends on the batch."""
+    """This has each axis's size, or a name where the size depends on the batch."""
     vocab_size: int | None
-    """If it holds the ids of an id space, their number."""
+    """If the tensor holds ids, this is how many different ones there can be."""
 
     def of(self, batch: Batch) -> torch.Tensor:
         """Return this tensor of a batch."""
@@ -54,14 +55,17 @@ class Description(Mapping[str, TensorInfo]):
         self._infos = {".".join(info.path): info for info in infos}
 
     def __getitem__(self, path: str) -> TensorInfo:
+        """Return what is known of the tensor at a path, such as `inputs.history.ids`."""
         if path not in self._infos:
             raise _NoSuchTensorError(f"there is no tensor {path!r} {choices(path, self._infos)}")
         return self._infos[path]
 
     def __iter__(self) -> Iterator[str]:
+        """Iterate over the tensors' paths."""
         return iter(self._infos)
 
     def __len__(self) -> int:
+        """Return the number of tensors in a batch."""
         return len(self._infos)
 
     def __repr__(self) -> str:

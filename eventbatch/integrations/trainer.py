@@ -32,22 +32,26 @@ class TrainerMixin(Trainer):  # type: ignore[misc]
     _evaluation: "_Evaluation | None" = None
 
     def get_train_dataloader(self) -> Any:
+        """Return `train_dataset` as it is, if it is a `Loader`."""
         if isinstance(self.train_dataset, Loader):
             return self.train_dataset
         return super().get_train_dataloader()
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """Have a `Loader` skip the batches that were trained on, without making them."""
         if isinstance(dataloader, Loader):
             return dataloader.skip(num_batches)
         return super().get_resumed_dataloader(dataloader, num_batches)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        """Return the chosen evaluation dataset as it is, if it is a `Loader`."""
         chosen = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(chosen, str):
             chosen = self.eval_dataset[chosen]
         return chosen if isinstance(chosen, Loader) else super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
+        """Return `test_dataset` as it is, if it is a `Loader`."""
         return test_dataset if isinstance(test_dataset, Loader) else super().get_test_dataloader(test_dataset)
 
     def evaluation_loop(
@@ -83,6 +87,7 @@ class TrainerMixin(Trainer):  # type: ignore[misc]
         return output._replace(num_samples=int(sample_count))
 
     def prediction_step(self, model: torch.nn.Module, inputs: Any, *arguments: Any, **options: Any) -> Any:
+        """Run the `Trainer`'s own step, and note its loss and labels for `evaluation_loop`."""
         loss, logits, labels = super().prediction_step(model, inputs, *arguments, **options)
         if self._evaluation is not None and loss is not None:
             self._evaluation.add_loss(loss, [inputs[name] for name in self.label_names if name in inputs])

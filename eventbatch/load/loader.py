@@ -29,17 +29,18 @@ _log = logging.getLogger("eventbatch")
 
 
 class BatchProfile(NamedTuple):
-    """Seconds on the host. On a GPU, that is the time to queue the work, not to do it."""
+    """This has the seconds that a batch took the host. On a GPU, that is the time to queue the work, not to do it."""
 
     plan: float
-    """Planning and uploading the epoch, which only its first batch pays."""
+    """Planning and uploading the epoch took this long. Only the epoch's first batch pays for that."""
     assemble: dict[str, float]
-    """For each input of events with its labels, and under `samples` for all that has one value a sample.
+    """This has the time for each input of events with its labels, and under `samples` for all that has one value a
+    sample.
 
     Several batches are made at once, and the first of them pays for all.
     """
     wait: float
-    """How long the training loop stood still. With prefetching it can be less than `assemble`."""
+    """The training loop stood still for this long. With prefetching it can be less than `assemble`."""
 
 
 class Loader(Positioned):
@@ -67,6 +68,7 @@ class Loader(Positioned):
         self._position = Position.start(planner.options.epoch)
         self._has_warned_of_ranks = False
         self.last_batch_profile: BatchProfile | None = None
+        """This says how long the last batch took the host, as a `BatchProfile`. It is None before the first batch."""
 
     def __repr__(self) -> str:
         options = self._planner.options.model_dump(exclude_defaults=True)
@@ -74,12 +76,12 @@ class Loader(Positioned):
         return f"Loader({given}; in epoch {self.epoch}, at batch {self._position.cursor:,})"
 
     def __len__(self) -> int:
-        """The steps in a whole epoch, the same in every epoch and on every rank."""
+        """Return the number of steps in a whole epoch, which is the same in every epoch and on every rank."""
         return self._steps_from(0)
 
     @property
     def steps_left(self) -> int:
-        """The steps of the current epoch that have not been yielded."""
+        """This counts the steps of the current epoch that have not been yielded."""
         return self._steps_from(self._position.cursor)
 
     def _steps_from(self, cursor: int) -> int:
@@ -118,6 +120,7 @@ class Loader(Positioned):
         )
 
     def __iter__(self) -> Generator[Any, None, None]:
+        """Yield this rank's batches for one epoch, or for the rest of one after `load_state_dict` or `skip`."""
         began = perf_counter()
         self._check_not_in_worker()
         self._store.check_open()

@@ -73,9 +73,10 @@ class Positioned:
 
     @property
     def epoch(self) -> int:
+        """This is the epoch of the current pass, or of the next one if none is under way."""
         return self._position.epoch
 
     @property
     def sampler(self) -> Self:
-        """The loader itself: Lightning calls `loader.sampler.set_epoch`."""
+        """This is the loader itself, since Lightning calls `loader.sampler.set_epoch`."""
         return self

@@ -101,15 +101,17 @@ def _sample_section(sample: Mapping[str, Any]) -> _Section:
 
 
 class Preview:
-    """Print it, or let a notebook show it. `to_dict()` and `to_json()` have the same content, with nothing cut."""
+    """`Dataset.preview` returns this. Print it, or let a notebook show it."""
 
     def __init__(self, content: dict[str, Any]) -> None:
         self._content = content
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the same content as plain data, with no value shortened."""
         return self._content
 
     def to_json(self) -> str:
+        """Return the same content as JSON text, with no value shortened."""
         return json.dumps(self._content, indent=2, allow_nan=False)
 
     def _sections(self) -> Iterator[_Section]:

@@ -37,29 +37,48 @@ class FileOptions(Options):
     """Where rows are, and how their files are written. What is left out is worked out from each file."""
 
     path: Location | None = None
-    """A file, folder, glob or fsspec URL. Left out where `prepare` is given a frame."""
+    """This is the file, folder, glob or fsspec URL to read.
+
+    In a spec's file, it is relative to that file. Leave it out where `prepare` is given a frame.
+    """
     storage_options: dict[str, pydantic.JsonValue] = pydantic.Field(default_factory=dict, repr=False)
-    """Passed to the URL's file system."""
+    """These options, such as credentials, are passed to the fsspec file system of the URL."""
     version: Natural | None = None
-    """The version of a Delta table to read. By default it is the latest."""
+    """This version of a Delta table is read. By default the latest is."""
     format: Literal["parquet", "csv", "jsonl", "arrow"] | None = None
+    """This names the files' format, where neither their first bytes nor their names show it."""
     types: dict[str, TypeName] = pydantic.Field(default_factory=dict)
-    """Column types, where the file's own or the inferred ones will not do. For lists, the type of their items."""
+    """This declares the types of columns, where the file's own or the inferred ones will not do.
+
+    For a column of lists, give the type of the items.
+    """
     null_spellings: tuple[str, ...] | dict[str, tuple[str, ...]] = ()
-    """Values that mean missing: in every column, or by column."""
+    """These values are read as missing. Give one list for all columns, or lists by column."""
     text_encoding: str | None = None
+    """A text file is decoded with this Python codec, such as `cp1252`.
+
+    By default the codec is worked out from the file.
+    """
     separator: str | None = None
+    """This ASCII character, or `tab`, stands between the cells of a CSV file.
+
+    By default it is found from the first lines.
+    """
     quoted: bool = True
-    """Whether a CSV value may be in quotes. If not, a quote is a character like any other."""
+    """If false, no CSV value is in quotes, and a quote is a character like any other."""
     escape: Literal["\\"] | None = None
-    """The character that stands before a quote inside a quoted CSV value, as Spark and MySQL write it."""
+    """This character stands before a quote inside a quoted CSV value, as Spark and MySQL write it."""
     pad_rows: bool = False
-    """Whether a CSV row may lack its last cells, which are then missing."""
+    """If true, a CSV row may lack its last cells, which are then missing."""
     decimal_mark: Literal[".", ","] | None = None
+    """This mark stands before the decimals of a number that is written as text.
+
+    The other mark may then group thousands.
+    """
     header_row: Count | None = None
-    """The line of a CSV file that names its columns, counted from 1."""
+    """This line of a CSV file, counted from 1, names the columns. By default it is found from the first lines."""
     footer_rows: Annotated[Integer, pydantic.Field(ge=0, le=1000)] | None = None
-    """How many lines at the end of a CSV file, blank ones apart, are totals or notes."""
+    """This many lines at the end of a CSV file are left out as totals or notes. Blank lines do not count."""
 
     def with_path(self, change: Callable[[Path], Path | None] | None) -> Self:
         """Change a local path, and leave a URL alone. With no `change`, forget where the rows are."""
@@ -108,11 +127,18 @@ class SourceOptions(FileOptions):
     """What a table and the samples have in common."""
 
     time: str | None = None
+    """This column holds each row's time. For samples, that time is the cut-off."""
     time_unit: Literal["s", "ms", "us", "ns", "ticks"] | None = None
+    """A `time` column of numbers counts this unit since 1970. With `ticks`, it counts steps that name no date."""
     time_format: str | None = None
+    """Times that are not written in ISO 8601 are read with this `strptime` format, such as `%d/%m/%y`."""
     timezone: str | None = None
+    """Times that name no zone are in this one, such as `Europe/Paris`. By default they are in UTC."""
     ambiguous: Literal["earlier", "later"] | None = None
-    """Which reading to take of a time that a clock change repeats or skips. With none, it is an error."""
+    """This chooses the reading of a local time that a clock change repeats or skips.
+
+    Without it, such a time is an error.
+    """
 
     @pydantic.field_validator("timezone")
     @classmethod

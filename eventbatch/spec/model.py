@@ -28,10 +28,13 @@ def _expand_home(path: str | os.PathLike[str]) -> Path:
 
 
 class SharedIds(Options):
-    """An id space for several inputs and targets."""
+    """An id space is one numbering of ids. Inputs and targets that share it can use one embedding table."""
 
     roles: Annotated[tuple[str, ...], pydantic.Field(max_length=2**16)] = ()
-    """Special ids, after the four that every space has."""
+    """These name further special ids, such as `bos`.
+
+    They are numbered from 4, after padding, unknown, missing and mask.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_roles(self) -> Self:
@@ -42,23 +45,34 @@ class SharedIds(Options):
 
 
 class Spec(Options):
-    """Which tables there are, what a sample is, and which tensors each batch holds."""
+    """A spec says which tables there are, what a sample is, and which tensors each batch holds."""
 
     tables: dict[str, Table] = pydantic.Field(default_factory=dict)
+    """These are the tables, by name. Only the tables and columns that the spec uses are read."""
     samples: Samples | None = None
-    """With none, each entity is one sample with its whole history."""
+    """This says what the samples are. Without it, each entity is one sample with its whole history."""
     include_cutoff: bool = False
+    """If true, a sample also sees the rows that became known exactly at its cut-off."""
     inputs_until: Moment | None = None
     """No input sees a row that became known after this time, however late its cut-off is. Labels do."""
     fit_split: str | Annotated[tuple[str, ...], pydantic.Field(min_length=1)] | None = None
-    """The split that encoders are fitted on, or several."""
+    """Encoders are fitted only on what the samples of this split, or these splits, can see.
+
+    It is required where the samples have a `split`.
+    """
     encoders: dict[str, AnyEncoding] = pydantic.Field(default_factory=dict)
-    """Encodings that several fields share, with one fit."""
+    """These encodings are each fitted once, and shared by all fields that name them as their `encoder`."""
     id_spaces: dict[str, SharedIds] = pydantic.Field(default_factory=dict)
+    """These are numberings of ids, which inputs and targets share by naming one as their `id_space`."""
     inputs: Annotated[dict[str, AnyInput], pydantic.Field(min_length=1)]
+    """These are what the model reads. Each name becomes a key of `batch.inputs`."""
     targets: dict[str, AnyTarget] = pydantic.Field(default_factory=dict)
+    """These are what the model predicts. Each name becomes a key of `batch.targets`, and may not be an input's."""
     pinned: dict[str, str] = pydantic.Field(default_factory=dict, repr=False)
-    """Fitted encoders that no other key can hold, as `Fitted.pinned_spec` wrote them."""
+    """This holds the fitted encoders that no other key can express.
+
+    `Fitted.pinned_spec` writes it, and an edited value is refused.
+    """
 
     @classmethod
     def load(cls, source: "str | os.PathLike[str] | Mapping[str, Any] | Spec") -> "Spec":
@@ -106,7 +120,7 @@ class Spec(Options):
 
     @property
     def fingerprint(self) -> str:
-        """A hash of everything but the paths."""
+        """This is a hash of the whole spec, apart from its paths."""
         return fingerprint(without_paths(self).to_dict())
 
     @pydantic.field_validator("fit_split", mode="wrap")

@@ -69,29 +69,27 @@ def _path_as_text(value: object) -> object:
 
 
 class Cache(Options):
-    """Where to look for a dataset, and which steps to take.
-
-    Args:
-        folder: The local cache. With none, nothing is kept.
-        remote: An fsspec URL that holds entries as `folder` does.
-        storage_options: Passed to fsspec, as for credentials.
-        load: Look in `folder`.
-        download: Look at `remote`.
-        build: Build what was not found.
-        save: Keep in `folder` what was downloaded or built.
-        upload: Copy to `remote` what was built.
-        on_mismatch: Whether an entry made from another configuration is an error, or used with a warning.
-    """
+    """A cache says where to look for a prepared dataset, and which steps to take."""
 
     folder: Path | None = None
+    """This folder is the local cache. Without it, nothing is kept."""
     remote: Annotated[str | None, pydantic.BeforeValidator(_path_as_text)] = None
+    """This fsspec URL holds entries in the same way as `folder` does."""
     storage_options: dict[str, Any] = pydantic.Field(default={}, repr=False)
+    """These options, such as credentials, are passed to the fsspec file system of `remote`."""
     load: bool = True
+    """If true, the dataset is first looked for in `folder`."""
     download: bool = True
+    """If true, it is then looked for at `remote`, and by a generated dataset's `download`."""
     build: bool = True
+    """If true, a dataset that was not found is built."""
     save: bool = True
+    """If true, what was downloaded or built is kept in `folder`."""
     upload: bool = False
+    """If true, what was built is copied to `remote`."""
     on_mismatch: Literal["error", "warn"] = "error"
+    """An entry that was made from another configuration is refused under `error`, and used with a warning under `warn`.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_steps(self) -> Self:

@@ -18,8 +18,12 @@ _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONL
 
 
 class FilterRecord(Options):
+    """This records one use of a filter, so that it can be replayed."""
+
     name: str
+    """This is the filter's name."""
     arguments: dict[str, Any] = {}  # noqa: RUF012 - pydantic copies defaults.
+    """These are all of its arguments, with the defaults filled in."""
 
 
 class Filterable(Protocol):

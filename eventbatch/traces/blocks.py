@@ -19,8 +19,11 @@ class Blocks:
     """
 
     edges: np.ndarray
+    """This says where each prompt's blocks start in `ids`, with the total at the end."""
     ids: np.ndarray
+    """These are the ids of all prompts' blocks, end to end."""
     size: int
+    """A block has this many tokens."""
 
     @classmethod
     def unshared(cls, lengths: np.ndarray) -> "Blocks":

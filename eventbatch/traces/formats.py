@@ -15,15 +15,20 @@ from eventbatch.traces.table import TraceTable
 
 
 class Format(SourceOptions):
-    """The `minimal` format, and the base of the others. Its fields are the options of `open`, a table's among them."""
+    """This is the `minimal` format of a trace, and the base class of the others. Its keys are options of `open`."""
 
     time: str = "timestamp"
+    """This column holds the time at which each request arrived."""
     time_unit: Literal["s", "ms", "us", "ns"] | None = "s"
+    """A `time` column of numbers counts this unit."""
     input_tokens: str = "input_length"
+    """This column holds the number of tokens in each prompt."""
     output_tokens: str = "output_length"
+    """This column holds the number of tokens in each response."""
     block_ids: str | None = None
-    """The column that lists each prompt's prefix blocks. With none, prompts share nothing."""
+    """This column lists the ids of each prompt's prefix blocks. Without it, prompts share nothing."""
     block_size: Count | None = None
+    """Each of the `block_ids` stands for this many tokens."""
 
     marks: ClassVar[tuple[str, ...]] = ()
     """Further columns that the file must have."""
@@ -43,6 +48,7 @@ class Format(SourceOptions):
         return self
 
     def columns(self) -> list[str]:
+        """Return the names of the columns to read."""
         named = (self.time, self.input_tokens, self.output_tokens, self.block_ids, *self.marks)
         return list(dict.fromkeys(name for name in named if name is not None))
 

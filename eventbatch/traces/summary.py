@@ -11,12 +11,20 @@ from eventbatch.traces.units import UNIT_NAMES
 
 @dataclass(frozen=True)
 class Lengths:
+    """This describes the numbers of tokens in a trace's prompts, or in its responses."""
+
     total: int
+    """This is the sum over all requests."""
     mean: float
+    """This is the mean for one request."""
     least: int
+    """This is the smallest number."""
     median: int
+    """This is the median."""
     p99: int
+    """This is the 99th percentile."""
     most: int
+    """This is the largest number."""
 
     def __str__(self) -> str:
         return (
@@ -27,21 +35,26 @@ class Lengths:
 
 @dataclass(frozen=True)
 class Summary:
+    """This describes a trace's rate, lengths and prefix reuse. `Trace.summary` returns it."""
+
     requests: int
+    """The trace has this many requests."""
     duration: float
-    """Seconds from the first request to the last."""
+    """This many seconds pass from the first request to the last."""
     peak_rate: int
-    """The most requests within one second."""
+    """At most this many requests arrive within one second."""
     prompt_tokens: Lengths
+    """These are the `Lengths` of the prompts."""
     output_tokens: Lengths
+    """These are the `Lengths` of the responses."""
     reusable_tokens: int | None
-    """The prompt tokens that a prefix cache with no limit would find. None where the trace has no blocks."""
+    """A prefix cache with no limit would find this many prompt tokens. It is None where the trace has no blocks."""
     time_unit: str | None = None
-    """What the file's times were taken to count, such as `ms`. None where they are dates."""
+    """The file's times were taken to count this unit, such as `ms`. It is None where they are dates."""
 
     @property
     def rate(self) -> float | None:
-        """Requests a second. None where they all come at once."""
+        """This is the mean number of requests a second. It is None where they all come at once."""
         return self.requests / self.duration if self.duration else None
 
     def __str__(self) -> str:

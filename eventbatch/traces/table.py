@@ -42,9 +42,11 @@ class TraceTable:
         self._columns = {name: _as_arrow(column) for name, column in columns.items()}
 
     def __len__(self) -> int:
+        """Return the number of rows."""
         return len(next(iter(self._columns.values())))
 
     def __getitem__(self, name: str) -> pa.Array:
+        """Return a column as an Arrow array."""
         return self._columns[name]
 
     def refuse(self, is_bad: np.ndarray | pa.Array, complaint: str | Callable[[int], str]) -> None:

@@ -47,8 +47,9 @@ class Trace:
         self._replay = replay
         self._rows = rows
         self.format = replay.format
+        """This names the format that the trace was read as."""
         self.is_checked = replay.prompts.checker is not None
-        """True on the slower route, where each prompt is tokenised before it is given out."""
+        """This is true on the slower route, where each prompt is tokenised before it is given out."""
         self._epoch = SharedEpoch(0, is_shared=replay.options.salt)
         self._latest_position = -1
         self._ahead: dict[tuple[int, int], Row] = {}
@@ -58,6 +59,7 @@ class Trace:
         self._is_resuming = False
 
     def __len__(self) -> int:
+        """Return the number of requests."""
         return len(self._rows)
 
     def __repr__(self) -> str:
@@ -68,6 +70,7 @@ class Trace:
     @overload
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Row | Self:
+        """Return a request's row, with its prompt. A slice gives another `Trace`."""
         if not isinstance(index, slice):
             return self._at(position_among(len(self), index, "request"))
         part = type(self)(self._replay, self._rows[index])
@@ -98,6 +101,7 @@ class Trace:
         return np.arange(self._rows.start, self._rows.stop, self._rows.step)
 
     def __iter__(self) -> Iterator[Row]:
+        """Yield the requests' rows in time order."""
         # The pass moves its own cursor, so that one left half done cannot disturb a later one.
         cursor = self._cursor = [self._cursor[0] if self._is_resuming else 0]
         epoch = self.epoch
@@ -129,7 +133,9 @@ class Trace:
 
         Args:
             device: Where the ids are made, as for `prepare`.
-            weights: As for `Dataset.loader`, as are `finalizer` and `dumper`.
+            weights: As for `Dataset.loader`.
+            finalizer: Turns each batch into what the loader yields.
+            dumper: Dumps each batch.
             options: `layout`, `pad_id`, `extras`, and those of `Dataset.loader`, such as `max_tokens` and `bucket`.
                 `seed` decides the order, and not the words.
         """
@@ -145,6 +151,7 @@ class Trace:
 
     @property
     def epoch(self) -> int:
+        """This is the epoch, which decides the words of a trace that was opened with `salt`."""
         return self._epoch.get()
 
     def set_epoch(self, epoch: int) -> None:
@@ -159,6 +166,7 @@ class Trace:
         return _State(epoch=self.epoch, cursor=self._cursor[0], fingerprint=self._fingerprint()).model_dump()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Make the next pass go on from what `state_dict` returned."""
         with at("not a trace's state"), plain_errors():
             saved = _State.model_validate(state)
         if saved.version > _VERSION:
@@ -178,7 +186,7 @@ class Trace:
 
     @property
     def schema(self) -> pa.Schema:
-        """The names and types of a row's values."""
+        """This has the names and types of a row's values."""
         return self._replay.schema
 
     def summary(self) -> Summary:

@@ -180,16 +180,20 @@ class GroupedBucketEncoder(GroupedEncoder, IdEncoder):
 
 @built_in
 class Buckets(Groupable):
-    """Quantiles of the fitted rows, or given boundaries. A value on a cut goes up."""
+    """This encoding gives an id to each range of a number. A value that lies on a cut goes to the upper bucket."""
 
     kind: Literal["buckets"] = "buckets"
     bins: Annotated[Count, pydantic.Field(le=2**20)] | None = None
-    """The most buckets; 32 if there are no `boundaries`. Few distinct values give fewer."""
+    """At most this many buckets are cut, at quantiles of the fitted values.
+
+    The default is 32, unless `boundaries` are given. Few distinct values give fewer buckets.
+    """
     boundaries: tuple[int | pydantic.FiniteFloat, ...] | None = None
+    """The buckets are cut at these values, and not at quantiles."""
     separate_zero: bool = False
-    """Give zero a bucket of its own, the first, and leave it out of the quantiles."""
+    """If true, zero gets the first bucket to itself, and is left out of the quantiles."""
     medians: bool = False
-    """Fit each bucket's median too, as the value that its id turns back into."""
+    """If true, each bucket's median is fitted too. `Fitted.to_rows` then turns the bucket's id into that value."""
 
     gives_ids: ClassVar[bool] = True
 

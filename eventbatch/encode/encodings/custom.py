@@ -39,7 +39,7 @@ class CustomEncoding(Encoding):
     """
 
     version: Count
-    """Raise it with every change to what the methods compute, so that nothing saved or cached before is used."""
+    """Raise this with every change to what the methods compute, so that nothing saved or cached before is used."""
 
     reads_text: ClassVar[bool] = False
     """If true, `values` is a NumPy array of `str` objects, and `xp` is NumPy on every backend."""

@@ -49,8 +49,9 @@ class GroupedEncoder(Encoder):
 
 class Groupable(Encoding):
     by: str | None = None
-    """A column whose values are groups."""
+    """Each value of this column gets a fit of its own, as when one column holds the results of many lab tests."""
     min_group_rows: Count = 20
+    """With `by`, a group that has fewer fitted values than this uses the fit over all rows."""
 
     @pydantic.model_validator(mode="after")
     def _check_groups(self) -> Self:

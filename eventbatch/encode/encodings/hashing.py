@@ -46,10 +46,11 @@ class HashEncoder(IdEncoder):
 
 @built_in
 class Hash(Encoding):
-    """The same value gets the same id in every run, on every backend."""
+    """This encoding gives each value an id by hashing it. The id is the same in every run, on every backend."""
 
     kind: Literal["hash"] = "hash"
     size: Count
+    """The values are spread over this many ids. Different values may share one."""
 
     gives_ids: ClassVar[bool] = True
     needs_numbers: ClassVar[bool] = False

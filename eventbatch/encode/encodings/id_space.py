@@ -14,12 +14,16 @@ _UNSEEN_GROUP = -1
 
 @dataclass(frozen=True)
 class Token:
-    """What an id stands for: a `value` of a table's field, or a `role` such as `"pad"`."""
+    """This says what an id stands for: a `value` of a table's field, or a `role` such as `"pad"`."""
 
     table: str | None = None
+    """The id belongs to a field of this table."""
     field: str | None = None
+    """The id belongs to this field."""
     value: object = None
+    """The id stands for this value. A bucket's is the pair `(low, high)`."""
     role: str | None = None
+    """A special id has this role, such as `"pad"` or `"mask"`. Other ids have None."""
 
 
 @dataclass(frozen=True)

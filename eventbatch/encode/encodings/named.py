@@ -11,12 +11,13 @@ from eventbatch.options import option_error
 
 @built_in
 class Named(Encoding):
-    """Written `{encoder: NAME}`. All uses of a name share one fit."""
+    """This is a use of one of the spec's `encoders`, written as `{encoder: NAME}`. All uses of a name share one fit."""
 
     kind: Literal["named"] = "named"
     encoder: str
+    """The field uses the encoder of this name."""
     by: str | None = None
-    """The column of groups, where it is not named as in the encoder."""
+    """This column holds the groups, where the encoder's own `by` names another."""
 
     def fit_encoder(self, column: Column, backend: Backend) -> Encoder:
         raise AssertionError("a spec replaces each use by its definition")

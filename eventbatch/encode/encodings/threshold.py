@@ -33,12 +33,15 @@ class ThresholdEncoder(BucketEncoder):
 
 @built_in
 class Threshold(Encoding):
-    """The second class is for values above `at`, or with `inclusive` at or above it."""
+    """This encoding turns a number into one of two classes."""
 
     kind: Literal["threshold"] = "threshold"
     at: int | pydantic.FiniteFloat | Literal["median"] = "median"
+    """A value above this one is in the second class. With `median`, the threshold is fitted."""
     inclusive: bool = False
+    """If true, a value that equals the threshold is in the second class too."""
     classes: tuple[str, str] = ("below", "above")
+    """These are the names of the lower and the upper class, which `decode` shows."""
 
     gives_ids: ClassVar[bool] = True
 

@@ -17,12 +17,18 @@ class TimeDelta(Options):
     """A length of time that depends on the sample, and so is worked out for each batch."""
 
     kind: str
+    """This names the length of time."""
     unit: Duration | None = None
-    """A second or a tick by default. With none, `raw` gives exact counts of the clock's unit."""
+    """The time is counted in this unit, by default a second or a tick.
+
+    With no option at all, `raw` gives exact counts of the unit that the dataset's times have.
+    """
     soft_log: bool = False
-    """8·ln(1 + t/8): nearly t for short times, and logarithmic for long ones."""
+    """If true, the time t becomes 8·ln(1 + t/8), which is nearly t for short times and logarithmic for long ones."""
     wave: Wave | None = None
+    """The value is this function of the time, with one cycle in each `period`."""
     period: Duration | None = None
+    """This is the length of one cycle of the `wave`."""
 
     @pydantic.model_validator(mode="after")
     def _check_wave(self) -> Self:
@@ -37,24 +43,37 @@ class TimeDelta(Options):
 
 
 class Age(TimeDelta):
-    """The time from an event to the cut-off."""
+    """An event's age is the time from it to the cut-off. It is a value of a field's `time`."""
 
     kind: Literal["age"] = "age"
 
 
 class Gap(TimeDelta):
-    """The time since the event before, among those that the input kept. The oldest has none."""
+    """An event's gap is the time since the event before it, among those that the input kept. The oldest has none.
+
+    It is a value of a field's `time`.
+    """
 
     kind: Literal["gap"] = "gap"
 
 
 class Calendar(Options):
-    """A part of the local date or time: of an event, or under `sample` of the cut-off."""
+    """This is a part of an event's local date or time, or under `sample` of the cut-off's.
+
+    It is a value of a field's `time`. A bare name, such as `weekday`, stands for `{part: weekday}`.
+    """
 
     kind: Literal["calendar"] = "calendar"
+    """This marks the time as a part of the calendar. It may be left out."""
     part: CalendarPart
+    """This part of the date or time is taken. For `weekday`, Monday is 0."""
     zone: str = "UTC"
+    """The date and time are those of this zone, such as `Europe/Paris`."""
     wave: Wave | None = None
+    """The value is this function of the part's place in its cycle, so that 23:00 is near midnight.
+
+    A `year` has no cycle.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:

@@ -70,15 +70,20 @@ class GroupedZScoreEncoder(GroupedEncoder):
 
 @built_in
 class ZScore(Groupable):
-    """Gives float32, by the population deviation (or 1, if that is 0). Infinities count as missing."""
+    """This encoding subtracts a mean and divides by a scale, and gives float32. Infinities count as missing."""
 
     kind: Literal["zscore"] = "zscore"
     mean: pydantic.FiniteFloat | None = None
+    """This is subtracted from each value. By default it is the mean of the fitted values."""
     scale: _Positive | None = None
+    """The difference is divided by this.
+
+    By default it is the fitted values' population deviation, or 1 if that is 0.
+    """
     log: bool = False
-    """Take sign(x)·ln(1 + |x|) first."""
+    """If true, each value x first becomes sign(x)·ln(1 + |x|)."""
     clip: _Positive | None = None
-    """The largest score, either way."""
+    """The result is limited to the range from `-clip` to `clip`."""
 
     @property
     def learns(self) -> bool:

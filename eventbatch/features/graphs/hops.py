@@ -50,15 +50,19 @@ def relations_of(hops: Iterable[Iterable[Step]]) -> list[Relation]:
 
 
 class Hop(Options):
-    """Links are named as `table.link`. A bare number stands for `{fan_out: number}`."""
+    """A hop is one step along links, which are named as `table.link`. A bare number stands for `{fan_out: number}`."""
 
     fan_out: Count | None = None
-    """Take every link between the graph's tables, both ways."""
+    """Every link between the graph's tables is taken both ways.
+
+    A node gets at most this many rows by each link in reverse, unless `reverse` gives another number.
+    """
     follow: tuple[str, ...] = ()
-    """Links to take from a row to the row that it names."""
+    """These links are taken from a row to the row that it names."""
     reverse: dict[str, Count] = pydantic.Field(default_factory=dict)
-    """Links to take from a row to those that name it, each with its fan-out."""
+    """These links are taken from a row to the rows that name it. Each has the most rows to take for one node."""
     pick: Pick | None = None
+    """This replaces the graph's `pick` in this hop."""
 
     @pydantic.model_validator(mode="before")
     @classmethod

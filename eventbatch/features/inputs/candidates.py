@@ -34,14 +34,19 @@ from eventbatch.options import Count, Options, option_error
 
 
 class Negatives(Options):
-    """A bare number stands for `{count: number}`."""
+    """This says how to draw the wrong items in a list of candidates. A bare number stands for `{count: number}`."""
 
     count: Count
+    """Each sample gets this many distinct negatives, or as many as exist at its cut-off."""
     by: Literal["uniform", "popularity"] = "uniform"
+    """Items are drawn with equal chances, or in proportion to the `interactions` that the fit split can see."""
     exclude: Literal["target", "history"] = "target"
-    """`history` leaves out the target too."""
+    """The sample's target is never drawn. With `history`, neither is an item that its entity met before the cut-off."""
     interactions: dict[str, str] = pydantic.Field(default_factory=dict)
-    """Tables of events, each with its column of items. They give an item's popularity, and an entity's history."""
+    """This names tables of events, each with its column of items.
+
+    They give an item's popularity, and an entity's history.
+    """
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -63,13 +68,17 @@ class Negatives(Options):
 
 
 class Candidates(ItemInput):
+    """This input gives each sample a list of items to rank: a `given` one, or its targets among drawn `negatives`."""
+
     kind: Literal["candidates"] = "candidates"
     given: str | None = None
-    """The samples' column that lists each one's candidates, by key."""
+    """This column of the samples lists each one's candidates by key. Their order and repeats are kept."""
     sample: Encodings = pydantic.Field(default_factory=dict)
-    """Columns of the samples with a value for each given candidate."""
+    """These fields read columns of the samples that hold a value for each `given` candidate."""
     negatives: Negatives | None = None
+    """These wrong items are drawn anew in each epoch, and shuffled with the sample's targets."""
     layout: AnyLayout = Padded()
+    """This says how the lists of a batch share a tensor: `padded` or `packed`."""
 
     @pydantic.model_validator(mode="after")
     def _check_source(self) -> Self:

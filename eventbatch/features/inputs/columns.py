@@ -28,15 +28,21 @@ from eventbatch.options import option_error
 
 
 class Columns(EventInput):
-    """Each field that gives ids has an id space of its own, unless the input names one."""
+    """This input gives a tensor for each field, with a value for each event or for each sample.
+
+    Each field that gives ids numbers them by itself, unless the input names an `id_space`.
+    """
 
     kind: Literal["columns"] = "columns"
     entity: EncodingsByTable = pydantic.Field(default_factory=dict)
-    """Fields by keyed table."""
+    """These fields have one value for each sample.
+
+    They are listed by table: columns of a keyed table, or aggregates of a table of events.
+    """
     sample: Encodings = pydantic.Field(default_factory=dict)
-    """Fields of the samples table."""
+    """These fields read the samples' own columns."""
     follows: str | None = None
-    """Take exactly the events that this other input kept."""
+    """The input takes exactly the events that this other input kept, in each epoch."""
 
     @pydantic.model_validator(mode="after")
     def _check_fields(self) -> Self:

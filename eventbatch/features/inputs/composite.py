@@ -30,13 +30,18 @@ def _tuple_field(fields: Sequence[Field]) -> Field:
 
 
 class Composite(Stream):
+    """This input gives one stream of ids for each sample, with one id for each row's combination of fields."""
+
     kind: Literal["composite"] = "composite"
     top_k: Count | None = None
-    """The most tuples to keep. Others are unknown."""
+    """At most this many of the commonest combinations get an id. The others are unknown."""
     required: tuple[str, ...] = ()
-    """Fields without which an event is dropped."""
+    """A row is dropped if it lacks one of these fields. In other fields, missing is a value like any other."""
     vocabulary: _Rows | dict[str, _Rows] | None = None
-    """The tuples in the order of their ids, in place of fitting: by table, if there are several."""
+    """These combinations get the ids, in this order, in place of the commonest.
+
+    List them by table if there are several tables.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_tuples(self) -> Self:

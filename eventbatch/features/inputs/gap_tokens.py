@@ -14,12 +14,17 @@ from eventbatch.read.durations import Duration, Ticks, on_clock
 
 
 class GapToken(Options):
-    """The gaps that get a token are cut into buckets: at quantiles, or at given `boundaries`."""
+    """A gap token stands for the time between two events. The gaps are cut into buckets, and each bucket has an id."""
 
     min_gap: Duration | None = None
-    """The shortest gap that gets a token. By default, any gap above zero does."""
+    """A shorter gap than this gets no token. By default, any gap above zero gets one."""
     bins: Annotated[Count, pydantic.Field(le=2**20)] | None = None
+    """At most this many buckets are cut, at quantiles of the gaps that get a token.
+
+    The default is 32, unless `boundaries` are given.
+    """
     boundaries: tuple[Duration, ...] | None = None
+    """The buckets are cut at these rising durations, such as `[1h, 1d, 30d]`, and not at quantiles."""
 
     @pydantic.model_validator(mode="after")
     def _check_boundaries(self) -> Self:

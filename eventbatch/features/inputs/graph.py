@@ -60,14 +60,21 @@ def _warn_of_undated(name: str, hops: list[list[Step]], tables: Mapping[str, Tab
 
 
 class Graph(WholeTableInput):
+    """This input gives each sample the rows around it, found by hops along links. The cut-off applies at every hop."""
+
     kind: Literal["graph"] = "graph"
     root: str
-    """The keyed table whose row for each sample the first hop starts from."""
+    """The first hop starts from the sample's row in this keyed table."""
     root_column: str | None = None
-    """The samples' column with that row's key, if it is not the entity."""
+    """This column of the samples holds the key of the root's row. By default the sample's entity is that key."""
     nodes: Annotated[FieldsByTable, pydantic.Field(min_length=1, max_length=MOST_TABLES)]
+    """This lists the tables whose rows can be nodes, each with its fields, or with `{}` for none."""
     hops: Annotated[tuple[Hop, ...], pydantic.Field(max_length=MOST_HOPS)]
+    """These hops are taken in order. Each starts from the nodes that the hop before it found first."""
     pick: Pick = "recent"
+    """Where a node has more neighbours than a hop takes, the most `recent` are taken, or a `uniform` draw that is new
+    in each epoch.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_root(self) -> Self:

@@ -15,10 +15,14 @@ from eventbatch.features.inputs.token_inputs import TokenInput
 
 
 class Nested(TokenInput):
-    """`layout` is that of the events, whose tensors stand under `events`."""
+    """This input has two levels: a sample's events, and the tokens within each event.
+
+    `layout` places the events, whose tensors stand under `events` in a batch.
+    """
 
     kind: Literal["nested"] = "nested"
     token_layout: Literal["padded", "packed"] = "padded"
+    """The tokens of each event are `padded` to one width, or all events' tokens are `packed` end to end."""
 
     @property
     def has_fixed_width(self) -> bool:

@@ -33,12 +33,16 @@ _Roles = Annotated[
 
 
 class Markers(Options):
-    """Special ids, by the names of their roles."""
+    """A marker is a special token around a history's events. Each is named by a role, such as `bos`."""
 
     before: _Roles = ()
+    """These markers start each history."""
     after: _Roles = ()
+    """These markers end each history."""
     between: _Roles = ()
+    """These markers stand between each two events."""
     after_each: _Roles = ()
+    """These markers follow every event, the last one too."""
 
     @pydantic.model_validator(mode="after")
     def _check(self) -> Self:
@@ -68,9 +72,14 @@ class Markers(Options):
 
 class Stream(TokenInput):
     markers: Markers = Markers()
+    """These special tokens are put before, between or after the events."""
     gap_token: GapToken | None = None
+    """This puts a token before an event for the time since the event before it."""
     append_mask: bool = False
-    """In evaluation and inference, end the history with the mask token, which stands for the next event."""
+    """If true, the history ends with the mask token in evaluation and inference.
+
+    That token stands for the next event.
+    """
 
     possible_extras: ClassVar[tuple[str, ...]] = (*TokenInput.possible_extras, "event_index", "event_positions")
 

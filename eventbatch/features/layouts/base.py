@@ -13,6 +13,7 @@ Shapes = list[tuple[int, ...]]
 
 class Layout(Options):
     kind: str
+    """This names the layout."""
 
     outputs: ClassVar[frozenset[str]]
     """The tensors that describe this layout in a batch."""

@@ -10,6 +10,11 @@ from eventbatch.features.layouts.base import Layout, Shapes
 
 
 class Packed(Layout):
+    """This layout puts a batch's histories end to end along one axis, with no padding.
+
+    `offsets` say where each starts.
+    """
+
     kind: Literal["packed"] = "packed"
 
     outputs: ClassVar[frozenset[str]] = frozenset({"lengths", "offsets", "cu_seqlens", "max_seqlen"})

@@ -17,14 +17,15 @@ _Widths = Annotated[
 
 
 class Padded(Layout):
-    """A batch is as wide as its longest history, unless `width` or `multiple` rounds that up."""
+    """This layout gives each history a row. A batch is as wide as its longest, unless `width` or `multiple` is set."""
 
     kind: Literal["padded"] = "padded"
     side: Literal["right", "left"] = "right"
-    """Where the padding goes."""
+    """The padding goes on this side of each history."""
     width: _Widths | None = None
-    """A fixed width, or a list from which each batch takes the smallest that fits."""
+    """Every batch has this width, or from a list the smallest that fits. A longer history is an error."""
     multiple: Count = 1
+    """A batch's width is rounded up to a multiple of this."""
 
     outputs: ClassVar[frozenset[str]] = frozenset({"valid", "lengths"})
 

@@ -12,10 +12,11 @@ from eventbatch.options import Count
 
 
 class Rows(Layout):
-    """Histories fill a row in order, and one that does not fit starts the next."""
+    """This layout puts several whole histories in each row of a fixed width. `segment_ids` tell them apart."""
 
     kind: Literal["rows"] = "rows"
     width: Count
+    """Each row has this many positions. A longer history is an error."""
 
     outputs: ClassVar[frozenset[str]] = frozenset(
         {"valid", "lengths", "offsets", "cu_seqlens", "max_seqlen", "position_ids", "segment_ids"}

@@ -18,11 +18,13 @@ from eventbatch.options import option_error
 
 
 class Aligned(InputTarget):
-    """The labels have the shape of the input's events. In a flat stream, each token has its event's."""
+    """This target gives labels for each event that an input kept. In a stream of tokens, each token has its event's."""
 
     kind: Literal["aligned"] = "aligned"
     events: Annotated[EncodingsByTable, pydantic.Field(min_length=1)]
+    """For each table of the input's events, this maps the names of the labels to their encodings."""
     id_space: str | None = None
+    """The classes get their ids in this one of the spec's `id_spaces`. By default they count from 0."""
 
     has_input_ids: ClassVar[bool] = False
 

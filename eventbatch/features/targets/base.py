@@ -41,6 +41,7 @@ class InputTarget(Target):
     """A target that is made of the events of one input."""
 
     input: str
+    """The target is made for the input of this name."""
 
     changes_input: ClassVar[bool] = True
     has_input_ids: ClassVar[bool] = True

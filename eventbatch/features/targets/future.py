@@ -23,17 +23,32 @@ class SampleTarget(Target):
     """Labels with a value for each sample: columns of the samples, or aggregates of a `table`."""
 
     table: str | None = None
+    """The label is computed from this table's rows after the cut-off.
+
+    Without it, the label is read from the samples.
+    """
     aggregate: OfTheFuture | None = None
+    """This says how the rows in the window become a label."""
     window: Duration | None = None
-    """How far ahead to look. What needs only the next row can do with none."""
+    """The label takes the rows of this much time after the cut-off.
+
+    An aggregate that needs only the next row can do without it.
+    """
     gap: Offset | None = None
-    """The time from the cut-off to the window's start."""
+    """The window starts this long after the cut-off."""
     where: Where | None = None
-    """Which of the table's rows count."""
+    """The label takes only the rows of the `table` that meet these conditions."""
     censored: Censored | None = None
-    """What becomes of a window that runs past the end of the data. The default is `drop`, with a warning of bias."""
+    """A window that runs past the end of the data gives no label under `drop`.
+
+    With `keep_events`, it gives one if the rows that were seen decide it. The default is to drop, and to warn if that
+    biases the labels.
+    """
     known_at: str | None = None
-    """The samples' column that says when each label became known."""
+    """This column of the samples says when each label became known.
+
+    A label that became known only in a later split is not `present`.
+    """
 
     @pydantic.field_validator("window", "gap", mode="before")
     @classmethod

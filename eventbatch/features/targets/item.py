@@ -31,12 +31,16 @@ _OF_KEYS = ("first", "last", "mode", "set", "next_basket")
 
 
 class Item(SampleTarget):
-    """A target that is missing, unknown, or not there yet at the cut-off is -100 and not `present`."""
+    """This target gives the right item's place among a sample's candidates, or its row of a catalogue.
+
+    An item that is missing, unknown or not there yet at the cut-off is -100, and not `present`.
+    """
 
     kind: Literal["item"] = "item"
     input: str
+    """This names the input of kind `candidates` or `catalogue` that holds the items."""
     column: str
-    """A key, or a list of keys: of the samples, or of the `table`."""
+    """This column of the samples, or of the `table`, holds the right item's key, or a list of keys."""
 
     changes_input: ClassVar[bool] = True
 

@@ -23,21 +23,32 @@ from eventbatch.read.durations import Duration
 
 
 class Label(SampleTarget):
-    """Classes count from 0. A missing or unseen class is -100, which torch's losses ignore, and not `present`."""
+    """This target gives each sample a label: a column of the samples, or an aggregate of what follows its cut-off.
+
+    Classes count from 0. A missing or unseen class is -100, which torch's losses ignore, and not `present`.
+    """
 
     kind: Literal["label"] = "label"
     id_space: str | None = None
-    """Give the classes their ids in this shared space."""
+    """The classes get their ids in this one of the spec's `id_spaces`. By default they count from 0."""
     column: str | None = None
-    """Of the samples, or of the `table`."""
+    """The label reads this column of the samples, or with a `table` aggregates this column of it."""
     encoding: AnyEncoding = Raw()
+    """The label's value is encoded in this way. An encoding that gives ids makes classes."""
     unit: Duration | None = None
+    """The aggregates `time_to_next` and `time_to_event` count in this unit. The default is a second, or a tick."""
     if_empty: Filler | None = None
+    """The aggregate has this value where its window gives none. It applies before any comparison."""
     greater_than: Number | None = None
+    """The label is 1 where the aggregate is above this number and meets any other comparison, and else 0."""
     at_least: Number | None = None
+    """The label is 1 where the aggregate is at or above this number and meets any other comparison, and else 0."""
     less_than: Number | None = None
+    """The label is 1 where the aggregate is below this number and meets any other comparison, and else 0."""
     at_most: Number | None = None
+    """The label is 1 where the aggregate is at or below this number and meets any other comparison, and else 0."""
     equals: Number | None = None
+    """The label is 1 where the aggregate equals this number and meets any other comparison, and else 0."""
 
     @pydantic.model_validator(mode="after")
     def _check_column(self) -> Self:

@@ -30,11 +30,16 @@ from eventbatch.options import option_error
 
 
 class MatchingGroup(Target):
-    """Groups count from 0, the largest first. A tuple that fitting did not see is -1, and not `present`."""
+    """This target gives one id to all samples whose encoded fields are equal, as contrastive losses need.
+
+    Groups count from 0, the largest first. A combination that fitting did not see is -1, and not `present`.
+    """
 
     kind: Literal["matching_group"] = "matching_group"
     entity: EncodingsByTable = pydantic.Field(default_factory=dict)
+    """These fields of the entity, listed by table, must be equal within a group."""
     sample: Encodings = pydantic.Field(default_factory=dict)
+    """These fields of the samples must be equal within a group."""
 
     @pydantic.model_validator(mode="after")
     def _check_fields(self) -> Self:

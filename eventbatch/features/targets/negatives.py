@@ -34,11 +34,14 @@ from eventbatch.options import Count, Options
 
 
 class LabelNegatives(Options):
-    """A bare number stands for `{count: number}`."""
+    """This says how to draw wrong ids for a sampled softmax. A bare number stands for `{count: number}`."""
 
     count: Count
+    """This many ids are drawn, with replacement."""
     by: Literal["uniform", "popularity"] = "uniform"
+    """Ids are drawn with equal chances, or in proportion to their counts in the rows that the fit split can see."""
     per: Literal["position", "batch"] = "position"
+    """Each `position` gets negatives of its own, or all labels of a `batch` share one set."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -50,6 +53,7 @@ class SampledTarget(InputTarget):
     """A target whose labels are its input's ids, and which can draw negatives for them."""
 
     negatives: LabelNegatives | None = None
+    """These wrong ids are drawn to set each label against, in a sampled softmax."""
 
     def fields(self, name: str) -> list[Field]:
         if self.negatives is None or self.negatives.by != "popularity":

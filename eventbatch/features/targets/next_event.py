@@ -18,11 +18,14 @@ from eventbatch.options import option_error
 
 
 class NextEvent(SampledTarget):
-    """The input keeps all of its events, and the last has no labels. Ids are the input's."""
+    """This target gives each event of a `columns` input the fields of the event after it.
+
+    The input keeps all of its events, and the last has no labels. The ids are the input's.
+    """
 
     kind: Literal["next_event"] = "next_event"
     only: tuple[str, ...] = ()
-    """The fields to predict. By default all of them, and `table`."""
+    """Only these fields are predicted. By default all are, and so is the next event's `table`."""
 
     def check(self, name: str, context: CheckContext) -> None:
         columns = self._input(name, context, Columns, "kind `columns` with events")

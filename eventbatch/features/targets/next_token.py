@@ -23,11 +23,14 @@ _log = logging.getLogger("eventbatch")
 
 
 class NextToken(TokenTarget, SampledTarget):
-    """The input loses its last token, and the labels lose the first, unless a `prefix` is there to predict that."""
+    """This target gives each token of an input the token after it.
+
+    The input loses its last token, and the labels lose the first, unless a `prefix` is there to predict that.
+    """
 
     kind: Literal["next_token"] = "next_token"
     prefix: str | None = None
-    """An input of the entity, which the model reads first."""
+    """The model reads this input of the entity first, so the history's first token is a label too."""
 
     def check(self, name: str, context: CheckContext) -> None:
         stream = self._input(name, context, Stream, "tokens in one stream")

@@ -16,9 +16,13 @@ from eventbatch.features.targets.base import InputTarget
 
 
 class Relevance(InputTarget):
+    """This target gives labels for each candidate of a given list, such as whether it was clicked."""
+
     kind: Literal["relevance"] = "relevance"
     sample: Annotated[Encodings, pydantic.Field(min_length=1)]
+    """These labels read columns of the samples that hold a value for each candidate."""
     id_space: str | None = None
+    """The classes get their ids in this one of the spec's `id_spaces`. By default they count from 0."""
 
     has_input_ids: ClassVar[bool] = False
 

@@ -16,13 +16,17 @@ from eventbatch.options import option_error
 
 
 class Structured(SampleTarget):
+    """This target gives each sample several labels: columns of the samples, or of one row after its cut-off."""
+
     kind: Literal["structured"] = "structured"
     aggregate: Literal["first", "last"] | None = None
+    """The fields under `row` read this row of the window."""
     id_space: str | None = None
-    """Give the classes their ids in this shared space."""
+    """The classes get their ids in this one of the spec's `id_spaces`. By default they count from 0."""
     sample: Encodings = pydantic.Field(default_factory=dict)
+    """These labels read the samples' own columns."""
     row: Encodings = pydantic.Field(default_factory=dict)
-    """Fields of the `table`'s first or last row in the window."""
+    """These labels read the first or last row of the `table` in the window."""
 
     @pydantic.model_validator(mode="after")
     def _check_fields(self) -> Self:

@@ -22,19 +22,28 @@ from eventbatch.read.durations import Duration
 
 
 class TimeToEvent(InputTarget):
-    """It is the label `aggregate: time_to_event`, with each event's own time in place of the cut-off."""
+    """This target gives each event of an input the time until the next row of a table, for survival losses.
+
+    It is the label `aggregate: time_to_event`, with each event's own time in place of the cut-off.
+    """
 
     kind: Literal["time_to_event"] = "time_to_event"
     table: str
+    """The time runs until the next row of this table."""
     where: Where | None = None
+    """Only the rows of the `table` that meet these conditions end the time."""
     window: Duration | None = None
-    """How far ahead to look. By default, as far as the data goes."""
+    """The target looks this far ahead. By default it looks as far as the data goes."""
     gap: Duration | None = None
+    """The window starts this long after each event."""
     unit: Duration | None = None
+    """The time is counted in this unit. The default is a second, or a tick."""
     column: str | None = None
-    """A column of codes, each of which gets a time of its own."""
+    """Each code in this column of the `table` gets a time of its own."""
     encoding: AnyEncoding = Vocabulary()
+    """This encoding, which must give ids, turns the `column` into codes."""
     id_space: str | None = None
+    """The codes get their ids in this one of the spec's `id_spaces`. By default they count from 0."""
 
     has_input_ids: ClassVar[bool] = False
 

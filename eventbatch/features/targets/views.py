@@ -38,17 +38,24 @@ def _moved(layout: GroupLayout, prefix: BatchKey) -> GroupLayout:
 
 
 class Views(InputTarget):
-    """Each view has the input's keys, and is never masked or shifted."""
+    """This target gives random runs of an input's events, anew in each epoch, for contrastive learning.
+
+    Each view has the input's keys, and is never masked or shifted.
+    """
 
     kind: Literal["views"] = "views"
     min_share: _Share = 0.25
+    """A view holds at least this share of the history, rounded, and at least one event."""
     max_share: _Share = 0.75
+    """A view holds at most this share of the history, rounded."""
     count: Annotated[Count, pydantic.Field(le=_MOST_VIEWS)] = 2
+    """Each sample gets this many views. They are named `first`, `second`, `view_3` and so on."""
     min_events: Count | None = None
-    """With `max_events`, in place of the shares."""
+    """A view holds at least this many events, or all of a shorter history. With this key, the shares do not apply."""
     max_events: Count | None = None
+    """A view holds at most this many events. With this key, the shares do not apply."""
     dropout: DropoutRate = 0
-    """Each view's own. The input's does not apply to views."""
+    """Each event of a view is left out with this chance. The input's own `dropout` does not apply to views."""
 
     changes_input: ClassVar[bool] = False
 

@@ -15,10 +15,16 @@ class LoaderOptions(Options):
     """The options of every kind. A kind adds its own in a subclass."""
 
     kind: str
+    """This names the kind of loader: `device`, `pytorch` or a registered one."""
     combine: Literal["zip", "chain", "mix"] = "zip"
-    """`zip` gives a tuple with an item of each dataset, until one ends. The others give every item once."""
+    """`zip` gives a tuple with an item of each dataset, until one ends.
+
+    `chain` gives all of each dataset in turn, and `mix` draws the dataset of each item.
+    """
     mix_weights: tuple[Annotated[pydantic.FiniteFloat, pydantic.Field(gt=0)], ...] | None = None
+    """Under `combine: mix`, each dataset is drawn in proportion to its weight."""
     max_samples: Annotated[Natural, pydantic.Field(ge=1)] | None = None
+    """A pass has at most this many items, over all ranks."""
 
     @pydantic.model_validator(mode="after")
     def _check_weights(self) -> Self:
@@ -53,19 +59,31 @@ def _never_ends(dataset: object) -> bool:
 
 
 class ConfiguredLoader(ABC):
-    """A kind sets `options_type`, and implements `__iter__`, passing each item through `self.process`."""
+    """This is the base class of a kind of loader.
+
+    A kind sets `options_type`, and implements `__iter__`, passing each item through `self.process`.
+    """
 
     options_type: ClassVar[type[LoaderOptions]] = LoaderOptions
+    """The configuration is checked against this subclass of `LoaderOptions`."""
 
     def __init__(self, options: LoaderOptions, datasets: Sequence[Any], process: Processing, seed: int) -> None:
-        self.options, self.datasets, self.process, self.seed = options, list(datasets), process, seed
+        self.options = options
+        """These are the checked options."""
+        self.datasets = list(datasets)
+        """These are the datasets that `create` was given."""
+        self.process = process
+        """This function runs the preprocessors and the finalizer on an item."""
+        self.seed = seed
+        """With the epoch, this decides all that is random."""
 
     @abstractmethod
-    def __iter__(self) -> Iterator[Any]: ...
+    def __iter__(self) -> Iterator[Any]:
+        """Yield the items of one pass."""
 
     @property
     def info(self) -> dict[str, Any]:
-        """The configuration, as JSON data."""
+        """This is the configuration, as JSON data."""
         return {
             "config": self.options.model_dump(mode="json"),
             "datasets": [name_of(dataset) for dataset in self.datasets],

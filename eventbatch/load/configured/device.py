@@ -14,10 +14,14 @@ from eventbatch.options import Natural, Options, plain_errors
 
 
 class DeviceOptions(LoaderOptions, Batching, Sharding, RankOptions):
-    """The arguments of `Dataset.loader`, for each dataset alike."""
+    """This kind loads prepared datasets and traces. It passes its options to each one's `loader`."""
 
     weights: str | tuple[float, ...] | None = None
+    """Samples are drawn with replacement by these weights: one for each row of the samples table, or the name of a
+    pass-through column.
+    """
     device: str | None = None
+    """A CPU dataset delivers its batches to this GPU, through pinned memory."""
 
 
 class _CombinedCheckpoint(Options):

@@ -43,17 +43,23 @@ def _folder(given: str | os.PathLike[str] | None, variable: str) -> Path | None:
 
 
 class Dumper:
-    """With no folder, given or in the environment, it is off and does nothing."""
+    """A dumper saves tensors and batches during a run. With no folder, it is off and does nothing."""
 
     def __init__(
         self, folder: str | os.PathLike[str] | None = None, *, replay_from: str | os.PathLike[str] | None = None
     ) -> None:
         """The two default to `EVENTBATCH_DUMP_DIR` and `EVENTBATCH_DUMP_LOADER_DIR`."""
-        self.folder, self.replay_from = _folder(folder, _DUMP_DIR), _folder(replay_from, _REPLAY_DIR)
+        self.folder = _folder(folder, _DUMP_DIR)
+        """Dumps are written to this folder. The default is the variable `EVENTBATCH_DUMP_DIR`."""
+        self.replay_from = _folder(replay_from, _REPLAY_DIR)
+        """`replay` reads another run's dumps from this folder.
+
+        The default is the variable `EVENTBATCH_DUMP_LOADER_DIR`.
+        """
         self.step = 0
-        """The step that values belong to. A loader that has this dumper sets it at each batch."""
+        """Values belong to this step. A loader that has this dumper sets it at each batch."""
         self.rank: int | None = None
-        """By default this process's. A loader that is one of several ranks sets it too."""
+        """Values belong to this rank, by default the process's. A loader that is one of several ranks sets it too."""
         self._loops = 0
         self._replays = Counter[object]()
 

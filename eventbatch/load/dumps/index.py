@@ -45,7 +45,7 @@ def _cast(value: names.Tag | None, kind: pa.DataType) -> names.Tag | None:
 
 
 class Dumps:
-    """The dumps in a folder, ours or SGLang's. Opening it reads no file."""
+    """This finds and loads the dumps in a folder that eventbatch or SGLang wrote. Opening it reads only file names."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = Path(folder)
@@ -56,12 +56,13 @@ class Dumps:
         self._types = {key: _FIRST_COLUMNS.get(key) or _column_type(values) for key, values in columns.items()}
         self._columns = {key: [_cast(value, self._types[key]) for value in column] for key, column in columns.items()}
         self.table = pa.table(self._columns, pa.schema(self._types))
-        """One row for each dump, in the order of dumping. A tag that a dump lacks is null."""
+        """This Arrow table has a row for each dump, in the order of dumping. A tag that a dump lacks is null."""
         self._at_step: dict[object, list[int]] = defaultdict(list)
         for row, step in enumerate(self._columns["step"]):
             self._at_step[step].append(row)
 
     def __len__(self) -> int:
+        """Return the number of dumps."""
         return len(self._entries)
 
     def __repr__(self) -> str:

@@ -37,18 +37,21 @@ class Difference:
     """Made by `Fitted.check_requests`: the first place at which a request gives other bits than the offline tables."""
 
     request: int
+    """This is the request's number in the list."""
     sample: int
-    """The sample's number within its request."""
+    """This is the sample's number within its request."""
     entity: object
+    """This is the sample's entity."""
     tensor: str
-    """Its path under `batch.inputs`, such as `history.ids` or `profile.values.age`."""
+    """This is the tensor's path under `batch.inputs`, such as `history.ids` or `profile.values.age`."""
     field: str | None
-    """For token ids, the place in the spec of the field that the differing token is of."""
+    """For token ids, this is the place in the spec of the field that the differing token is of."""
     position: int
-    """The first index at which the sample's values differ."""
+    """The sample's values first differ at this index."""
     served: object
-    """The value there, or None if the request gave fewer values."""
+    """The request gave this value there, or None if it gave fewer values."""
     offline: object
+    """The offline tables gave this value there, or None if they gave fewer values."""
 
     def __str__(self) -> str:
         token = f" ({self.field})" if self.field else ""

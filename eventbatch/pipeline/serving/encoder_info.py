@@ -21,43 +21,48 @@ class _NoSuchEncoderError(EventbatchError, KeyError):
 
 @dataclass(frozen=True, eq=False)
 class EncoderView:
-    """What one encoder learned. Whatever its kind does not have is None."""
+    """This shows what one encoder learned. Whatever its kind does not have is None."""
 
     name: str
+    """This is the encoder's name, or its place in the spec."""
     kind: str
+    """This is the kind of encoding, such as `vocabulary`."""
     _encoder: Encoder = field(repr=False)
 
     @property
     def type(self) -> pa.DataType:
-        """The column's type at fitting."""
+        """This is the type that the column had at fitting."""
         return self._encoder.type
 
     @property
     def size(self) -> int | None:
-        """The number of its ids, without the special ones."""
+        """This is the number of its ids, without the special ones."""
         return self._encoder.size if isinstance(self._encoder, IdEncoder) else None
 
     @property
     def values(self) -> tuple[object, ...] | None:
-        """What each of its ids stands for, in their order."""
+        """This says what each of its ids stands for, in their order."""
         encoder = self._encoder
         return tuple(map(encoder.value, range(encoder.size))) if isinstance(encoder, IdEncoder) else None
 
     @property
     def cuts(self) -> tuple[float, ...] | None:
+        """These are the values at which the buckets or classes are divided."""
         return getattr(self._pooled, "cuts", None)
 
     @property
     def mean(self) -> float | None:
+        """`zscore` subtracts this."""
         return getattr(self._pooled, "mean", None)
 
     @property
     def scale(self) -> float | None:
+        """`zscore` divides by this."""
         return getattr(self._pooled, "scale", None)
 
     @property
     def groups(self) -> Mapping[object, "EncoderView"] | None:
-        """With `by`: each group's own fit. This view has the pooled one."""
+        """With `by`, this has each group's own fit. The view itself has the fit over all rows."""
         encoder = self._encoder
         if not isinstance(encoder, GroupedEncoder):
             return None
@@ -69,6 +74,7 @@ class EncoderView:
         return self._encoder.members[0] if isinstance(self._encoder, GroupedEncoder) else self._encoder
 
     def summary(self) -> dict[str, Any]:
+        """Return the kind, the type and any size, mean and scale, as plain data."""
         about: dict[str, Any] = {"kind": self.kind, "type": type_name(self.type), "size": self.size}
         about |= {"mean": self.mean, "scale": self.scale}
         return {key: value for key, value in about.items() if value is not None}

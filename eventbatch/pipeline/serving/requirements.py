@@ -22,18 +22,26 @@ class Fetch:
     """
 
     table: str
+    """The rows come from this table."""
     key: tuple[str, ...] = ()
-    """Empty if the whole table is needed."""
+    """The rows are looked up by these columns. With none, the whole table is needed."""
     source: str | None = None
-    """A table that earlier fetches have read from, or None for the request's samples."""
+    """The keys come from the rows already fetched from this table, or for None from the request's samples."""
     values: tuple[str, ...] = ()
-    """Empty in a spec with no `samples`, where the key is the entity's own."""
+    """These columns of the source hold the keys.
+
+    There are none in a spec with no `samples`, where the key is the entity's own.
+    """
     time: str | None = None
-    """None if all rows with the key are needed."""
+    """This column limits how far back to go. If it is None, all rows with the key are needed."""
     window: timedelta | int | None = None
+    """The rows from this long before the cut-off up to it are needed, both ends included."""
     rows: int | None = None
+    """The newest this many rows before the cut-off are needed, with all that share a time with them and those at the
+    cut-off.
+    """
     reason: str | None = None
-    """Why a table of events is needed from its start, or a table whole."""
+    """This says why a table of events is needed from its start, or a table whole."""
 
     def __str__(self) -> str:
         because = f" ({self.reason})" if self.reason else ""
@@ -48,9 +56,12 @@ class Fetch:
 
 @dataclass(frozen=True)
 class TableRequirements:
+    """This says what a request must bring of one table."""
+
     columns: ColumnTypes
+    """These are the columns that are read, each with its Arrow type in training."""
     fetches: tuple[Fetch, ...]
-    """A request brings each row that any of them finds, once, and in the table's own order."""
+    """A request brings each row that any of these queries finds, once, and in the table's own order."""
 
 
 @dataclass(frozen=True)
@@ -58,11 +69,13 @@ class Requirements:
     """Made by `Fitted.requirements`. These rows give the same bits as whole tables do, and more rows do no harm."""
 
     samples: ColumnTypes
+    """These are the samples' columns, each with its Arrow type in training."""
     tables: Mapping[str, TableRequirements]
+    """This has the `TableRequirements` of each table."""
     fetches: tuple[Fetch, ...]
-    """Those of all tables, in the order in which to run them."""
+    """These are the queries of all tables, in the order in which to run them."""
     offset: timedelta | int
-    """What is added to a sample's time to give its cut-off."""
+    """This is added to a sample's time to give its cut-off."""
 
     def __str__(self) -> str:
         lines = [f"samples: {_listed(self.samples)}"] if self.samples else []

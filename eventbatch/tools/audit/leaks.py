@@ -39,12 +39,16 @@ _MAX_TENSORS_NAMED = 3
 
 @dataclass(repr=False)
 class Audit:
+    """This is what `audit` found. Print it for a report."""
+
     samples: int = 0
-    """How many were tested."""
+    """This many samples were tested."""
     hidden_rows: int = 0
-    """The rows that were deleted, and scrambled, summed over the cut-offs."""
+    """This many rows were deleted, and scrambled, summed over the cut-offs."""
     leaks: list[str] = field(default_factory=list)
+    """Each line names a tensor that changed with rows which its sample cannot know."""
     suspects: list[str] = field(default_factory=list)
+    """Each line names something in the spec or the data that looks like a leak, but that the test cannot prove."""
 
     def __repr__(self) -> str:
         lines = [f"LEAK     {leak}" for leak in self.leaks]
