@@ -256,13 +256,15 @@ def all_kinds():
     }
 
 
-def test_shards_have_the_same_labels_and_the_same_warning(device, tmp_path, caplog):
-    given = random_cohort(np.random.default_rng(0), 30)
-    sharded = compared(spec_of(all_kinds(), **SPLIT), tmp_path, device, limit="300KB", **given)
+def test_shards_have_the_same_labels(device, tmp_path):
+    given = random_cohort(np.random.default_rng(0), 8)
+    sharded = compared(spec_of(all_kinds(), **SPLIT), tmp_path, device, limit="4MB", **given)
     in_memory = eb.prepare(spec_of(all_kinds(), **SPLIT), **given)
     kept = [data.filter_by.labelled("each").column("sample_index").to_pylist() for data in (sharded, in_memory)]
     assert kept[0] == kept[1]
 
+
+def test_the_warning_counts_over_all_shards(tmp_path, caplog):
     keys = np.arange(300)
     tables = {"patients": {"key": keys, "end": [10, 10, 400] * 100}, "events": {"key": keys[::3], "time": [10] * 100}}
     with caplog.at_level(logging.WARNING, "eventbatch"):

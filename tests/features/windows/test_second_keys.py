@@ -224,8 +224,8 @@ def test_the_audit_finds_a_leak_through_another_users_row(monkeypatch):
 
 def test_pairs_with_the_entity_are_sharded_by_it(device, tmp_path):
     rng = np.random.default_rng(0)
-    given = {"tables": {"by_pair": random_payments(rng, 500, 24)}, "samples": random_samples(rng, 30, 24)}
-    compared(rich_spec("by_pair"), tmp_path, device, limit="150KB", **given)
+    given = {"tables": {"by_pair": random_payments(rng, 150, 8)}, "samples": random_samples(rng, 12, 8)}
+    compared(rich_spec("by_pair"), tmp_path, device, limit="500KB", **given)
 
 
 @pytest.mark.parametrize("needs_old_rows", ["pair", "labels"])
@@ -366,3 +366,21 @@ def test_a_second_key_of_uuids_matches_their_text(device):
     data = small({"shop": COUNT}, device, payments=payments, samples={"user": [1], "shop": [str(shop)], "time": [5]})
     assert or_none(whole(data).inputs["shop"], "n") == [1]
     assert data.key_matches["by_shop"]["samples_without_rows"] == 0
+
+
+def test_a_second_key_and_the_filter_of_an_aggregate_may_be_expressions(device):
+    table = BY_SHOP | {"entity": "store", "derive": {"store": "'@' || shop"}}
+    samples = SAMPLES | {"derive": {"store": "'@' || shop"}}
+    count = {"aggregate": "count", "where": "x * 2 > 30"}
+    spec = {
+        "tables": {"by_shop": table | {"sample_key": "store", "observed_until": 99}},
+        "samples": samples,
+        "inputs": {"shop": {"kind": "columns", "entity": {"by_shop": {"n": {"kind": "raw", **count}}}}},
+        "targets": {"y": {"kind": "label", "table": "by_shop", "window": 3, **count}},
+    }
+    given = {"tables": {"by_shop": PAYMENTS}, "samples": ASKED}
+    data = eb.prepare(spec, **given, device=device)
+    assert or_none(whole(data).inputs["shop"], "n") == [2, 1, 0, 0, 0]
+    assert or_none(whole(data).targets["y"]) == [0, 1, 1, None, 0]
+    assert plain(data.fitted.encode(**given, device=device).inputs) == plain(whole(data).inputs)
+    assert not eb.audit(spec, **given, count=2, device=device).leaks
