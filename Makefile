@@ -52,6 +52,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m benches.bank
 	$(BIN)/python -m benches.saving
+	$(BIN)/python -m benches.serving
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

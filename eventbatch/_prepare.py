@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from eventbatch import storage
@@ -25,6 +25,7 @@ from eventbatch.join.key_columns import warn_of_other_keys
 from eventbatch.load.store import Store
 from eventbatch.pipeline.cache_key import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.diagnostics import log_rates, warn_of_samples, warn_of_unknown
+from eventbatch.pipeline.how_read import read_as_trained
 from eventbatch.pipeline.open import check_types
 from eventbatch.pipeline.serialize import pack_spec
 from eventbatch.pipeline.serving.exporting import add_pinned
@@ -83,6 +84,9 @@ def prepare(
     # 3. Gather the encoders that need no fitting: those of `fitted`, and those that are written into the spec.
     state = FittedState() if fitted is None else state_for(sources.resolved, fitted)
     add_pinned(sources.resolved, state)
+    if mode is not Mode.INFERENCE:
+        state = replace(state, read={})
+    read_as_trained(sources.readers, state)
 
     # 4. Run the stages: a partition at a time, or in memory, or not at all if the cache has their result.
     request = _Request(loaded_spec, sources, fitted, state, filter_records, open_backend(device))
@@ -127,7 +131,7 @@ class _Request:
         is_inference = self.sources.mode is Mode.INFERENCE
         return {
             "spec": pack_spec(self.spec),
-            "fitted": None if self.fitted is None else storage.content_hash(pack_fitted(self.fitted)),
+            "fitted": None if self.fitted is None else storage.content_hash(pack_fitted(self.fitted, is_inference)),
             "inference": pack_spec(self.sources.spec) if is_inference else False,
         }
 

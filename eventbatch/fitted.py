@@ -171,6 +171,20 @@ class Fitted(HasIds):
         """
         return self._server.encode(tables, samples, device, layouts, max_rows)
 
+    def encode_many(
+        self,
+        requests: Sequence[Mapping[str, object]],
+        *,
+        device: str | torch.device = "cpu",
+        layouts: Mapping[str, object] | None = None,
+        max_rows: int = _MAX_ROWS,
+    ) -> Batch:
+        """Return one batch in which each request's samples have what `encode` would give them alone.
+
+        Each request is a dict with the `tables` and `samples` of `encode`. `max_rows` is for each of them.
+        """
+        return self._server.encode_many(requests, device, layouts, max_rows)
+
     def requirements(self) -> Requirements:
         """Say which columns and rows a request must bring."""
         return requirements_of(Plan(for_requests(self.spec), self._state))
@@ -181,7 +195,7 @@ class Fitted(HasIds):
         """Return the first place at which logged requests give other inputs than the offline tables, if there is one.
 
         Args:
-            requests: Each is a dict with the `tables` and `samples` that `encode` was given.
+            requests: As `encode_many` takes them.
             tables: Frames or paths of the whole tables, as `prepare` takes them. By default, the spec's paths.
         """
         from eventbatch.pipeline.serving.deployment import first_difference
@@ -211,17 +225,14 @@ def state_of(fitted: Fitted) -> FittedState:
     return fitted._state  # noqa: SLF001
 
 
-def pack_fitted(fitted: Fitted | Pinned) -> dict[str, Any]:
-    """Return a whole or a pinned state as a tree that can be saved or hashed."""
-    tree = {"spec": pack_spec(fitted.spec), "clock": fitted.clock}
-    if isinstance(fitted, Pinned):
-        return {**tree, "pinned": _pack_state(fitted.state)}
-    return {**tree, "state": _pack_state(state_of(fitted))}
+def pack_fitted(fitted: Fitted | Pinned, with_record: bool = True) -> dict[str, Any]:
+    """Return a whole or a pinned state as a tree that can be saved or hashed.
 
-
-def _pack_state(state: FittedState) -> dict[str, Any]:
-    """A state with no record of reading packs as it did in the first release, whose hashes saved loaders hold."""
-    return {key: part for key, part in pack(state).items() if key != "read" or state.read}
+    Without its record of how columns were read, the tree is the first release's, whose hash saved loaders hold.
+    """
+    key, state = ("pinned", fitted.state) if isinstance(fitted, Pinned) else ("state", state_of(fitted))
+    parts = {name: part for name, part in pack(state).items() if name != "read" or (with_record and state.read)}
+    return {"spec": pack_spec(fitted.spec), "clock": fitted.clock, key: parts}
 
 
 def unpack_fitted(tree: Mapping[str, Any]) -> Fitted:

@@ -32,6 +32,7 @@ from eventbatch.join.linked_columns import Walk, linked_column
 from eventbatch.join.links import LinkTarget, MatchedLink, match_link
 from eventbatch.join.precision import Precisions, in_fitted_precision
 from eventbatch.join.readers import Readers, TableReader
+from eventbatch.join.request_keys import with_requests
 from eventbatch.join.sample_options import Samples
 from eventbatch.join.schema import Route
 from eventbatch.join.table_options import Table
@@ -197,7 +198,9 @@ class WholeTable:
                 column, links_known = self._fixed_column(name, place)
                 assert not isinstance(column, Versions)
                 with at(place):
-                    parts.append(EntityColumn(read_keys(column, self.backend), links_known))
+                    derived = read_keys(column, self.backend)
+                derived = with_requests(derived, self.reader.source.requests, self.backend)
+                parts.append(EntityColumn(derived, links_known))
                 continue
             route = self._route(name)
             walk = self._walk(route)
@@ -220,7 +223,8 @@ class WholeTable:
     def read_key_column(self, name: str, place: str) -> Codes:
         """Read one of its own columns as keys. `place` is the part of the spec that an error blames."""
         with self.reader.source.at(name, place):
-            return read_keys(self.own[name], self.backend)
+            keys = read_keys(self.own[name], self.backend)
+        return with_requests(keys, self.reader.source.requests, self.backend)
 
     # Derived columns
 

@@ -49,6 +49,7 @@ def _of_all_partitions(own: ReadAs, place: str, reducer: Reducer) -> ReadAs:
         return own
     if reducer.largest(f"{place} has empty text", own.empty_text == "value"):
         own = replace(own, empty_text="value")
+    own = replace(own, has_outer_spaces=reducer.largest(f"{place} has outer spaces", own.has_outer_spaces))
     examples = reducer.union(f"{place} example", [own.example] if own.example else [])
     dates = reducer.union(f"{place} example date", [own.example_date] if own.example_date else [])
     return replace(own, example=max(examples, default=None), example_date=max(dates, default=None))
@@ -70,7 +71,8 @@ def _described(table: WholeTable, name: str, *, is_key: bool, is_compared: bool)
     if values.untyped and (is_key or is_compared):
         read_as = replace(read_as, example=example_cell(values.dictionary))
     is_time = name in (options.time, getattr(options, "recorded", None))
-    if is_time and not (options.time_format or options.time_unit or name in table.reader.named):
+    has_other_use = name in table.reader.named or name in table.reader.source.read_by_expressions
+    if is_time and not (options.time_format or options.time_unit or has_other_use):
         read_as = replace(read_as, example_date=example_date(values.dictionary))
     return read_as
 

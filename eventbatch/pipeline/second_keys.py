@@ -11,6 +11,7 @@ from eventbatch.errors import at
 from eventbatch.join import entities as by_entity
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.lookup_tables import LookupTable
+from eventbatch.join.request_keys import with_requests
 from eventbatch.join.second_keys import KeyNumbers
 from eventbatch.join.source_tables import Relations, WholeTable
 from eventbatch.join.table_rows import SecondKey
@@ -63,7 +64,8 @@ def _key_column(spec: ResolvedSpec, samples: WholeTable, name: str, place: str) 
     # A sample has one cut-off, so whatever it reads is fixed.
     assert not isinstance(column, Versions)
     with at(f"{place}: the samples' column {name!r}"):
-        return read_keys(column, samples.backend)
+        keys = read_keys(column, samples.backend)
+    return with_requests(keys, samples.reader.source.requests, samples.backend)
 
 
 def events_of_items(spec: ResolvedSpec, name: str, table: WholeTable) -> LookupTable:

@@ -43,6 +43,8 @@ class ReadAs:
     is_key: bool = False
     empty_text: Literal["missing", "value", "unseen"] = "missing"
     """What `""` was. In typed text that never held it, it is `unseen`: only a list of dicts takes it for missing."""
+    has_outer_spaces: bool = False
+    """Whether a cell kept spaces around it. The reader of CSV files keeps only those inside quotes."""
     is_uuid: bool = False
     """Whether it held UUIDs as their 16 bytes."""
     example: str | None = None
@@ -67,7 +69,13 @@ def how_read(column: Column | Lists, *, is_declared: bool) -> ReadAs:
         return read_as
     if pc.min(pc.binary_length(values.dictionary)).as_py() == 0:
         return replace(read_as, empty_text="value")
-    return read_as if values.untyped or is_declared else replace(read_as, empty_text="unseen")
+    if not (values.untyped or is_declared):
+        return replace(read_as, empty_text="unseen")
+    return replace(read_as, has_outer_spaces=_has_outer_spaces(values.dictionary))
+
+
+def _has_outer_spaces(text: pa.Array) -> bool:
+    return bool(pc.any(pc.or_(pc.starts_with(text, " "), pc.ends_with(text, " "))).as_py())
 
 
 def example_cell(text: pa.Array) -> str | None:
@@ -143,8 +151,11 @@ def _values_as_trained(column: Column, trained: ReadAs, decimal_mark: str | None
 def _text_as_trained(column: Codes, trained: ReadAs, decimal_mark: str | None) -> Codes:
     text = column.dictionary
     is_untyped = trained.untyped or trained.type not in (TEXT, BYTES)
-    if trained.empty_text == "missing" and pc.min(pc.binary_length(text)).as_py() == 0:
-        text = pc.if_else(pc.equal(text, ""), None, text)
+    if trained.empty_text == "missing":
+        if not (trained.has_outer_spaces or column.untyped or trained.type == BYTES):
+            text = pc.ascii_trim(text, " ")
+        if pc.min(pc.binary_length(text)).as_py() == 0:
+            text = pc.if_else(pc.equal(text, ""), None, text)
     if decimal_mark and is_untyped and not column.untyped:
         text = with_mark(text, decimal_mark)
     if trained.example_date and pc.any(pc.match_substring_regex(text, _EITHER_FIRST)).as_py():

@@ -28,10 +28,9 @@ from eventbatch.pipeline.diagnostics import warn_of_unknown
 from eventbatch.pipeline.join import join_tables
 from eventbatch.pipeline.open import check_frames
 from eventbatch.pipeline.serving import together
-from eventbatch.pipeline.serving.inference import metadata_sources
 from eventbatch.pipeline.serving.intake import Intake, RequestSource, names_in, opened
 from eventbatch.pipeline.serving.known_options import unknown_options
-from eventbatch.pipeline.serving.plan import Plan, for_requests
+from eventbatch.pipeline.serving.plan import Plan, for_requests, metadata_columns
 from eventbatch.pipeline.serving.records import spellings_of
 from eventbatch.read.clock import Clock
 from eventbatch.reducer import Reducer
@@ -78,9 +77,7 @@ class Server:
     def __init__(self, spec: Spec, clock: Clock, state: FittedState, made_by: Mapping[str, Fingerprinted]) -> None:
         self._spec = for_requests(spec)
         self._clock, self._state, self._fingerprinted = clock, state, made_by
-        samples = self._spec.samples
-        metadata = [name for name in (samples.id, *samples.passthrough) if name is not None] if samples else []
-        self._metadata = [stored for name in metadata for stored in metadata_sources(self._spec, name)]
+        self._metadata = metadata_columns(self._spec)
         self._warned: set[object] = set()
         self._route = lru_cache(_PLANS_KEPT)(self._make_route)
         self.plan = self._route(()).plan

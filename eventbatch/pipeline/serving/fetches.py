@@ -9,7 +9,7 @@ import pyarrow as pa
 from eventbatch.features.inputs.candidates import Candidates
 from eventbatch.features.inputs.graph import Graph
 from eventbatch.join.database import SAMPLES
-from eventbatch.join.schema import Hop, Route
+from eventbatch.join.schema import Hop, Route, place_of
 from eventbatch.pipeline.serving.known_options import unknown_options
 from eventbatch.pipeline.serving.plan import Plan
 from eventbatch.pipeline.serving.reach import Reach, reaches
@@ -91,6 +91,9 @@ class _Finder:
 
     def _add(self, fetch: Fetch) -> None:
         """Add a fetch, unless it cannot find a new row."""
+        derived = [*self._derived(fetch.table, fetch.key), *self._derived(fetch.source, fetch.values)]
+        if derived:
+            fetch = Fetch(fetch.table, reason=f"{derived[0]} is derived, so no query can look rows up by it")
         if any(earlier.table == fetch.table and not earlier.key for earlier in self._fetches):
             return
         for earlier in reversed(self._fetches):
@@ -99,6 +102,9 @@ class _Finder:
             if earlier.table == fetch.source:
                 break
         self._fetches.append(fetch)
+
+    def _derived(self, table: str | None, names: Iterable[str]) -> list[str]:
+        return [f"{place_of(table)}.derive.{name}" for name in names if name in self._schema.options[table].derive]
 
     # Links
 
@@ -112,7 +118,7 @@ class _Finder:
 
     def _follow_names(self, table: str | None, names: Iterable[str]) -> None:
         for name in names:
-            for hop in self._schema.route(table, name).hops:
+            for hop in self._schema.hops(table, name):
                 self._follow(hop)
 
     def _follow(self, hop: Hop) -> None:
@@ -149,7 +155,7 @@ class _Finder:
         else:
             # One query cannot compare columns of several tables, so the first column alone chooses the rows.
             if reach.rows:
-                reach |= Reach(reason="a part of its key is behind a link")
+                reach |= Reach(reason="a part of its key is derived or behind a link")
             self._add_rows_of(table, self._sample_values(sample_names[0]), reach)
 
     def _add_rows_of(self, table: str, entities: _Values, reach: Reach) -> None:
@@ -171,6 +177,9 @@ class _Finder:
             return replace(fetch, reason=reach.reason)
         if time not in self._plan.columns[fetch.table]:
             return replace(fetch, reason="its time is in no column of its own")
+        samples = self._spec.samples
+        if samples and samples.time and samples.time not in self._plan.columns[SAMPLES]:
+            return replace(fetch, reason="the cut-off is in no column of the samples")
         window = self.duration(reach.window) if reach.window else None
         return replace(fetch, time=time, window=window, rows=reach.rows or None)
 

@@ -17,7 +17,7 @@ from eventbatch.spec import Spec
 
 _OF_THE_SPEC = {"tables", "samples", "include_cutoff", "inputs_until", "fit_split", "encoders", "id_spaces", "pinned"}
 _OF_THE_SPEC |= {"inputs", "targets"}
-_OF_ANY_SOURCE = {*SourceOptions.model_fields, "entity", "links", "where"}
+_OF_ANY_SOURCE = {*SourceOptions.model_fields, "entity", "links", "where", "derive"}
 _OF_A_TABLE = _OF_ANY_SOURCE | {"key", "recorded", "delay", "ties", "group", "observed_until", "sample_key"}
 _OF_THE_SAMPLES = _OF_ANY_SOURCE | {"offset", "id", "passthrough"}
 _OF_A_LINK = {"table", "columns", "as_of", "many"}

@@ -12,7 +12,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.readers import Readers
 from eventbatch.pipeline.how_read import ColumnName, key_columns
-from eventbatch.pipeline.serving.inference import InputsOnly
+from eventbatch.pipeline.serving.inference import InputsOnly, metadata_sources
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.as_trained import ReadAs
 from eventbatch.read.frames import NO_ROWS
@@ -30,12 +30,18 @@ def for_requests(spec: Spec) -> Spec:
     return spec.model_copy(update={"tables": tables, "samples": samples})
 
 
+def metadata_columns(spec: Spec) -> list[str]:
+    """List the samples' columns that give their `id` and `passthrough`. A request need not have them."""
+    names = (spec.samples.id, *spec.samples.passthrough) if spec.samples else ()
+    return [column for name in names if name is not None for column in metadata_sources(spec, name)]
+
+
 class Plan:
     """Nothing in a plan changes once it is made, so any number of threads can share one.
 
     Args:
         spec: What `for_requests` gave.
-        metadata: Those of the samples' `id` and `passthrough` columns that the requests have.
+        metadata: Those of the `metadata_columns` that the requests have.
     """
 
     def __init__(self, spec: Spec, state: FittedState, metadata: Collection[str] = ()) -> None:

@@ -109,7 +109,7 @@ def _newest(spec: ResolvedSpec, table: str, count: int, window: int | str | None
         "some rows become known late": options.recorded is not None or options.delay is not None,
         "`group` makes one event of several rows": options.group is not None,
         "`inputs_until` hides the newest rows": spec.inputs_until is not None,
-        "its rows wait for linked ones": any(spec.schema.route(table, n).hops for _, n in spec.schema.structure(table)),
+        "its rows wait for linked ones": any(spec.schema.hops(table, n) for _, n in spec.schema.structure(table)),
     }
     for obstacle, applies in obstacles.items():
         if applies:

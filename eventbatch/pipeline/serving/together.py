@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from eventbatch.backend.columns import Codes
 from eventbatch.backend.protocol import Backend, Tensors
 from eventbatch.backend.ragged import ranges
 from eventbatch.errors import EventbatchError
@@ -131,16 +132,18 @@ class Together:
 
 def _in_own_type(entity_keys: pa.Array, relations: Relations) -> pa.Array:
     """Take the prefix off the entities' keys, and give them back the type that they were read as."""
-    has_samples = SAMPLES in relations.tables
+    spellings, has_samples = without_requests(entity_keys), SAMPLES in relations.tables
     kinds = []
     for name, table in relations.tables.items():
         if name is SAMPLES or (table.reader.is_joined and not has_samples):
             entity = table.options.entity if isinstance(table.options, Samples) else table.options.entity_column
             route = table.reader.schema.route(name, entity or "")
-            column = relations[route.table].own[route.column]
+            # Of a key that is derived through links only the spellings are left, as in a CSV file.
+            column = relations[route.table].own.get(route.column)
+            if column is None:
+                column = Codes(relations.backend.xp.zeros(1, np.int32), spellings.cast(TEXT), untyped=True)
             kinds += [read_keys(column, relations.backend).type] if len(column) else []
     kind = types.common_type(kinds)
-    spellings = without_requests(entity_keys)
     return spellings if kind == BYTES or not len(spellings) else spellings.cast(TEXT).cast(kind)
 
 

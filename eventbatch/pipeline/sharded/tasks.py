@@ -25,7 +25,7 @@ from eventbatch.load.store import SAMPLE_INDEX
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs
 from eventbatch.pipeline.fit import FitContext, column_pass, select_events, start_fitting, time_delta_pass, tuple_pass
-from eventbatch.pipeline.how_read import record_how_read
+from eventbatch.pipeline.how_read import read_as_trained, record_how_read
 from eventbatch.pipeline.join import count_key_matches, join_tables
 from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.serialize import pack, unpack
@@ -167,6 +167,8 @@ def _join(
     if reducer.sample_rows is not None and not numbers_by_entity(spec):
         rows[SAMPLES] = reducer.sample_rows
     readers = open_tables(spec, {table: frames.get(table, NO_ROWS) for table in spec.tables}, frames.get(SAMPLES))
+    if not stage.may_fit:
+        read_as_trained(readers, state)
     joined = join_tables(spec, readers, state, stage.clock, backend, reducer, will_fit=stage.may_fit)
     if stage.may_fit:
         record_how_read(spec, joined.relations, state)

@@ -48,6 +48,20 @@ def test_an_empty_cell_is_missing_in_every_form(tmp_path, device, encoding, decl
             assert plain(data.fitted.encode(tables={"events": given}, device=device).inputs) == expected
 
 
+@pytest.mark.parametrize("in_shards", [False, True])
+def test_inference_reads_a_frame_as_encode_does(tmp_path, device, in_shards):
+    data, rows = from_csv(tmp_path, "key,time,x,y\n1,1,tea,2.5\n1,2,,\n", events(x="vocabulary", y="zscore"))
+    options = {"cache": tmp_path / "cache", "memory_limit": "1MB"} if in_shards else {}
+    given = {"tables": {"events": pa.Table.from_pylist(rows)}, "fitted": data.fitted, "device": device}
+    assert plain(whole(eb.prepare(data.spec, inference=True, **given, **options)).inputs) == plain(whole(data).inputs)
+
+
+@pytest.mark.parametrize("cells", [["1, 1, tea ", "1, 2, tea", "1, 3, "], ['1,1," tea"', "1,2,tea"]])
+def test_spaces_around_a_cell_count_only_if_some_did_in_training(tmp_path, cells):
+    data, rows = from_csv(tmp_path, "\n".join(["key,time,x", *cells]), events(x="vocabulary"))
+    assert plain(data.fitted.encode(tables={"events": rows}).inputs) == plain(whole(data).inputs)
+
+
 def test_empty_text_stays_a_value_where_training_held_it():
     state = prepare_column(["", "a", None], "vocabulary", "cpu").fitted
     assert served(state, ["", "a", None]) == [4, 5, MISSING]

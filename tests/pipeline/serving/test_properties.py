@@ -1,6 +1,7 @@
 """On random specs and sources: `encode` equals training, `encode_many` equals `encode`, and required rows suffice."""
 
 import os
+import random
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ import pyarrow as pa
 import pytest
 
 import eventbatch as eb
+from eventbatch.load import single_batch
+from eventbatch.pipeline.serving import encode
 from tests.support import payments
 from tests.support.database_specs import everything
 from tests.support.random_cases import random_case, settled
@@ -51,6 +54,41 @@ def test_each_way_of_giving_rows_gives_the_bits_of_training(seed, tmp_path):
                 assert inputs_of(batch) == inputs_of(data[row]), name
 
 
+def assert_each_gets_what_it_would_alone(state, requests, monkeypatch, device="cpu"):
+    """Layouts are tested elsewhere, so the batch of all requests is compared with theirs one request at a time."""
+    alone = [state.encode(**request) for request in requests]
+    whole = state.encode_many(requests, device=device)
+    assert whole.metadata["request"] == [n for n, batch in enumerate(alone) for _ in batch.metadata["entity_id"]]
+    for key in ("entity_id", "sample_id", "sample_index"):
+        assert list(map(str, whole.metadata[key])) == [str(value) for batch in alone for value in batch.metadata[key]]
+
+    for number, expected in enumerate(alone):
+
+        def of_one_request(store, layouts, number=number):
+            rows = store.samples.selected[[each == number for each in whole.metadata["request"]]]
+            store.samples = replace(store.samples, kept=rows)
+            return single_batch.tensors_of(store, layouts)
+
+        with monkeypatch.context() as patched:
+            patched.setattr(encode, "tensors_of", of_one_request)
+            assert inputs_of(state.encode_many(requests, device=device)) == inputs_of(expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_each_of_many_requests_gets_what_it_would_alone(seed, monkeypatch):
+    case, rng = served_case(seed), random.Random(seed)
+    for part in case.spec["inputs"].values():
+        part["extras"] += ["source_rows"] if "events" in part else []
+    state = case.prepare("cpu").fitted
+    samples = case.samples or case.tables["people"]
+    forms = [form for name, form in FORMS.items() if name != "dict reader" or not case.has_lists]
+    # The first user comes twice, and the second time with other rows under the same keys.
+    chosen = [samples[:1], rng.choices(samples, k=3), samples[:1]]
+    fewer = replace(case, tables={name: rows[::2] for name, rows in case.tables.items()})
+    requests = [request_of(*pair, rng.choice(forms)) for pair in zip([case, case, fewer], chosen, strict=True)]
+    assert_each_gets_what_it_would_alone(state, requests, monkeypatch)
+
+
 def relational_inputs(database, seed):
     inputs = everything(seed)
     nodes = {"users": {"row": "raw"}, "orders": {"row": "raw"}, "lines": {"row": "raw", "order.value": "raw"}}
@@ -67,6 +105,15 @@ def relational_case(seed):
     slates = pa.array([[row % 5, (row + 2) % 5] for row in range(len(database.samples))])
     database = replace(database, samples=database.samples.append_column("slate", slates))
     return database, relational_inputs(database, seed)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_links_and_keyed_rows_of_one_request_never_serve_another(seed, monkeypatch, device):
+    database, inputs = relational_case(seed)
+    state = database.prepare(inputs, "cpu").fitted
+    fewer = {name: table.take(list(range(len(table)))[::-2]) for name, table in database.tables.items()}
+    requests = [{"tables": tables, "samples": database.samples[:3]} for tables in (database.tables, fewer)]
+    assert_each_gets_what_it_would_alone(state, requests, monkeypatch, device)
 
 
 def assert_required_rows_suffice(state, tables, samples, time):
@@ -146,3 +193,7 @@ def test_second_keys_and_all_aggregates_are_fetched_and_kept_apart(seed, monkeyp
         state = eb.prepare(spec | {"inputs": {name: part}}, tables=tables, samples=samples, device="cpu").fitted
         assert all(fetch.key for fetch in state.requirements().fetches)
         assert_required_rows_suffice(state, tables, samples[:2], "time")
+
+    state = eb.prepare(spec | {"inputs": inputs}, tables=tables, samples=samples, device="cpu").fitted
+    requests = [{"tables": own, "samples": samples} for own in (tables, payment_case(seed + 100)[1])]
+    assert_each_gets_what_it_would_alone(state, requests, monkeypatch)
