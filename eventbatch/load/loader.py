@@ -54,6 +54,8 @@ class Loader(Positioned):
         delivery: Delivery | None,
         finalizer: Callable[[Batch], Any] | None,
         dumper: Dumper | None,
+        *,
+        may_be_empty: bool = False,
     ) -> None:
         if not (finalizer is None or callable(finalizer)):
             raise EventbatchError(f"finalizer: expected a function of a batch, got {finalizer!r:.60}.")
@@ -66,6 +68,8 @@ class Loader(Positioned):
         self._finalizer = finalizer
         self._dumper = dumper or default_dumper()
         self._position = Position.start(planner.options.epoch)
+        self._may_be_empty = may_be_empty
+        """A window of a trace may well have no request."""
         self._has_warned_of_ranks = False
         self.last_batch_profile: BatchProfile | None = None
         """This says how long the last batch took the host, as a `BatchProfile`. It is None before the first batch."""
@@ -136,7 +140,7 @@ class Loader(Positioned):
             raise EventbatchError(
                 f"memory ran out while an epoch was planned ({error}). Free some, or shorten epochs with `max_samples`."
             ) from error
-        if not step_count(total, world_size, drop_last=options.drop_last):
+        if not (self._may_be_empty or step_count(total, world_size, drop_last=options.drop_last)):
             raise self._empty_epoch_error(total, world_size)
         self._warn_of_uneven_ranks(world_size)
         last = len(rank_steps.fillers) - 1

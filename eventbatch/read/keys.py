@@ -42,7 +42,7 @@ def read_keys(column: Column | Lists, backend: Backend) -> Codes:
 
 
 def _from_text(text: pa.Array) -> pa.Array:
-    """Read untyped keys as integers if all of them spell one or mean missing. Otherwise `007` and `NA` are keys too."""
+    """Read untyped keys as integers if all of them spell one. Otherwise they stay text, and `007` is not 7."""
     integers = _plain_integers(text)
     if integers is not None:
         return integers
@@ -56,11 +56,20 @@ def _from_text(text: pa.Array) -> pa.Array:
         )
 
     text = pc.if_else(pc.equal(text, _DATABASE_NULL), None, text)
-    numbers = pc.if_else(types.without_null_spellings(text).is_valid(), text, None)
-    if numbers.null_count == len(numbers):
+    if not are_whole_numbers(text):
         return text
-    integers = _plain_integers(whole_numbers.as_digits(numbers))
-    return text if integers is None else integers
+    digits = whole_numbers.as_digits(text)
+    integers = _plain_integers(digits)
+    return digits if integers is None else integers
+
+
+def are_whole_numbers(text: pa.Array) -> bool:
+    """Say whether untyped keys spell whole numbers, apart from words such as `NA`.
+
+    R writes that word for a null, but another table may have it as a real key. So it is kept, and makes the keys text.
+    """
+    numbers = text.filter(types.without_null_spellings(text).is_valid())
+    return _plain_integers(whole_numbers.as_digits(numbers)) is not None
 
 
 def _plain_integers(text: pa.Array) -> pa.Array | None:

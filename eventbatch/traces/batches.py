@@ -118,4 +118,4 @@ def token_loader(
     )
     store = _store(replay, rows, options, open_backend(device))
     planner = Planner(store, Batching(**batching), weights)
-    return Loader(store, planner, RankOptions(**rank_options), None, finalizer, dumper)
+    return Loader(store, planner, RankOptions(**rank_options), None, finalizer, dumper, may_be_empty=True)

@@ -62,6 +62,12 @@ def test_ids_that_only_look_like_numbers_stay_apart(tmp_path):
     assert histories(folder, ["12e6", "12000000", "007", "7", "NA"]) == [[1], [2], [3], [4], [5]]
 
 
+def test_na_among_numbers_is_a_key_that_another_table_may_have(tmp_path, where):
+    folder = written(tmp_path / "r", events=HEADER + "1e+05,1,1\nNA,1,2\n")
+    assert histories(folder, ["100000", "NA", "DE"], **where) == [[1], [2], []]
+    assert histories(folder, [100000], **where) == [[1]]
+
+
 @pytest.mark.parametrize("as_csv", [False, True])
 def test_dates_that_lost_their_leading_zero_keep_their_decade(tmp_path, as_csv, device):
     rows = pd.DataFrame({"user": 1, "time": [10112, 50115, 90203, 991231]})

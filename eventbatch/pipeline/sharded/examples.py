@@ -18,7 +18,7 @@ from eventbatch.pipeline.sharded.runs import without_dictionaries
 from eventbatch.read import types
 from eventbatch.read.arrow import TEXT, check_usable, is_untyped, to_device
 from eventbatch.read.declared import Declared
-from eventbatch.read.keys import read_keys
+from eventbatch.read.keys import are_whole_numbers, read_keys
 from eventbatch.read.number_text import plain_numbers
 from eventbatch.read.options import FileOptions
 
@@ -34,7 +34,7 @@ def _decisions(text: pa.Array) -> object:
     with suppress(EventbatchError):
         thousands = plain_numbers(pa.concat_arrays([_THOUSANDS, types.without_null_spellings(text)]))[0].as_py()
     kinds = [types.infer(text, category=category) for category in (True, False)]
-    return text.null_count < len(text), key_type, kinds, thousands
+    return text.null_count < len(text), key_type, are_whole_numbers(text), kinds, thousands
 
 
 def deciding(known: pa.Array, values: pa.Array, decide: Callable[[pa.Array], object] = _decisions) -> list[int]:
