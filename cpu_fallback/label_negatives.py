@@ -15,18 +15,19 @@ from eventbatch.backend.placement import BatchKey
 from eventbatch.backend.protocol import Tensors
 from eventbatch.backend.randomness import mix64
 from eventbatch.cpu_fallback.array_kinds import as_numpy
+from eventbatch.cpu_fallback.draws import draw
 
-_DRAWS_AT_ONCE = 2**14
+_DRAWS_AT_ONCE = 2**15
 """NumPy passes over the draws many times, which is fast only while they stay in the processor's cache."""
 
 _Arrays = dict[BatchKey, np.ndarray]
 
 
 def draw_label_negatives(sampling_args: LabelNegativeArgs) -> Callable[[int, LabelSlots], Tensors]:
-    draw = partial(_for_batch if sampling_args.batch_keys.accidental_hits else _for_each_position, sampling_args)
+    make = partial(_for_batch if sampling_args.batch_keys.accidental_hits else _for_each_position, sampling_args)
 
     def gather(step: int, slots: LabelSlots) -> Tensors:
-        return {batch_key: torch.from_numpy(values) for batch_key, values in draw(step, slots).items()}
+        return {batch_key: torch.from_numpy(values) for batch_key, values in make(step, slots).items()}
 
     return gather
 
@@ -36,10 +37,11 @@ def _for_each_position(args: LabelNegativeArgs, step: int, slots: LabelSlots) ->
     labelled, labels, stops, samples, positions = _labelled_slots(slots)  # All of these are [labelled].
     entries = samples + args.entry_offsets[step]
     stops = np.where(stops == ANY_FIELD, as_numpy(args.entry_stops).take(entries), stops)
-    starts = as_numpy(pools.pool_starts).take(stops)
+    first_tickets = tickets.take(as_numpy(pools.pool_starts).take(stops))
     label_places, label_weights = _find_labels(pools, labels)
     skipped = np.where(label_places < stops, label_weights, 0)
-    totals = tickets.take(stops) - tickets.take(starts) - skipped
+    before_label = tickets.take(label_places) - 1
+    totals = tickets.take(stops) - first_tickets - skipped
     keys = mix64(as_numpy(args.entry_keys).take(entries) ^ positions.view(np.uint64))
 
     shape = tuple(slots.labels.shape)
@@ -49,12 +51,17 @@ def _for_each_position(args: LabelNegativeArgs, step: int, slots: LabelSlots) ->
     at_once = max(_DRAWS_AT_ONCE // args.count, 1)
     for first in range(0, len(drawing), at_once):
         rows = drawing[first : first + at_once]
-        drawn = _draw_tickets(keys[rows], totals[rows], args.count)  # [rows, count]
-        drawn += tickets[starts[rows], None]
-        drawn += (drawn >= tickets[label_places[rows], None]) * skipped[rows, None]
+        drawn = _draw_tickets(keys[rows], first_tickets[rows], totals[rows], args.count)  # [rows, count]
+        # A ticket at or after the label's moves past those. The shift makes a negative number all ones, and others 0.
+        moves = before_label[rows, None] - drawn
+        moves >>= 63
+        moves &= skipped[rows, None]
+        drawn += moves
         places = _places_of(drawn, pools)
         negatives[labelled[rows]] = as_numpy(pools.ids).take(places)
-        log_q[labelled[rows]] = as_numpy(pools.log_weights).take(places) - np.log(totals[rows, None])
+        log_weights = as_numpy(pools.log_weights).take(places)
+        log_weights -= np.log(totals[rows, None])
+        log_q[labelled[rows]] = log_weights
 
     return {
         args.batch_keys.negatives: negatives.reshape(*shape, args.count),
@@ -73,7 +80,7 @@ def _for_batch(args: LabelNegativeArgs, step: int, slots: LabelSlots) -> _Arrays
     log_q = np.zeros(args.count, np.float32)
     if total:
         key = as_numpy(args.entry_keys)[args.entry_offsets[step], None]
-        (places,) = _places_of(_draw_tickets(key, total[None], args.count), pools)
+        (places,) = _places_of(_draw_tickets(key, np.zeros(1, np.int64), total[None], args.count), pools)
         negatives[:] = as_numpy(pools.ids).take(places)
         log_q[:] = as_numpy(pools.log_weights).take(places) - np.log(total)
 
@@ -115,21 +122,33 @@ def _label_log_q(weights: np.ndarray, others: np.ndarray, labelled: np.ndarray, 
     return log_q
 
 
-def _draw_tickets(keys: np.ndarray, totals: np.ndarray, count: int) -> np.ndarray:
-    """For each key, draw `count` numbers below its total. They take 53 random bits, so even rare ids are drawn fairly.
+def _draw_tickets(keys: np.ndarray, firsts: np.ndarray, totals: np.ndarray, count: int) -> np.ndarray:
+    """For each key, draw `count` of the `total` tickets from `first` on. The result has the shape [keys, count].
 
-    >>> _draw_tickets(np.array([7], np.uint64), np.array([10]), 4).tolist()
-    [[3, 7, 3, 4]]
+    A key's low half gives each draw 32 bits. They alone would favour some tickets of a large pool over others, so the
+    high half adds a fraction of one step, which makes every ticket equally likely.
+
+    >>> _draw_tickets(np.array([7], np.uint64), np.array([100]), np.array([10]), 2).tolist()
+    [[105, 106]]
     """
-    words = mix64(keys[:, None] ^ np.arange(count, dtype=np.uint64))  # [keys, count]
-    words >>= np.uint64(11)
-    numbers: np.ndarray = (words.view(np.int64) * (totals[:, None] * 2.0**-53)).astype(np.int64)
-    return numbers
+    offsets = (firsts << 32) + ((keys >> np.uint64(32)).view(np.int64) * totals >> 32)
+    scaled: np.ndarray = draw(keys.astype(np.uint32)[:, None], np.arange(count, dtype=np.uint32)).astype(np.int64)
+    scaled *= totals[:, None]
+    scaled += offsets[:, None]
+    scaled >>= 32
+    return scaled
 
 
 def _places_of(drawn: np.ndarray, pools: IdPools) -> np.ndarray:
-    """Return the place that holds each ticket. The guide settles most, and a binary search the rest."""
-    places: np.ndarray = as_numpy(pools.guide).take(drawn >> pools.guide_shift)
-    unsettled = np.flatnonzero(places < 0)
-    places.put(unsettled, as_numpy(pools.tickets).searchsorted(drawn.take(unsettled), "right") - 1)
+    """Return the place that holds each ticket. The guide settles most, a step on most others, and a search the rest."""
+    tickets = as_numpy(pools.tickets)
+    guided = as_numpy(pools.guide).take(drawn >> pools.guide_shift)
+    unsettled = np.flatnonzero(guided < 0)
+    own_tickets, own_places = drawn.take(unsettled), ~guided.take(unsettled)
+    own_places += tickets.take(own_places + 1) <= own_tickets
+    further = np.flatnonzero(tickets.take(own_places + 1) <= own_tickets)
+    own_places[further] = tickets.searchsorted(own_tickets[further], "right") - 1
+
+    places: np.ndarray = guided.astype(np.int64)
+    places.put(unsettled, own_places)
     return places

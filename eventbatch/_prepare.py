@@ -146,7 +146,7 @@ def _prepare_in_memory(request: _Request) -> Dataset:
     built = run_stages(request.sources, request.state, request.fitted_clock, request.backend)
     fitted = request.whole_fitted(built.samples.clock, built.state)
     store = Store(built.samples, request.backend, built.feature_store, {"spec": request.spec, "fitted": fitted})
-    warn_of_samples(store, were_fitted_on=request.sources.mode.fits)
+    warn_of_samples(request.sources.resolved, store, were_fitted_on=request.sources.mode.fits)
     log_rates(request.sources.resolved, store)
     return _filtered_dataset(request, fitted, built, store)
 
@@ -159,7 +159,7 @@ def _prepare_in_shards(request: _Request, job: Job) -> Dataset:
     fitted = request.whole_fitted(shards.clock, shards.state)
     store = shards.store(backend, {"spec": request.spec, "fitted": fitted})
     warn_of_unknown(shards.unknown, set())
-    warn_of_samples(store, were_fitted_on=sources.mode.fits)
+    warn_of_samples(sources.resolved, store, were_fitted_on=sources.mode.fits)
     return _filtered_dataset(request, fitted, shards, store)
 
 

@@ -26,6 +26,8 @@ def frames_of(case):
 def test_training_and_evaluation_are_what_the_oracle_says(seed, device, monkeypatch):
     if seed % 2:
         monkeypatch.setattr("eventbatch.features.histories.slices._LISTED_AT_ONCE", 64)
+        monkeypatch.setattr("eventbatch.features.ranking.id_pools._FEW_RUNS", 1)
+        monkeypatch.setattr("eventbatch.features.ranking.id_pools._RUNS_FOR_A_PLACE", 1)
     case = sampling_case(seed)
     data = case.prepare(device)
     options = {"seed": seed, "epoch": seed % 5, "batch_size": (2, 4, 100, 7)[seed % 4], "shuffle": seed % 2 == 1}

@@ -32,13 +32,13 @@ ANY_FIELD = -1
 class IdPools:
     ids: StoredArray  # [places]
     tickets: StoredArray  # [places]
-    """Each place's first ticket."""
+    """Each place's first ticket. There are fewer than 2^31 in all."""
     log_weights: StoredArray  # [places], float64
     pool_starts: StoredArray  # [places]
     """The first place of each place's pool."""
     places: StoredArray  # [ids of the space]
     """Each id's place in its own field's pool, or -1 for a special id."""
-    guide: StoredArray  # [runs + 1]
+    guide: StoredArray  # [runs + 1], int32
     """A shortcut from a ticket to its place, by `ticket >> guide_shift`.
 
     It has the place that holds that run's first ticket. If the run has tickets of later places too, it has `~place`.

@@ -16,6 +16,7 @@ from eventbatch.encode import conversion
 from eventbatch.encode.calendar import calendar_column
 from eventbatch.encode.encodings.field_names import FieldName, NameEncoder
 from eventbatch.encode.encodings.time_fields import Calendar
+from eventbatch.encode.encodings.vocabulary import Vocabulary
 from eventbatch.encode.fields import Field, FieldSource
 from eventbatch.encode.fit_data import ColumnFitData
 from eventbatch.encode.state import FittedState
@@ -29,13 +30,17 @@ from eventbatch.read.arrow import BYTES, TEXT
 
 
 def by_key(fields: Iterable[Field]) -> dict[str, list[Field]]:
-    """Group the fields that each encoder is fitted on. A label adds nothing to an encoder that an input uses."""
+    """Group the fields that each encoder is fitted on.
+
+    A label adds nothing to an encoder that an input uses, unless that is a vocabulary with `cover_labels`.
+    """
     groups: dict[str, list[Field]] = {}
     for field in fields:
         groups.setdefault(field.key, []).append(field)
     for key, group in groups.items():
         inputs = [field for field in group if not field.is_label]
-        if inputs:
+        encoding = group[0].encoding
+        if inputs and not (isinstance(encoding, Vocabulary) and encoding.cover_labels):
             groups[key] = inputs
     return groups
 
@@ -65,7 +70,7 @@ class Fitter:
     Args:
         fit_rows: The samples of the fit split.
         reachable_until: For each row of each lookup table, the latest `visible_until` among the fit samples that can
-            reach it. Under the place of a label with a value for each id, it has the same for the label's table.
+            reach it. Under the place of a label that is fitted on other rows than usual, it has the same for its table.
     """
 
     def __init__(

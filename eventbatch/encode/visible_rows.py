@@ -3,8 +3,10 @@
 import numpy as np
 
 from eventbatch.backend.array_types import Array
+from eventbatch.backend.device_ragged import run_starts
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.join.database import SAMPLES, Database
+from eventbatch.join.own_rows import VisibleTies
 from eventbatch.join.table_rows import SecondKey
 
 
@@ -44,4 +46,20 @@ class VisibleRows:
         if table is SAMPLES or visible_from is None:
             has_sample: Array = visible_until != NEVER
             return has_sample
-        return visible_from <= visible_until
+        is_visible: Array = visible_from <= visible_until
+        ties = self._database.visible_ties
+        if ties and ties.table == table:
+            is_tie = visible_from - 1 == visible_until
+            is_visible = is_visible | (is_tie & (ties.ranks < self._rank_stops_of_rows(ties)))
+        return is_visible
+
+    def _rank_stops_of_rows(self, ties: VisibleTies) -> Array:
+        """Give each row of the samples' own table the rank stop of its entity's sample that sees furthest, or 0."""
+        database, backend, samples = self._database, self._database.backend, self._sample_rows
+        entities = database.samples.entities
+        order = backend.argsort(entities[samples], database.visible_until[samples], ties.rank_stops[samples])
+        latest_first = samples[order][::-1]
+        latest = latest_first[run_starts(entities[latest_first], backend=backend)]
+        rank_stops = backend.xp.zeros(database.entity_count + 1, np.int64)
+        rank_stops[entities[latest] + 1] = ties.rank_stops[latest]
+        return backend.xp.take(rank_stops, database.tables[ties.table].entities + 1, axis=0)

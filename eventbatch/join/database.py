@@ -10,6 +10,7 @@ from eventbatch.backend.device_ragged import run_starts, take_rows
 from eventbatch.backend.protocol import Backend
 from eventbatch.join.label_bounds import Bounds
 from eventbatch.join.lookup_tables import LookupName, LookupTable
+from eventbatch.join.own_rows import OwnRows, VisibleTies
 from eventbatch.join.table_rows import TableRows
 from eventbatch.read.clock import Clock
 
@@ -40,6 +41,13 @@ class Database:
     """[samples] With random cut-offs, the latest `visible_until` that each sample can draw."""
     label_bounds: Bounds | None = None
     """It is set when the samples get their aggregates and labels."""
+    own_rows: OwnRows | None = None
+    """It is set if the samples are the rows of an event table."""
+
+    @property
+    def visible_ties(self) -> VisibleTies | None:
+        """The rows after `visible_until` that the samples see all the same, if there are any."""
+        return self.own_rows.ties if self.own_rows else None
 
     @property
     def samples(self) -> TableRows:
@@ -96,5 +104,6 @@ class Database:
             tables=self.tables | {SAMPLES: samples},
             visible_until=self.visible_until[rows],
             sample_keys=self.sample_keys[rows],
+            own_rows=self.own_rows and self.own_rows.of_samples(rows),
             label_bounds=self.label_bounds and self.label_bounds.of_samples(rows),
         )

@@ -88,6 +88,8 @@ class Samples(Linked):
     id: str | None = None
     passthrough: tuple[str, ...] = ()
     """Columns that reach `batch.metadata` as they are."""
+    earlier_ties: bool | None = None
+    """Let a sample see the rows of its own time that come before its own. False also silences the warning of them."""
 
     @pydantic.field_validator("offset")
     @classmethod
@@ -184,7 +186,9 @@ class Samples(Linked):
     def for_serving(self) -> Self:
         """Return options under which each row of a request is one sample, in no split."""
         fields = type(self).model_fields
-        plain = {key: fields[key].default for key in ("split", "where", "table", "active", *_GENERATING)}
+        plain = {
+            key: fields[key].default for key in ("split", "where", "table", "active", "earlier_ties", *_GENERATING)
+        }
         if self.is_scheduled and self.time is None:
             counts_ticks = isinstance(self.at[0] if self.at else self.start, int)
             plain |= {"time": "cutoff", "time_unit": "ticks" if counts_ticks else None}
@@ -204,8 +208,17 @@ class Samples(Linked):
         return self.time is not None or self.is_scheduled
 
     @property
+    def are_events(self) -> bool:
+        """Whether each sample is made of a row of an event table, at that row's time."""
+        return self.table is not None and self.time is not None and not self.is_scheduled
+
+    @property
     def are_current_events(self) -> bool:
-        return self.table is not None and self.time is not None and self.every is None and not self.is_scheduled
+        return self.are_events and self.every is None
+
+    @property
+    def has_sequences(self) -> bool:
+        return isinstance(self.split, LastSplit) and self.split.one_sequence
 
     @property
     def shift(self) -> int:

@@ -34,6 +34,8 @@ class Unsplit:
     entities: Array
     optional_cutoffs: Array | None
     on_clock: OnClock
+    tie_ranks: Array | None = None
+    """What orders an entity's samples of one time, if that is not their own order."""
 
     @property
     def cutoffs(self) -> Array:
@@ -109,6 +111,8 @@ class LastSplit(SplitInTime):
     kind: Literal["last"] = "last"
     counts: Annotated[dict[str, Count], pydantic.Field(min_length=1)]
     """How many of each entity's samples go to each later split. The one that is listed last is filled first."""
+    one_sequence: bool = False
+    """Keep one sample of each entity in the first split, whose history ends with the entity's last row there."""
 
     @property
     def later(self) -> Iterable[str]:
@@ -116,7 +120,8 @@ class LastSplit(SplitInTime):
 
     def assign(self, samples: Unsplit) -> Assigned:
         backend, xp = samples.backend, samples.backend.xp
-        order = backend.argsort(samples.entities, samples.cutoffs)
+        tie_ranks = [] if samples.tie_ranks is None else [samples.tie_ranks]
+        order = backend.argsort(samples.entities, samples.cutoffs, *tie_ranks)
         count = len(order)
         entities = samples.entities[order]
         stops = xp.searchsorted(entities, entities, "right")  # [samples], where each one's entity ends

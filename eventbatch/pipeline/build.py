@@ -9,13 +9,17 @@ from eventbatch.backend.placement import StoredColumn
 from eventbatch.encode.fit_data import FitData
 from eventbatch.encode.id_spaces import lay_out_spaces
 from eventbatch.encode.state import FittedState
+from eventbatch.encode.transform import Encoders
 from eventbatch.errors import at
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.inputs.base import BuildContext
+from eventbatch.features.targets.future import SampleTarget
 from eventbatch.join.database import Database
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.store import SAMPLE_INDEX
 from eventbatch.pipeline.fit import FitContext, column_pass, select_events, start_fitting, time_delta_pass, tuple_pass
+from eventbatch.pipeline.own_rows import without_labels_of_sequences
+from eventbatch.pipeline.shared_labels import warn_of_shared_labels
 from eventbatch.progress import tracked
 from eventbatch.reducer import Reducer
 from eventbatch.spec.resolved import ResolvedSpec
@@ -34,6 +38,8 @@ def fit_and_build(
     context = select_events(context)
     _fit_encoders(time_delta_pass(context), context)
     lay_out_spaces(spec.all_fields, state)
+    if may_fit:
+        warn_of_shared_labels(spec, context.build.encoders, context.fit_rows)
 
     features = _build_features(spec, context.build)
     if database.label_bounds is not None:
@@ -61,7 +67,13 @@ def _build_features(spec: ResolvedSpec, context: BuildContext) -> FeatureStore:
 
     for name, feature in tracked(spec.inputs.items(), "Encoding"):
         features |= feature.build(name, context)
+
+    label_context = context
+    label_database = without_labels_of_sequences(spec, context.database)
+    if label_database is not None:
+        label_context = replace(context, encoders=Encoders(label_database, context.encoders.state))
     # A target that changes its input comes last, so that the other targets see the input as it was built.
     for name in sorted(spec.targets, key=lambda name: spec.targets[name].changes_input):
-        features |= spec.targets[name].build(name, context, features.parts)
+        target = spec.targets[name]
+        features |= target.build(name, label_context if isinstance(target, SampleTarget) else context, features.parts)
     return features

@@ -12,6 +12,7 @@ from eventbatch.encode.fields import Field
 from eventbatch.features.histories.history import History
 from eventbatch.features.targets.future import SampleTarget
 from eventbatch.join.database import Database
+from eventbatch.join.splits import LastSplit
 from eventbatch.load.store import Store
 from eventbatch.pipeline.censoring import warn_of_censored_events
 from eventbatch.pipeline.join import Joined
@@ -79,22 +80,24 @@ def warn_of_unknown(counts: Mapping[str, tuple[int, int]], warned: set[object]) 
             _log.warning("%s: the fitted state does not know %d of these %d values. Check them.", place, unknown, seen)
 
 
-def warn_of_samples(store: Store, *, were_fitted_on: bool) -> None:
+def warn_of_samples(spec: ResolvedSpec, store: Store, *, were_fitted_on: bool) -> None:
     """Warn of empty splits and of useless labels."""
     # Later data may well fill only some of the splits.
     if were_fitted_on:
         for split, size in store.split_sizes.items():
             if not size:
                 _log.warning("samples.split: no sample is in %r, so its loader gives no batch.", split)
-    _warn_of_useless_labels(store)
+    split_rule = spec.samples.split if spec.samples else None
+    of_sequences = split_rule.first if isinstance(split_rule, LastSplit) and split_rule.one_sequence else None
+    _warn_of_useless_labels(store, unlabelled_split=of_sequences)
     warn_of_censored_events(store)
 
 
-def _warn_of_useless_labels(store: Store) -> None:
+def _warn_of_useless_labels(store: Store, unlabelled_split: str | None) -> None:
     """A loss or a metric over no label is NaN, or silently zero. One over a single value looks perfect."""
     counts, extremes = Counter[tuple[str, str]](), defaultdict[tuple[str, str], set[float]](set)
     for member in store.members:
-        for key, count, values in _labels(member):
+        for key, count, values in _labels(member, unlabelled_split):
             counts[key] += count
             if values is not None and count:
                 extremes[key] |= {values.min(), values.max()}
@@ -105,7 +108,7 @@ def _warn_of_useless_labels(store: Store) -> None:
             _log.warning(_ALIKE, *key)
 
 
-def _labels(store: Store) -> Iterator[tuple[tuple[str, str], int, np.ndarray | None]]:
+def _labels(store: Store, skipped_split: str | None) -> Iterator[tuple[tuple[str, str], int, np.ndarray | None]]:
     """For each label in each split, yield words that name both, how many samples have the label, and their values.
 
     A label that is a list has no values here.
@@ -120,7 +123,7 @@ def _labels(store: Store) -> Iterator[tuple[tuple[str, str], int, np.ndarray | N
         values = None if stored_values is None else store.backend.fetch(stored_values)
         for split in store.samples.splits or [None]:
             rows = store.samples.rows(split)
-            if not len(rows):
+            if not len(rows) or (split is not None and split == skipped_split):
                 continue
             # A label with a value for each id has a flag for each too.
             is_labelled = present[rows]

@@ -22,6 +22,7 @@ from eventbatch.join.splits import Split, Unsplit, next_starts_of
 from eventbatch.join.table_rows import TableRows
 from eventbatch.pipeline.cutoffs import Chooser, Chosen
 from eventbatch.pipeline.inputs_until import as_inputs_see_it, sample_columns
+from eventbatch.pipeline.own_rows import find_own_rows, tie_ranks, warn_of_hidden_ties, without_earlier_training_rows
 from eventbatch.pipeline.windows import ends_of_labels, reaches_ahead, with_windows
 from eventbatch.read.arrow import to_arrow
 from eventbatch.read.clock import Clock
@@ -90,7 +91,7 @@ def add_samples(
         bounds = Bounds(ends_of_labels(spec, relations, database), database.visible_until)
         return with_windows(spec, database, bounds, relations.compared), _index(database), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
-    chosen, whole = chooser.choose(source.rows), relations[SAMPLES]
+    chosen, whole = without_earlier_training_rows(chooser, chooser.choose(source.rows)), relations[SAMPLES]
     splits, next_starts = _split(chooser, chosen, source, has_labels=reaches_ahead(spec))
     if will_fit:
         has_samples = relations.reducer.largest("has samples", len(chosen.rows) > 0)
@@ -105,6 +106,9 @@ def add_samples(
         columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
     own = TableRows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)
     database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend)
+    database = replace(database, own_rows=find_own_rows(chooser, chosen, splits))
+    if will_fit:
+        warn_of_hidden_ties(spec, database, splits)
     index = _with_host_columns(replace(_index(database), splits=splits), chooser, chosen)
     if is_numbered_by_rows:
         index = replace(index, table_rows=backend.download(chosen.rows), table_size=len(whole))
@@ -150,7 +154,7 @@ def _split(chooser: Chooser, chosen: Chosen, source: SampleRows, *, has_labels: 
     options, backend = chooser.options, chooser.backend
     if isinstance(options.split, Split):
         samples = Unsplit(backend, chooser.entity_keys, chosen.entities, chosen.cutoffs, chooser.on_clock)
-        assigned = options.split.assign(samples)
+        assigned = options.split.assign(replace(samples, tie_ranks=tie_ranks(chooser, chosen)))
         return rows_by_split(options.split.names, assigned.numbers, backend), assigned.next_starts
     numbers = source.split_numbers
     splits = None if numbers is None else rows_by_split(source.split_names, numbers[chosen.rows], backend)

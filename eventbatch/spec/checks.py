@@ -21,6 +21,7 @@ from eventbatch.spec.field_checks import check_field_sources, check_shared_encod
 from eventbatch.spec.label_checks import check_labels_are_hidden
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.spec.sample_checks import check_samples
+from eventbatch.spec.tie_checks import check_ties
 from eventbatch.spec.window_checks import (
     check_aggregate_places,
     check_aggregates,
@@ -55,6 +56,7 @@ def check_spec(spec: ResolvedSpec, values: PlacedValues) -> None:
 
     check_field_sources(spec)
     check_samples(spec)
+    check_ties(spec)
     check_shared_encoders(spec.all_fields)
     check_labels_are_hidden(spec)
 

@@ -8,7 +8,7 @@ struct IdPools {
   const double* log_weights;
   const i64* pool_starts;
   const i64* places;
-  const i64* guide;
+  const i32* guide;
   i64 guide_shift;
 };
 
@@ -50,13 +50,13 @@ __device__ __forceinline__ float label_log_q(const IdPools& pools, const Label& 
 
 // Returns the draw with this number, which is below `total`.
 __device__ __forceinline__ i64 draw_ticket(u64 key, i64 number, i64 total) {
-  const double unit = 1.0 / (double)(1LL << 53);
-  return (i64)((double)(i64)(mix64(key ^ (u64)number) >> 11) * ((double)total * unit));
+  const u64 fraction = below((u32)(key >> 32), (u32)total);
+  return (i64)(((u64)draw((u32)key, (u32)number) * (u64)total + fraction) >> 32);
 }
 
 // Returns the place that holds a ticket. It is seldom searched for, and then only among the places of its run.
 __device__ __forceinline__ i64 place_of(const IdPools& pools, i64 ticket) {
-  const i64* guide = pools.guide + (ticket >> pools.guide_shift);
+  const i32* guide = pools.guide + (ticket >> pools.guide_shift);
   if (guide[0] >= 0) return guide[0];
   const i64 last = guide[1] < 0 ? ~guide[1] : guide[1];
   return upper_bound(pools.tickets, ~guide[0], last + 1, ticket) - 1;

@@ -30,8 +30,9 @@ def prepare(negatives, device, *, users=1, kind="next_token", history=HISTORY, *
 
 
 @pytest.mark.parametrize("by", ["uniform", "popularity"])
-def test_a_positions_negatives_follow_their_log_q_and_are_never_its_label(by, device):
-    # With this many users, an id has more tickets than the guide has runs.
+def test_a_positions_negatives_follow_their_log_q_and_are_never_its_label(by, device, monkeypatch):
+    # An id then has more tickets than the guide has runs, as in large data.
+    monkeypatch.setattr("eventbatch.features.ranking.id_pools._FEW_RUNS", 1)
     target = whole(prepare({"count": 200, "by": by}, device, users=30)).targets["next"]
     weights = COUNTS if by == "popularity" else dict.fromkeys(COUNTS, 1)
     for label in (A, B, C):
@@ -55,7 +56,8 @@ def test_draws_are_independent_across_numbers_positions_samples_and_epochs(devic
         assert_follows(zip(now[:, -1, 0].tolist(), other.tolist(), strict=True), pairs)
 
 
-def test_a_long_tail_is_drawn_as_often_as_its_counts_say(device):
+def test_a_long_tail_is_drawn_as_often_as_its_counts_say(device, monkeypatch):
+    monkeypatch.setattr("eventbatch.features.ranking.id_pools._FEW_RUNS", 1)
     counts = 20_000 // np.arange(1, 301) ** 2 + 1
     items = np.arange(300).repeat(counts)
     spec = {
@@ -70,6 +72,14 @@ def test_a_long_tail_is_drawn_as_often_as_its_counts_say(device):
     np.testing.assert_allclose(
         target["log_q"].cpu(), np.log(counts / len(items))[target["negatives"].cpu() - FIRST], 1e-6
     )
+
+
+def test_counts_beyond_the_most_tickets_are_scaled_down_and_log_q_follows(device, monkeypatch):
+    monkeypatch.setattr("eventbatch.features.ranking.id_pools._MOST_TICKETS", 6)
+    target = whole(prepare({"count": 5000, "by": "popularity", "per": "batch"}, device)).targets["next"]
+    halved = {A: 2, B: 2, C: 1, D: 1}
+    assert_follows(target["negatives"].tolist(), halved)
+    np.testing.assert_allclose(target["log_q"].exp().cpu(), [halved[n] / 6 for n in target["negatives"].tolist()], 1e-6)
 
 
 def test_a_shared_set_flags_its_accidental_hits(device):

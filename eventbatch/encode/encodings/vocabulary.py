@@ -129,6 +129,8 @@ class Vocabulary(Encoding):
     min_count: Count = 1
     values: tuple[bool | int | pydantic.FiniteFloat | str, ...] | None = None
     """The values in the order of their ids, in place of fitting."""
+    cover_labels: bool | None = None
+    """Where inputs and labels share it, fit on the fit split's labels too. False also silences the warning of them."""
 
     gives_ids: ClassVar[bool] = True
     needs_numbers: ClassVar[bool] = False
@@ -146,7 +148,7 @@ class Vocabulary(Encoding):
     def pinned(self, encoder: Encoder) -> Self:
         assert isinstance(encoder, VocabularyEncoder)
         values = tuple(map(encoder.example, range(encoder.size)))
-        return self.model_copy(update={"values": values, "max_size": None, "min_count": 1})
+        return self.model_copy(update={"values": values, "max_size": None, "min_count": 1, "cover_labels": None})
 
     def _given(self, column: Column) -> VocabularyEncoder:
         values, is_untyped = given_values(self.values or (), column), types.is_untyped(column)

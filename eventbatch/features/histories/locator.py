@@ -7,13 +7,16 @@ a limit. A sample gets a range of each source, and the backend merges those for 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, compress
+
+import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.device_ragged import owners_of
-from eventbatch.backend.event_ranges import NEVER, EventRanges, MergedRanges
+from eventbatch.backend.event_ranges import ALWAYS, NEVER, EventRanges, MergedRanges
 from eventbatch.features.histories.slices import narrow_ranges, source_ranges
 from eventbatch.features.histories.timeline import Timeline
+from eventbatch.join.own_rows import VisibleTies
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,17 @@ class _SourceRanges:
     starts: Array  # [samples]
     stops: Array  # [samples]
     counts: Array  # [samples]
+
+
+@dataclass(frozen=True)
+class TimelineTies:
+    """The rows of their own time that the samples see, as events of a timeline."""
+
+    visible: VisibleTies
+    ranks: Array  # [events]
+    """Among a table's events of one owner and time, these rise."""
+    sources: frozenset[int]
+    """The sources that are of their table. Such a source has no other table."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +52,15 @@ class Locator:
     window: int | None
     keeps_last: bool
     """Whether a limit keeps the newest events, or the oldest."""
+    ties: TimelineTies | None = None
 
     def locate(self, source_of_table: Sequence[int], limits: Sequence[int | None]) -> EventRanges:
         """Return each sample's events. Sources are numbered from 0, and `limits` has the most events of each."""
         timeline = self.timeline
         xp = timeline.backend.xp
         if len(limits) == 1 and timeline.known is None:
-            starts, stops = self._visible(timeline.times, timeline.owner_offsets)
+            tie_ranks = self.ties.ranks if self.ties else None
+            starts, stops = self._visible(timeline.times, timeline.owner_offsets, tie_ranks)
             starts, stops = self._limited(starts, stops, limits[0])
             return EventRanges(starts, stops - starts, visible_until=self.visible_until)
 
@@ -52,18 +68,22 @@ class Locator:
         sources = []
         for number, limit in enumerate(limits):
             event_ids = xp.flatnonzero(source_of_event == number)
-            sources.append(self._locate_in_source(event_ids, limit))
+            tie_ranks = self.ties.ranks[event_ids] if self.ties and number in self.ties.sources else None
+            sources.append(self._locate_in_source(event_ids, limit, tie_ranks))
         return self._merged(sources)
 
-    def _visible(self, times: Array, owner_offsets: Array) -> tuple[Array, Array]:
+    def _visible(self, times: Array, owner_offsets: Array, tie_ranks: Array | None) -> tuple[Array, Array]:
         """Return the start and the stop of the `times` that are in each sample's window."""
         backend = self.timeline.backend
         starts = owner_offsets[self.owners]
-        stops = backend.find_stops(times, starts, owner_offsets[self.owners + 1], self.visible_until)
+        ends = owner_offsets[self.owners + 1]
+        stops = backend.find_stops(times, starts, ends, self.visible_until)
         if self.window is not None:
             # The maximum keeps the subtraction from overflowing.
             last_too_old = backend.xp.maximum(self.visible_until, NEVER + self.window) - self.window
             starts = backend.find_stops(times, starts, stops, last_too_old)
+        if self.ties and tie_ranks is not None:
+            stops = self.ties.visible.extend(stops, ends, times, tie_ranks, self.visible_until + 1, backend)
         return starts, stops
 
     def _limited(self, starts: Array, stops: Array, limit: Array | int | None) -> tuple[Array, Array]:
@@ -74,10 +94,10 @@ class Locator:
             return xp.maximum(starts, stops - limit), stops
         return starts, xp.minimum(stops, starts + limit)
 
-    def _locate_in_source(self, event_ids: Array, limit: int | None) -> _SourceRanges:
+    def _locate_in_source(self, event_ids: Array, limit: int | None, tie_ranks: Array | None) -> _SourceRanges:
         timeline = self.timeline
         owner_offsets = timeline.backend.xp.searchsorted(event_ids, timeline.owner_offsets)  # [owners + 1]
-        starts, stops = self._visible(timeline.times[event_ids], owner_offsets)
+        starts, stops = self._visible(timeline.times[event_ids], owner_offsets, tie_ranks)
         if timeline.known is None:
             starts, stops = self._limited(starts, stops, limit)
             return _SourceRanges(event_ids, starts, stops, stops - starts)
@@ -85,7 +105,9 @@ class Locator:
         # A range may hold events that its sample does not know of yet, so the limit can only be applied by listing the
         # range. To keep that list short, first cut it to the limit plus the number of those hidden events.
         if limit is not None:
-            hidden_counts = stops - self._known_stops(timeline.known[event_ids], owner_offsets)
+            # Ties count as hidden here, which only leaves the list a little longer.
+            known = timeline.backend.xp.maximum(timeline.known[event_ids], timeline.times[event_ids])
+            hidden_counts = stops - self._known_stops(known, owner_offsets)
             starts, stops = self._limited(starts, stops, hidden_counts + limit)
         return self._limit_known_events(event_ids, starts, stops, len(event_ids) if limit is None else limit)
 
@@ -116,6 +138,27 @@ class Locator:
         counts = sum((source.counts for source in sources[1:]), start=sources[0].counts)
         merged = MergedRanges(event_ids, source_offsets, starts, stops, self.timeline.known)
         return EventRanges(None, counts, merged, self.visible_until)
+
+
+def with_ties(
+    timeline: Timeline, visible: VisibleTies, ranks: Array, source_of_table: Sequence[int]
+) -> tuple[Timeline, TimelineTies]:
+    """Return the timeline in which the samples can see these ties, and the ties as its events.
+
+    `ranks` has those of the table's rows, late ones included. A batch hides the events that became known after its
+    sample's `visible_until`. A tie must pass that test, so here each row that was on time is known a tick earlier.
+    """
+    xp = timeline.backend.xp
+    is_own = [events.table == visible.table for events in timeline.tables]
+    by_table = [
+        ranks if own else xp.full(events.row_count, ALWAYS, np.int64)
+        for events, own in zip(timeline.tables, is_own, strict=True)
+    ]
+    event_ranks = timeline.event_values(by_table)
+    if timeline.known is not None:
+        is_on_time = (event_ranks != ALWAYS) & (timeline.known == timeline.times)
+        timeline = replace(timeline, known=xp.where(is_on_time, timeline.known - 1, timeline.known))
+    return timeline, TimelineTies(visible, event_ranks, frozenset(compress(source_of_table, is_own)))
 
 
 def reverse_ranges(event_ranges: EventRanges, reversed_timeline: Timeline) -> EventRanges:

@@ -18,8 +18,15 @@ from eventbatch.features.histories.outputs import OutputBuilder
 from eventbatch.features.histories.sample_outputs import store_sample_arrays
 from eventbatch.features.inputs.base import BuildContext, CheckContext
 from eventbatch.features.inputs.fields import check_distinct_names, in_spaces, table_fields, used_as
-from eventbatch.features.inputs.whole_tables import FieldsByTable, WholeTableInput, check_keyed, lookup_fields
+from eventbatch.features.inputs.whole_tables import (
+    FieldsByTable,
+    WholeTableInput,
+    check_keyed,
+    key_field,
+    lookup_fields,
+)
 from eventbatch.features.ranking.items import Items, count_existing
+from eventbatch.features.ranking.seen_items import store_seen
 from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupName, LookupRequest, LookupTable
 from eventbatch.join.table_options import Table
@@ -117,6 +124,8 @@ class Catalogue(ItemInput):
     """A batch says only how many items each sample can see. `Dataset.catalogue` has their fields."""
 
     kind: Literal["catalogue"] = "catalogue"
+    seen: dict[str, str] = pydantic.Field(default_factory=dict)
+    """Tables of events, each with its column of items. A batch then lists the items that each sample has seen."""
 
     @pydantic.model_validator(mode="after")
     def _check_items(self) -> Self:
@@ -124,7 +133,28 @@ class Catalogue(ItemInput):
             raise option_error("items", NAME_THE_ITEMS)
         return self
 
+    def fields(self, name: str) -> list[Field]:
+        place = f"inputs.{name}.seen"
+        seen = [key_field(f"{place}.{table}", column, table, use="seen") for table, column in self.seen.items()]
+        return super().fields(name) + seen
+
+    def check(self, name: str, context: CheckContext) -> None:
+        super().check(name, context)
+        context.check_tables(f"inputs.{name}.seen", self.seen, timed=True)
+        context.check_one_key(f"inputs.{name}.seen", self.seen)
+
+    def check_before_fitting(self, name: str, context: BuildContext, fit_rows: Array) -> None:
+        super().check_before_fitting(name, context, fit_rows)
+        database = context.database
+        for field in used_as("seen", context.fields[name]) if len(fit_rows) else ():
+            KeyLists.of_field(field, database).check_any_match(
+                self.items_table(database), database.backend, context.reducer
+            )
+
     def build(self, name: str, context: BuildContext) -> FeatureStore:
-        existing = count_existing(self.items_table(context.database), context.database)  # [samples]
-        items = FeatureStore({name: self._store_items(name, context)})
-        return items | store_sample_arrays(("inputs", name), lengths=existing)
+        database, table = context.database, self.items_table(context.database)
+        store = FeatureStore({name: self._store_items(name, context)})
+        if self.seen:
+            seen = store_seen(("inputs", name, "seen"), used_as("seen", context.fields[name]), table, database)
+            store |= FeatureStore({f"{name}.seen": seen})
+        return store | store_sample_arrays(("inputs", name), lengths=count_existing(table, database))

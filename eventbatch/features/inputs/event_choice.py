@@ -12,12 +12,13 @@ import pydantic
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.event_ranges import EventRanges
 from eventbatch.features.histories.clipping import Caps, EvenWindow, RandomWindow
-from eventbatch.features.histories.locator import Locator, reverse_ranges
+from eventbatch.features.histories.locator import Locator, reverse_ranges, with_ties
 from eventbatch.features.histories.selection import Selection
 from eventbatch.features.histories.slices import Slices, narrow_ranges
 from eventbatch.features.histories.timeline import Timeline
 from eventbatch.features.inputs.fields import EncodingsByTable
 from eventbatch.join.database import Database
+from eventbatch.join.own_rows import ranks_of
 from eventbatch.options import Count, Options, option_error
 from eventbatch.read.durations import Duration, on_clock
 
@@ -63,8 +64,12 @@ class EventChoice(Options):
     def _locate(self, timeline: Timeline, owners: Array, database: Database) -> Selection:
         """Apply the cut-off, `window` and `limits`. `owners` has each sample's owner in the timeline."""
         window = None if self.window is None else on_clock(self.window, database.clock)
-        locator = Locator(timeline, owners, database.visible_until, window, keeps_last=self.keep != "first")
         source_of_table, limits = self._sources(timeline, database)
+        visible_ties, ties = database.visible_ties, None
+        if visible_ties and any(events.table == visible_ties.table for events in timeline.tables):
+            ranks = ranks_of(database.tables[visible_ties.table], database.backend)
+            timeline, ties = with_ties(timeline, visible_ties, ranks, source_of_table)
+        locator = Locator(timeline, owners, database.visible_until, window, self.keep != "first", ties)
         event_ranges = locator.locate(source_of_table, limits)
         if self.order == "descending":
             timeline = timeline.reversed()
@@ -75,7 +80,8 @@ class EventChoice(Options):
         """Group the timeline's tables into sources. Return each table's source, and each source's limit.
 
         A table with a limit is a source of its own. With `order: fields` the timeline is not sorted by time across
-        tables, so each table with a time is one too. All other tables share one source.
+        tables, so each table with a time is one too. So is a table whose ties the samples see, as its range ends later
+        than the others'. All other tables share one source.
         """
         overall_limit = self.max_events if not self._has_random_window and not self.stride else None
         source_of_table = []
@@ -83,7 +89,8 @@ class EventChoice(Options):
         for number, events in enumerate(timeline.tables):
             own_limit = self.limits.get(events.table or "")
             is_dated = events.table is not None and database.tables[events.table].times is not None
-            stands_alone = own_limit or (self.order == "fields" and is_dated)
+            shows_ties = database.visible_ties is not None and database.visible_ties.table == events.table
+            stands_alone = own_limit or shows_ties or (self.order == "fields" and is_dated)
             key = number if stands_alone else None
             limits[key] = min((limit for limit in (own_limit, overall_limit) if limit), default=None)
             source_of_table.append(list(limits).index(key))

@@ -12,10 +12,12 @@ from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.label_negatives import IdPools
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.encodings.logarithm import log1p
+from eventbatch.errors import EventbatchError
 
 _RUNS_FOR_A_PLACE = 16
 """With this many runs of tickets in the guide, fewer than one draw in eight needs a search."""
-_MOST_RUNS = 2**22
+_FEW_RUNS, _MOST_RUNS = 2**16, 2**22
+_MOST_TICKETS = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ def lay_out_pools(pools: Sequence[Pool], space_size: int, backend: Backend) -> I
     starts = pool_starts(pools)
     ids = xp.concatenate([appended(pool.ids, 0, backend) for pool in pools])
     weights = xp.concatenate([appended(pool.weights, 0, backend) for pool in pools])
+    weights = _scaled_down(weights)
     tickets = offsets_of(weights, backend)[:-1]
     # The library's own logarithm may round otherwise on another device, and stored arrays are fingerprinted.
     log_weights = log1p(xp.maximum(weights - 1, 0).astype(np.float64), backend)
@@ -62,13 +65,22 @@ def lay_out_pools(pools: Sequence[Pool], space_size: int, backend: Backend) -> I
     return IdPools(ids, tickets, log_weights, xp.concatenate(own_starts), places, *_guide(tickets, backend))
 
 
+def _scaled_down(weights: Array) -> Array:
+    """Halve the weights, rounding up, until a draw of 32 bits can reach all of their tickets."""
+    if len(weights) > _MOST_TICKETS:
+        raise EventbatchError(f"negatives cannot be drawn from {len(weights):,} ids. Lower a `size` or a `max_size`.")
+    while int(weights.sum()) > _MOST_TICKETS:
+        weights = (weights + 1) >> 1
+    return weights
+
+
 def _guide(tickets: Array, backend: Backend) -> tuple[Array, int]:
     """Return `IdPools.guide` and its shift."""
     xp = backend.xp
     total = int(tickets[-1])
-    most_runs = min(_RUNS_FOR_A_PLACE * len(tickets), max(_MOST_RUNS, len(tickets)))
+    most_runs = max(min(_RUNS_FOR_A_PLACE * len(tickets), _MOST_RUNS), len(tickets), _FEW_RUNS)
     shift = (total // most_runs).bit_length()
     first_tickets = xp.arange((total >> shift) + 2) << shift  # [runs + 1]
     first_places = xp.searchsorted(tickets, first_tickets, "right") - 1
     last_places = xp.searchsorted(tickets, first_tickets + (2**shift - 1), "right") - 1
-    return xp.where(first_places == last_places, first_places, -1 - first_places), shift
+    return xp.where(first_places == last_places, first_places, -1 - first_places).astype(np.int32), shift

@@ -18,6 +18,7 @@ from eventbatch.encode.fields import Field
 from eventbatch.encode.transform import Encoders
 from eventbatch.features.histories.key_lists import KeyLists
 from eventbatch.features.ranking.items import count_existing, find_existing
+from eventbatch.features.ranking.seen_items import first_meetings
 from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupTable
 
@@ -54,15 +55,17 @@ def make_pool(
 
     seen = None
     if history:
-        visible_until = database.visible_until
-        pairs, known = _first_interactions(history, items, is_drawable, database)
-        pair_entities = pairs >> 32
-        starts = xp.searchsorted(pair_entities, entities)
-        stops = xp.searchsorted(pair_entities, entities, "right")
-        seen = SeenItems(starts, stops, pairs & _LOW_HALF, known, visible_until)
+        meetings = first_meetings(history, items, database, among=is_drawable)
+        order, starts, seen_stops = meetings.in_order_met(entities, database)
+        known, visible_until = meetings.known, database.visible_until
+        if database.visible_ties:
+            # A time cannot say which ties a sample sees, so the pairs' places in the order take the place of times.
+            known, visible_until = backend.argsort(order), seen_stops - 1
+        stops = xp.searchsorted(meetings.entities, entities, "right")
+        seen = SeenItems(starts, stops, meetings.items, known, visible_until)
 
-        known_in_order = known[backend.argsort(pair_entities, known)]
-        available = available - (backend.find_stops(known_in_order, starts, stops, visible_until) - starts)
+        available = available - (seen_stops - starts)
+        pairs = meetings.entities << 32 | meetings.items
         # A target that its entity has seen was subtracted just now, and must not be subtracted twice.
         target_pairs = entities[target_samples] << 32 | target_items
         was_seen = _were_seen(target_pairs, visible_until[target_samples], pairs, known, backend)
@@ -84,35 +87,6 @@ def _distinct_targets(targets: KeyLists | None, items: LookupTable, database: Da
         pairs = backend.xp.sort((targets.owners << 32 | item_rows)[item_rows >= 0])
         pairs = pairs[run_starts(pairs, backend=backend)]
     return pairs >> 32, pairs & _LOW_HALF
-
-
-def _first_interactions(
-    history: Sequence[Field], items: LookupTable, is_drawable: Array, database: Database
-) -> tuple[Array, Array]:
-    """Return the distinct pairs of an entity and a drawable item, sorted, and when each first became known."""
-    backend, xp = database.backend, database.backend.xp
-    pairs_by_table, known_by_table = [], []
-    for field in history:
-        rows = database.tables[field.table]
-        lists = KeyLists.of_field(field, database)
-        entities = rows.entities[lists.owners].astype(np.int64)  # [keys]
-        item_rows = items.find(lists.keys, backend)  # [keys]
-        usable = xp.flatnonzero((entities >= 0) & (item_rows >= 0))
-        usable = usable[is_drawable[item_rows[usable]]]
-
-        assert rows.visible_from is not None
-        known = rows.visible_from[lists.owners[usable]]
-        if items.visible_from is not None:
-            # An item cannot be taken out of the pool before it is in it.
-            known = xp.maximum(known, items.visible_from[item_rows[usable]])
-        pairs_by_table.append(entities[usable] << 32 | item_rows[usable])
-        known_by_table.append(known)
-
-    pairs = xp.concatenate(pairs_by_table)
-    known = xp.concatenate(known_by_table)
-    order = backend.argsort(pairs, known)
-    firsts = order[run_starts(pairs[order], backend=backend)]
-    return pairs[firsts], known[firsts]
 
 
 def _were_seen(asked: Array, visible_until: Array, pairs: Array, known: Array, backend: Backend) -> Array:

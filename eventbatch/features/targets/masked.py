@@ -87,7 +87,8 @@ class Masked(TokenTarget, SampledTarget):
         shown = []
         for feature, fields in fields_by_feature.items():
             unmasked = used_as("values", fields) if feature == self.input else fields
-            shown += [field for field in unmasked if field.place.startswith("inputs.")]
+            # A catalogue's seen items are for the ranking, and no model reads them.
+            shown += [field for field in unmasked if field.place.startswith("inputs.") and field.use != "seen"]
 
         for source in sources_of(shown):
             aggregate = source.aggregate

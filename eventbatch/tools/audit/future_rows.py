@@ -104,12 +104,25 @@ class HostTables:
 
             known = self._known_times[name]
             is_future = np.zeros(len(rows), bool) if known is None else known[rows] > visible_until
+            if known is not None and name == self._samples_table:
+                is_future &= ~self._may_be_earlier_tie(rows, known[rows] == visible_until + 1, sample_rows)
             # Without the rows that define a sample there would be no sample to compare.
             for table, needed in defining_rows:
                 if table == name:
                     is_future &= ~np.isin(rows, needed)
             tables[name] = TableAtCutoff(frame, rows, is_future, self._fixed_columns[name])
         return tables
+
+    def _may_be_earlier_tie(self, rows: np.ndarray, is_at_cutoff: np.ndarray, sample_rows: np.ndarray) -> np.ndarray:
+        """Flag the rows that `earlier_ties` may show. Unless ties go by the source's order, that is all of them."""
+        samples = self._spec.samples
+        if samples is None or not samples.earlier_ties:
+            return np.zeros(len(rows), bool)
+        table = self._spec.tables[samples.table or ""]
+        if table.ties.column is not None or table.ties.shuffle is not None or table.group is not None:
+            return is_at_cutoff
+        flags: np.ndarray = is_at_cutoff & (rows < sample_rows.max())
+        return flags
 
     def _reaches_only_own_entity(self, name: str | None) -> bool:
         """Say whether a table's rows can appear in the samples of their own entity alone."""

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cache
 
 from tests.support.oracle.encoders import FIRST, IGNORE
-from tests.support.oracle.hashes import NEGATIVES, chain, named
+from tests.support.oracle.hashes import NEGATIVES, chain, draw, named
 
 
 class Negatives:
@@ -26,7 +26,7 @@ class Negatives:
         """Return the ids and their `log_q`."""
         if not pool:
             return [0] * self.count, [0] * self.count
-        ids = [pool[int((chain(key, number) >> 11) * (len(pool) * 2.0**-53))] for number in range(self.count)]
+        ids = [pool[(draw(key, number) * 2**32 + (key >> 32)) * len(pool) >> 64] for number in range(self.count)]
         return ids, [math.log(pool.count(number) / len(pool)) for number in ids]
 
     def tensors(self, labels, lay_out):

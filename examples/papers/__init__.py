@@ -1,0 +1,1 @@
+"""Sequence models as their papers train and evaluate them. Each is a spec and a short model, with no sampling code."""
