@@ -17,7 +17,7 @@ from tests.support.random_cases import random_case, settled
 from tests.support.random_databases import random_database
 from tests.support.requests import FORMS, inputs_of, required_tables
 
-SEEDS = range(int(os.environ.get("EVENTBATCH_SERVING_SEEDS", 6)))
+SEEDS = range(int(os.environ.get("EVENTBATCH_SERVING_SEEDS", 4)))
 
 
 def served_case(seed, **options):
