@@ -1,6 +1,6 @@
 """Prepare `bank` under a memory limit and run an epoch, at two scales. Needs Linux, and 4 GB of disk at scale 10.
 
-    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB] [--skewed [--max-size N]]
+    python -m benches.scale DIR [--scales 1 10] [--memory-limit 1GB] [--ranking | --skewed [--max-size N]]
 
 Each scale runs in a new process, whose imports are not timed. DIR keeps the workloads between runs.
 """
@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benches.workload import write_workload
+from benches.workload import CARDINALITIES, write_workload
 
 EVENTS_AT_SCALE_1 = 5_000_000
 
@@ -36,6 +36,24 @@ def write_skewed(folder: Path, *, scale: float) -> None:
         "tables: {events: {path: events-*.parquet, entity: user, time: at, time_unit: s}}\n"
         "inputs: {history: {kind: tokens, events: {events: {item: vocabulary}}, max_events: 256}}\n"
     )
+
+
+def add_ranking(spec: dict, folder: Path) -> None:
+    """Make the transactions' `c20k` a product with an embedding, and ask for the next one among drawn negatives."""
+    count = CARDINALITIES["c20k"]
+    vectors = pa.FixedSizeListArray.from_arrays(np.random.default_rng(0).random(count * 128, np.float32), 128)
+    products = pa.table({"id": [f"tra_c20k_{number}" for number in range(count)], "vector": vectors})
+    pq.write_table(products, path := folder / "products.parquet")
+
+    spec["tables"]["products"] = {"path": str(path), "key": "id"}
+    spec["tables"]["transactions"]["links"] = {"product": {"table": "products", "columns": "c20k"}}
+    negatives = {"count": 9, "by": "popularity", "interactions": {"transactions": "c20k"}}
+    spec["inputs"] |= {
+        "bought": {"kind": "columns", "events": {"transactions": {"product.vector": "raw"}}, "max_events": 32},
+        "slate": {"kind": "candidates", "items": {"products": {"id": "vocabulary"}}, "negatives": negatives},
+    }
+    next_product = {"table": "transactions", "aggregate": "first", "column": "c20k"}
+    spec["targets"]["next"] = {"kind": "item", "input": "slate", **next_product}
 
 
 def resident(kind: str) -> int:
@@ -62,10 +80,12 @@ def size_of(cache: Path, *kinds: str) -> int:
     return sum(path.stat().st_size for kind in kinds for path in cache.glob(f"{kind}-*/*"))
 
 
-def measure(folder: Path, limit: str, max_size: int | None) -> dict[str, float]:
+def measure(folder: Path, limit: str, max_size: int | None, *, ranks: bool = False) -> dict[str, float]:
     from eventbatch import Spec, prepare
 
     spec = Spec.load(folder / "bank.yaml").to_dict()
+    if ranks:
+        add_ranking(spec, folder)
     if max_size:
         spec["inputs"]["history"]["events"]["events"]["item"] = {"kind": "vocabulary", "max_size": max_size}
     (peak := PeakMemory()).start()
@@ -98,6 +118,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scales", type=float, nargs="+", default=[1, 10])
     parser.add_argument("--memory-limit", default="1GB")
+    parser.add_argument("--ranking", action="store_true", help="Add negatives and a linked embedding to `bank`.")
     parser.add_argument("--skewed", action="store_true", help="A giant entity and all-distinct values, not `bank`.")
     parser.add_argument("--max-size", type=int, help="With --skewed, the most values of the vocabulary.")
     args, first = parser.parse_args(), None
@@ -105,7 +126,8 @@ def main() -> None:
         folder, events = args.folder / f"{'skewed' if args.skewed else 'scale'}-{scale:g}", scale * EVENTS_AT_SCALE_1
         if not (folder / "bank.yaml").exists():
             in_new_process(write_skewed if args.skewed else write_workload, folder, scale=scale)
-        found = in_new_process(measure, folder, args.memory_limit, args.max_size if args.skewed else None)
+        max_size = args.max_size if args.skewed else None
+        found = in_new_process(measure, folder, args.memory_limit, max_size, ranks=args.ranking)
         total = found["prepare"] + found["epoch"]
         first = first or total
         print(

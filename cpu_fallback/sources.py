@@ -5,7 +5,7 @@ import numpy as np
 from eventbatch.backend.event_ranges import UNDATED
 from eventbatch.backend.output_groups import Output
 from eventbatch.backend.ragged import ranges
-from eventbatch.backend.sources import Counted, Curve, Elapsed, Source, Stored, Versioned
+from eventbatch.backend.sources import ByTable, Counted, Curve, Elapsed, Linked, Source, Stored, Versioned
 from eventbatch.cpu_fallback.array_kinds import as_numpy
 from eventbatch.cpu_fallback.event_ranges import ChunkEvents
 from eventbatch.cpu_fallback.sequences import ChunkSequences
@@ -31,6 +31,9 @@ def _item_values(output: Output, sequences: ChunkSequences) -> np.ndarray:
             return ranges(np.zeros_like(sequences.item_counts), sequences.item_counts)
         case Stored(data, "piece"):
             return sequences.read(data)
+        case Linked(data, rows, "piece"):
+            starts = as_numpy(rows).take(sequences.events.ids).astype(np.int64)  # [events]
+            return np.asarray(as_numpy(data).take(ranges(starts, sequences.item_counts), axis=0))
     values = event_values(output.source, sequences.events)  # [events, ...]
     if output.is_next:
         values = np.roll(values, -1, axis=0).astype(output.dtype, copy=False)
@@ -43,6 +46,12 @@ def event_values(source: Source, events: ChunkEvents) -> np.ndarray:
     match source:
         case Stored(data):
             return np.asarray(as_numpy(data).take(events.ids, axis=0))
+        case Linked(data, rows):
+            return np.asarray(as_numpy(data).take(as_numpy(rows).take(events.ids), axis=0))
+        case ByTable(data, positions):
+            indices = as_numpy(positions).take(events.ids) - source.first
+            # The missing value is stored last, so clipping finds it for the events of later tables.
+            return np.asarray(as_numpy(data).take(np.where(indices < 0, len(data), indices), axis=0, mode="clip"))
         case Versioned():
             visible_until = events.event_ranges.visible_until
             assert visible_until is not None

@@ -23,6 +23,7 @@ from eventbatch.load.loader import Loader
 from eventbatch.load.options import Batching, RankOptions, Sharding
 from eventbatch.load.shards import Shards
 from eventbatch.options import fingerprint
+from eventbatch.pipeline.embedding_matrix import embedding_matrix
 from eventbatch.preview.collect import Choice, preview_dataset
 
 if TYPE_CHECKING:
@@ -200,6 +201,16 @@ class Dataset(HasDatasetState):
         with at(name):
             ids, tensors = items.read(cutoff, self._store.backend)
         return {"ids": ids, **nest(tensors, {}).inputs.get(name, {})}
+
+    def embedding_matrix(self, name: str, field: str, *, by: str) -> torch.Tensor:
+        """Return an input's embedding `field` with a row for each id, as `nn.Embedding.from_pretrained` takes it.
+
+        `by` names the input's field of ids, such as the item's. Special ids, and those of other fields, get zeros.
+        """
+        with_ids = self._ids.field_with_ids(name, by)
+        with at(name):
+            matrix = embedding_matrix(self._store, name, field, with_ids, self._dataset_state.state)
+        return torch.as_tensor(self._store.backend.send(matrix))
 
     def column(self, name: str) -> pa.ChunkedArray:
         """Return a pass-through column, or `sample_index`, `sample_id`, `entity_id`, `cutoff`, `split` or `tile`."""

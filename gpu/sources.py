@@ -10,12 +10,13 @@ import torch
 from eventbatch.backend.chunks import ChunkTensors
 from eventbatch.backend.output_groups import Output
 from eventbatch.backend.protocol import Tensors
-from eventbatch.backend.sources import Counted, Elapsed, Stored, Versioned
+from eventbatch.backend.sources import ByTable, Counted, Elapsed, Linked, Stored, Versioned
 from eventbatch.gpu.chunks import StepOutput
 from eventbatch.gpu.device import Device, DeviceTensor, torch_dtype
 from eventbatch.gpu.structs import Struct, constant, pointer, struct
 
 _STORED_KINDS = {"event": "kPerEvent", "piece": "kPerItem"}
+_LINKED_KINDS = {"event": "kLinkedPerEvent", "piece": "kLinkedPerItem"}
 _COUNTED_KINDS = {
     "real": "kIsReal",
     "position": "kPosition",
@@ -31,6 +32,12 @@ def _source(output: Output) -> Struct:
         case Stored(data, per):
             kind = _STORED_KINDS[per]
             packed = struct("Source", data=data, data_bytes=_item_bytes(data), depth=math.prod(output.depth))
+        case Linked(data, rows, per):
+            kind = _LINKED_KINDS[per]
+            packed = _found_by_row(output, data, rows, first=0)
+        case ByTable(data, positions):
+            kind = "kLinkedPerEvent"
+            packed = _found_by_row(output, data, positions, first=source.first)
         case Versioned(data, starts, stops, known):
             kind = "kVersioned"
             packed = struct(
@@ -65,6 +72,19 @@ def _source(output: Output) -> Struct:
     packed.fill = output.fill
     packed.marker_fill = output.marker_fill
     return packed
+
+
+def _found_by_row(output: Output, data: DeviceTensor, rows: DeviceTensor, *, first: int) -> Struct:
+    return struct(
+        "Source",
+        data=data,
+        data_bytes=_item_bytes(data),
+        depth=math.prod(output.depth),
+        count=len(data),
+        rows=rows,
+        row_bytes=_item_bytes(rows),
+        first=first,
+    )
 
 
 def _item_bytes(array: DeviceTensor) -> int:

@@ -181,6 +181,18 @@ class Lists:
 
 
 @dataclass(frozen=True)
+class LinkedLists:
+    """Row `i` has the list of `lists` at `rows[i]`. Events that link to one row share its list, and do not copy it."""
+
+    lists: Lists
+    rows: Array  # [rows]
+    present: Array  # [rows]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True)
 class Versions:
     """A column whose values depend on the sample: each row has the last of its versions that the sample can see.
 
@@ -196,4 +208,4 @@ class Versions:
         return len(self.starts)
 
 
-AnyColumn: TypeAlias = Column | Lists | Versions
+AnyColumn: TypeAlias = Column | Lists | LinkedLists | Versions

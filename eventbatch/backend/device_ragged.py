@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Numbers, Versions
 from eventbatch.backend.primitives import Primitives
 
 
@@ -71,14 +71,52 @@ def run_starts(*keys: Array, backend: Primitives) -> Array:
     return is_first
 
 
+def as_indices(indices: Array, count: int) -> Array:
+    """Give indices into `count` values the narrower of int32 and int64 that holds them."""
+    return indices.astype(np.int32 if count < 2**31 else np.int64, copy=False)
+
+
+def distinct_codes(codes: Array, count: int, backend: Primitives) -> tuple[Array, Array]:
+    """Return the rising codes, of those below `count`, that some row has, and each row's place among them."""
+    offsets = backend.find_offsets(codes, count)
+    is_used = offsets[1:] > offsets[:-1]  # [count]
+    places = as_indices(offsets_of(is_used, backend), count)
+    return backend.xp.flatnonzero(is_used), places[codes]
+
+
+def spelled_out(column: AnyColumn, backend: Primitives) -> Column | Lists | Versions:
+    """Give each row a list of its own, if rows share their lists. That can take far more memory."""
+    if not isinstance(column, LinkedLists):
+        return column
+    lists = take_rows(column.lists, column.rows, backend)
+    assert isinstance(lists, Lists)
+    return lists
+
+
 def take_rows(column: AnyColumn, rows: Array, backend: Primitives) -> AnyColumn:
     """Select rows of any kind of column, by their numbers."""
+    if isinstance(column, LinkedLists):
+        return LinkedLists(column.lists, column.rows[rows], column.present[rows])
     if isinstance(column, Versions):
         return Versions(column.starts[rows], column.stops[rows], column.known, column.values)
+    if isinstance(column, Lists) and column.size and isinstance(column.items, Numbers):
+        return _take_vectors(column, column.items, column.size, rows, backend)
     if isinstance(column, Lists):
         items, offsets = regroup(column.offsets, rows, backend)
         return Lists(offsets, column.present[rows], column.items.select(items), column.size)
     return column.select(rows)
+
+
+def _take_vectors(column: Lists, items: Numbers, size: int, rows: Array, backend: Primitives) -> Lists:
+    """Lists of one size are the rows of a matrix, so no index is needed for each of their numbers."""
+    present = column.present[rows]
+    vectors = column.offsets[rows[present]] // size
+
+    def take(array: Array) -> Array:
+        return backend.xp.take(array.reshape(len(items) // size, size), vectors, axis=0).ravel()
+
+    taken = Numbers(take(items.values), take(items.present), items.type)
+    return Lists(offsets_of(present, backend) * size, present, taken, size)
 
 
 def take_or_missing(column: AnyColumn, rows: Array, backend: Primitives) -> AnyColumn:
@@ -88,6 +126,11 @@ def take_or_missing(column: AnyColumn, rows: Array, backend: Primitives) -> AnyC
 
 def with_missing_row(column: AnyColumn, backend: Primitives) -> AnyColumn:
     """Append one row that has no value. A key that matches no row can then point at it."""
+    if isinstance(column, LinkedLists):
+        lists = with_missing_row(column.lists, backend)
+        assert isinstance(lists, Lists)
+        rows = appended(column.rows, len(column.lists), backend)
+        return LinkedLists(lists, rows, appended(column.present, False, backend))
     if isinstance(column, Versions):
         return replace(column, starts=appended(column.starts, 0, backend), stops=appended(column.stops, 0, backend))
     if isinstance(column, Lists):

@@ -40,6 +40,20 @@ def device_arrays(tree: object) -> list[StoredArray]:
     return found
 
 
+def map_nodes(tree: Any, kinds: tuple[type, ...], change: Callable[[Any], object]) -> Any:
+    """Return a copy of the tree with `change` applied to each outermost node of these kinds."""
+    if isinstance(tree, kinds):
+        return change(tree)
+    if is_dataclass(tree) and not isinstance(tree, type):
+        names = [name for name, is_device_array in _fields_to_visit(type(tree)) if not is_device_array]
+        return replace(tree, **{name: map_nodes(getattr(tree, name), kinds, change) for name in names})
+    if isinstance(tree, dict):
+        return {key: map_nodes(child, kinds, change) for key, child in tree.items()}
+    if type(tree) in (list, tuple):
+        return type(tree)(map_nodes(child, kinds, change) for child in tree)
+    return tree
+
+
 def _map_node(node: Any, change: Callable[[StoredArray], object]) -> Any:
     if node is None or type(node) in (str, int, bool):
         return node

@@ -18,7 +18,7 @@ from eventbatch.backend.array_types import StoredArray
 from eventbatch.backend.dropout import DropoutDraws
 from eventbatch.backend.event_ranges import EventRanges
 from eventbatch.backend.placement import BatchKey, Placement
-from eventbatch.backend.sources import Counted, Source, Stored
+from eventbatch.backend.sources import ByTable, Counted, Linked, Source, Stored
 from eventbatch.backend.special_ids import MASK
 
 ALL_DRAWS = 2**32
@@ -164,7 +164,7 @@ class Output:
     @property
     def depth(self) -> tuple[int, ...]:
         """The shape of one slot's value, which is `()` unless the field is a vector."""
-        if isinstance(self.source, Stored):
+        if isinstance(self.source, Stored | Linked | ByTable):
             return tuple(self.source.data.shape[1:])
         return ()
 

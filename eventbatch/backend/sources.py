@@ -8,6 +8,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from eventbatch.backend.array_types import StoredArray
 
 
@@ -17,6 +19,38 @@ class Stored:
 
     data: StoredArray  # [events or items, ...]
     per: Literal["event", "piece"] = "event"
+
+
+@dataclass(frozen=True)
+class Linked:
+    """Values that many events share, such as an item's embedding. They are stored once, and found by their row.
+
+    Event `e` has `data[rows[e]]`. With `per="piece"`, its items have the values from `data[rows[e]]` on.
+    """
+
+    data: StoredArray  # [shared values, ...]
+    rows: StoredArray  # [events], int32 or int64
+    per: Literal["event", "piece"] = "event"
+
+
+@dataclass(frozen=True)
+class ByTable:
+    """A field that only a few of an input's tables have. It is stored for their events alone.
+
+    An event's *position* is its place if all events were sorted by table. `data` has the values of the positions from
+    `first` on, and then the missing value, which all other events have.
+    """
+
+    data: StoredArray  # [events of its tables + 1, ...]
+    positions: StoredArray  # [events], int32 or int64
+    table_offsets: np.ndarray  # [tables + 1], on the host
+    """The position at which each table starts."""
+    tables: range
+    """The tables whose events `data` has."""
+
+    @property
+    def first(self) -> int:
+        return int(self.table_offsets[self.tables.start])
 
 
 @dataclass(frozen=True)
@@ -78,4 +112,4 @@ class Counted:
     what: Literal["real", "position", "event", "place", "sample"]
 
 
-Source: TypeAlias = Stored | Versioned | Elapsed | Counted
+Source: TypeAlias = Stored | Linked | ByTable | Versioned | Elapsed | Counted

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Versions
+from eventbatch.backend.device_ragged import take_rows
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.calendar import calendar_column
 from eventbatch.encode.encodings.base import Encoder
@@ -36,13 +37,15 @@ def groups_of(source: FieldSource, database: Database) -> Column | None:
     if source.by is None:
         return None
     groups = database.rows_of(source.table, source.lookup_name).columns[source.by]
-    if isinstance(groups, Lists | Versions):
+    if isinstance(groups, Lists | LinkedLists | Versions):
         raise EventbatchError(f"{source.place}.by: {source.by!r} must have one fixed value for each row.")
     return groups
 
 
 def values_of(column: AnyColumn) -> Column:
     """Return the flat values that an encoder sees: the items of lists, the versions, or the column itself."""
+    if isinstance(column, LinkedLists):
+        return column.lists.items
     if isinstance(column, Lists):
         return column.items
     if isinstance(column, Versions):
@@ -53,6 +56,7 @@ def values_of(column: AnyColumn) -> Column:
 def shape_of(field: Field, columns: Mapping[str | None, AnyColumn]) -> Shape:
     """Decide what each row of a field holds. Only `raw` makes vectors of a fixed size."""
     lists = [column for column in columns.values() if isinstance(column, Lists)]
+    lists += [column.lists for column in columns.values() if isinstance(column, LinkedLists)]
     if isinstance(field.encoding, Raw):
         if field.encoding.size:
             return field.encoding.size
@@ -66,6 +70,12 @@ def in_shape(source: FieldSource, column: AnyColumn, shape: Shape, backend: Back
 
     A column with no values has whatever shape its writer guessed, so it is replaced by one of the right shape.
     """
+    if isinstance(column, LinkedLists):
+        lists = in_shape(source, column.lists, shape, backend)
+        if not isinstance(lists, Lists):
+            return take_rows(lists, column.rows, backend)
+        return LinkedLists(lists, column.rows, column.present)
+
     wants_lists = shape != "value"
     if isinstance(column, Lists) != wants_lists:
         if isinstance(column, Versions) or column.has_values(backend):

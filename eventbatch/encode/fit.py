@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
-from eventbatch.backend.device_ragged import owners_of, versions_at
+from eventbatch.backend.columns import AnyColumn, Column, LinkedLists, Lists, Versions
+from eventbatch.backend.device_ragged import owners_of, regroup, versions_at
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode import conversion
@@ -156,6 +156,11 @@ class Fitter:
         reachable_until = self._reachable_until.get(source.lookup_name or source.place)
         is_visible = self._visible(source.table) if reachable_until is None else reachable_until != NEVER
 
+        if isinstance(column, LinkedLists):
+            # A list counts once for each event that has it.
+            rows = self._backend.xp.flatnonzero(is_visible)
+            items, offsets = regroup(column.lists.offsets, column.rows[rows], self._backend)
+            return items, slice(0) if source.by is None else rows[owners_of(offsets, self._backend)]
         if isinstance(column, Lists):
             rows = owners_of(column.offsets, self._backend)  # [items]
             return is_visible[rows], rows[is_visible[rows]]

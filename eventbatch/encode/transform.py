@@ -1,13 +1,22 @@
 """Encode fields with a fitted state. Training and serving both come through here, and so get the same bits."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
-from eventbatch.backend.device_ragged import group_sums, owners_of, with_missing_row
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Numbers, Versions
+from eventbatch.backend.device_ragged import (
+    distinct_codes,
+    group_sums,
+    owners_of,
+    regroup,
+    run_starts,
+    spelled_out,
+    with_missing_row,
+)
+from eventbatch.backend.protocol import Backend
 from eventbatch.backend.special_ids import FIRST_ID, IGNORE, MISSING, UNKNOWN
 from eventbatch.encode import conversion
 from eventbatch.encode.encodings.base import Encoded, with_missing_ids
@@ -19,6 +28,28 @@ from eventbatch.errors import EventbatchError, at
 from eventbatch.join.database import Database
 
 
+@dataclass(frozen=True)
+class SharedEncoded:
+    """An encoded column in which row `i` has what `distinct` has for the row `rows[i]`."""
+
+    distinct: Encoded
+    rows: Array
+
+    def for_each_row(self, backend: Backend) -> Encoded:
+        encoded, rows = self.distinct, self.rows
+        if encoded.offsets is None:
+            return Encoded(backend.xp.take(encoded.values, rows, axis=0), encoded.present[rows])
+        assert encoded.filled is not None
+        items, offsets = regroup(encoded.offsets, rows, backend)
+        return Encoded(encoded.values[items], encoded.present[items], offsets, encoded.filled[rows])
+
+    def count(self, flags: Array, backend: Backend) -> int:
+        """Take a flag for each distinct value, and count those that are set over all rows."""
+        if self.distinct.offsets is None:
+            return backend.count_true(flags[self.rows])
+        return int(group_sums(flags, self.distinct.offsets, backend)[self.rows].sum())
+
+
 class Encoders:
     """Encodes the fields of one database. Each column is encoded once, however many features ask for it."""
 
@@ -27,6 +58,7 @@ class Encoders:
         self.state = state
         self.backend = database.backend
         self._done: dict[tuple[str, str | None], Encoded] = {}
+        self._shared: dict[tuple[str, str | None], SharedEncoded] = {}
 
     def space(self, field: Field) -> IdSpace:
         assert field.space
@@ -61,12 +93,44 @@ class Encoders:
     def own(self, field: Field, table: str | None) -> Encoded:
         """Encode a table's rows. Ids count as if the field had a space of its own."""
         if (field.place, table) not in self._done:
-            field_source = field.field_source(table)
-            assert field_source
-            column = conversion.column_of(field_source, self.database)
-            column = conversion.in_shape(field_source, column, self.state.shapes[field.place], self.backend)
-            self._done[field.place, table] = self._encode(field, field_source, column)
+            field_source, column = self._column(field, table)
+            if isinstance(column, LinkedLists) and field_source.by is None:
+                encoded = self._encode_once(field, field_source, column).for_each_row(self.backend)
+            else:
+                encoded = self._encode(field, field_source, spelled_out(column, self.backend))
+            self._done[field.place, table] = encoded
         return self._done[field.place, table]
+
+    def shared(self, field: Field, table: str | None) -> SharedEncoded | None:
+        """Do as `final`, but hold each linked list, vector or text once. Return None for any other field."""
+        field_source = field.field_source(table)
+        if not field_source or not field_source.column or field_source.by is not None:
+            return None
+        _, column = self._column(field, table)
+        if field.encoding.gives_pieces and isinstance(column, Numbers):
+            column = column.as_codes(self.backend)
+        if not (isinstance(column, LinkedLists) or (field.encoding.gives_pieces and isinstance(column, Codes))):
+            return None
+        shared = self._encode_once(field, field_source, column)
+        return SharedEncoded(self._in_its_space(field, shared.distinct), shared.rows)
+
+    def _column(self, field: Field, table: str | None) -> tuple[FieldSource, AnyColumn]:
+        field_source = field.field_source(table)
+        assert field_source
+        column = conversion.column_of(field_source, self.database)
+        return field_source, conversion.in_shape(field_source, column, self.state.shapes[field.place], self.backend)
+
+    def _encode_once(self, field: Field, field_source: FieldSource, column: LinkedLists | Codes) -> SharedEncoded:
+        if (field.place, field_source.table) not in self._shared:
+            distinct: AnyColumn
+            if isinstance(column, LinkedLists):
+                distinct, rows = column.lists, column.rows
+            else:
+                used_codes, rows = distinct_codes(column.codes, len(column.dictionary), self.backend)
+                distinct = replace(column, codes=used_codes.astype(column.codes.dtype))
+            encoded = self._encode(field, field_source, distinct)
+            self._shared[field.place, field_source.table] = SharedEncoded(encoded, rows)
+        return self._shared[field.place, field_source.table]
 
     def count_unknown(self, fields: Iterable[Field]) -> dict[str, tuple[int, int]]:
         """Count the unknown values, and all values, in each column of ids that was encoded."""
@@ -76,14 +140,20 @@ class Encoders:
                 continue
             for field_source in field.field_sources:
                 encoded = self._done.get((field.place, field_source.table))
+                shared = self._shared.get((field.place, field_source.table))
                 if encoded:
                     unknown, seen = self.backend.count_true_in_each(encoded.values == UNKNOWN, encoded.present)
                     counts[field_source.place] = unknown, seen
+                elif shared:
+                    unknown = shared.count(shared.distinct.values == UNKNOWN, self.backend)
+                    counts[field_source.place] = unknown, shared.count(shared.distinct.present, self.backend)
         return counts
 
     def final(self, field: Field, table: str | None) -> Encoded:
         """Encode a table's rows as a batch has them."""
-        encoded = self.own(field, table)
+        return self._in_its_space(field, self.own(field, table))
+
+    def _in_its_space(self, field: Field, encoded: Encoded) -> Encoded:
         if not field.space:
             return encoded
         ids = self.shifted(field, encoded.values)
@@ -136,8 +206,15 @@ class Encoders:
     def _vectors(self, items: Encoded, column: Lists, size: int) -> Encoded:
         """A vector that lacks any of its numbers is missing as a whole."""
         xp = self.backend.xp
-        present = group_sums(items.present, column.offsets, self.backend) == size
+        # A row that has a list has exactly `size` items, and any other row has none.
+        rows = xp.flatnonzero(column.present)
         values: Array = xp.zeros((len(column), size), items.values.dtype)
-        whole = items.values[present[owners_of(column.offsets, self.backend)]]
-        values[xp.flatnonzero(present)] = whole.reshape(len(whole) // size, size)
+        values[rows] = items.values.reshape(len(rows), size)
+        present = xp.zeros(len(column), np.bool_)
+        present[rows] = True
+
+        incomplete_rows = rows[xp.flatnonzero(~items.present) // size]
+        incomplete_rows = incomplete_rows[run_starts(incomplete_rows, backend=self.backend)]
+        values[incomplete_rows] = 0
+        present[incomplete_rows] = False
         return Encoded(values, present)

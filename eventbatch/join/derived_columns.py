@@ -12,8 +12,16 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Column, Lists, Numbers, Versions
-from eventbatch.backend.device_ragged import owners_of, run_starts, spread, take_or_missing, take_rows, versions_at
+from eventbatch.backend.columns import AnyColumn, Column, LinkedLists, Lists, Numbers, Versions
+from eventbatch.backend.device_ragged import (
+    owners_of,
+    run_starts,
+    spelled_out,
+    spread,
+    take_or_missing,
+    take_rows,
+    versions_at,
+)
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
@@ -134,7 +142,7 @@ def without_rows(
         column = heads[route.table][route.column] if route.column else all_present(0, backend)
         # Which type text spells goes by its dictionary, and that stays.
         empty = take_rows(column, backend.xp.zeros(0, np.int64), backend)
-        assert not isinstance(empty, Versions)
+        assert not isinstance(empty, LinkedLists | Versions)
         if isinstance(empty, Lists) or not any(hop.link.many for hop in route.hops):
             return empty
         return Lists(backend.xp.zeros(1, np.int64), backend.xp.zeros(0, np.bool_), empty)
@@ -173,7 +181,8 @@ def derive_from(
         rows, known = _changes(columns, count, backend)
         columns = {read: _as_of(take_rows(column, rows, backend), known, backend) for read, column in columns.items()}
 
-    fixed = {read: column for read, column in columns.items() if not isinstance(column, Versions)}
+    spelled = {read: spelled_out(column, backend) for read, column in columns.items()}
+    fixed = {read: column for read, column in spelled.items() if not isinstance(column, Versions)}
     derivation = Derivation(schema, table, typing, fixed.__getitem__, count if rows is None else len(rows))
     values = derivation.column(name, place)
     if rows is None:

@@ -18,8 +18,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Column, Lists
-from eventbatch.backend.device_ragged import owners_of, spread
+from eventbatch.backend.columns import AnyColumn, Column, LinkedLists, Lists
+from eventbatch.backend.device_ragged import distinct_codes, owners_of, spread
 from eventbatch.backend.event_ranges import ALWAYS, NEVER
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
@@ -76,16 +76,21 @@ class Walk:
             return column
         return take_or_null(column, self.rows, self.backend)
 
+    def along_known(self, links: Sequence[MatchedLink], until: Array | None) -> "Walk":
+        """Do as `along`, through only those rows that were known by each starting row's `until`."""
+        walk = self.along(links)
+        if walk.rows is None or walk.links_known is None or until is None:
+            return walk
+        rows = self.backend.xp.where(walk.links_known <= until, walk.rows, -1)
+        return replace(walk, rows=rows, links_known=None)
+
     def known_by(self, links: Sequence[MatchedLink], column: Column | Lists, until: Array | None) -> AnyColumn:
         """Follow `links` to `column`, through only those rows that were known by each starting row's `until`.
 
         With no `until`, every row counts.
         """
         single_links, rest = _split_before(links, as_of=())
-        walk = self.along(single_links)
-        if walk.rows is not None and walk.links_known is not None and until is not None:
-            rows = self.backend.xp.where(walk.links_known <= until, walk.rows, -1)
-            walk = replace(walk, rows=rows, links_known=None)
+        walk = self.along_known(single_links, until)
         if not rest:
             return walk.take_column(column)
         return _lists_known_by(walk, rest, column, until)
@@ -135,7 +140,30 @@ def linked_column(
     for link in links:
         if link.hop.link.as_of == "cutoff":
             raise EventbatchError(f"a list cannot change with the cut-off. Set `as_of: event` at {link.hop.place}.")
-    return walk.known_by(links, column, visible_from)
+    single_links, rest = _split_before(links, as_of=())
+    if any(link.hop.is_timed for link in rest):
+        return walk.known_by(links, column, visible_from)
+    return _shared_lists(walk.along_known(single_links, visible_from), rest, column)
+
+
+def _shared_lists(walk: Walk, links: Sequence[MatchedLink], column: Column | Lists) -> LinkedLists:
+    """Go on along links that are not timed, and make each list once for all the rows that have it."""
+    backend = walk.backend
+    if links:
+        # The key of the first link with `many` decides the list. With no key at all, the list is missing.
+        has_key = walk.take_array(links[0].has_key, fill=False)
+        codes = backend.xp.where(has_key, walk.take_array(links[0].keys, fill=-1) + 2, 0)
+        used_codes, places = distinct_codes(codes, len(links[0].target_rows.offsets), backend)
+        # The first of the rows that share a list stands for them all.
+        firsts = backend.argsort(places)[backend.find_offsets(places, len(used_codes))[:-1]]
+        distinct_rows = firsts if walk.rows is None else walk.rows[firsts]
+    else:
+        assert walk.rows is not None
+        used_codes, places = distinct_codes(walk.rows + 1, len(column) + 1, backend)
+        distinct_rows = used_codes - 1
+    lists = Walk(backend, None, distinct_rows).known_by(links, column, None)
+    assert isinstance(lists, Lists)
+    return LinkedLists(lists, places, has_key if links else lists.present[places])
 
 
 def _split_before(

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Numbers, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Numbers, Versions
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
@@ -196,7 +196,7 @@ class WholeTable:
         for name in self.options.entity_columns:
             if self._is_derived_through_links(name):
                 column, links_known = self._fixed_column(name, place)
-                assert not isinstance(column, Versions)
+                assert not isinstance(column, LinkedLists | Versions)
                 with at(place):
                     derived = read_keys(column, self.backend)
                 derived = with_requests(derived, self.reader.source.requests, self.backend)
@@ -305,7 +305,7 @@ class WholeTable:
 
     def _derived_times(self, name: str, place: str) -> _TimeColumn:
         column, links_known = self._fixed_column(name, place)
-        assert not isinstance(column, Versions)
+        assert not isinstance(column, LinkedLists | Versions)
         with at(place):
             times = read_times(column, self.reader.schema.time_options(self.name, name), self.backend)
         check_zones(self.relations.time_columns | {place: times}, self.relations.reducer)

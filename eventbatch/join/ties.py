@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Column, Lists, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Versions
 from eventbatch.backend.device_ragged import group_sums, owners_of, run_starts
 from eventbatch.backend.protocol import Backend
 from eventbatch.backend.randomness import mix64
@@ -38,7 +38,7 @@ def hash_values(column: Column | Lists, backend: Backend) -> Array:
 
 
 def _plain(column: AnyColumn) -> Column:
-    if isinstance(column, Lists | Versions):
+    if isinstance(column, Lists | LinkedLists | Versions):
         raise EventbatchError("needs one fixed value for each row. Name a plain column.")
     return column
 
@@ -93,7 +93,9 @@ def _shuffled(rows: TableRows, content: Iterable[str], seed: int, moments: Array
     words = mix64(moments ^ np.uint64(seed % 2**64))
     for name in sorted(content):
         column = rows.columns[name]
-        if not isinstance(column, Versions):
+        if isinstance(column, LinkedLists):
+            words = mix64(words ^ hash_values(_by_value(column.lists), backend)[column.rows])
+        elif not isinstance(column, Versions):
             words = mix64(words ^ hash_values(_by_value(column), backend))
     return backend.argsort(words.view(np.int64))
 

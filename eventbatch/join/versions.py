@@ -7,7 +7,7 @@ Whatever reads the column searches a row's list for the sample's `visible_until`
 import numpy as np
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
+from eventbatch.backend.columns import AnyColumn, Column, LinkedLists, Lists, Versions
 from eventbatch.backend.device_ragged import owners_of, spread
 from eventbatch.backend.event_ranges import ALWAYS, NEVER
 from eventbatch.backend.protocol import Backend
@@ -96,7 +96,7 @@ def _values_between(
 
 
 def without_lists(column: AnyColumn) -> Column | Versions:
-    if isinstance(column, Lists):
+    if isinstance(column, Lists | LinkedLists):
         raise EventbatchError("a list cannot change with the cut-off. Read it as of an event, or from the samples.")
     return column
 

@@ -10,6 +10,9 @@ from eventbatch.options import Natural, Options, plain_errors
 
 _VERSION = 1
 
+SPLIT_FURTHER = "+split"
+"""Ends the `data` fingerprint of shards that are smaller than release 0.1.0 cut them, as its own overran the limit."""
+
 _MEANINGS = {
     "spec": "another spec",
     "fitted": "another fitted state",
@@ -62,6 +65,9 @@ class LoaderCheckpoint(Options):
         for key, meaning in _MEANINGS.items():
             if fingerprints.get(key) != like.fingerprints.get(key):
                 differences.append(meaning)
+        was_split, is_split = (own.fingerprints.get("data", "").endswith(SPLIT_FURTHER) for own in (state, like))
+        if is_split and not was_split:
+            differences.append("or with the larger shards of a release that overran `memory_limit`")
         # Release 0.1.0 did not save this fingerprint.
         saved_shards = state.fingerprints.get("shards")
         if not differences and saved_shards is not None and saved_shards != like.fingerprints.get("shards"):

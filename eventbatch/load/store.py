@@ -16,10 +16,10 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.features.base import FeatureStore, Sequences
 from eventbatch.join.sample_index import SampleIndex
+from eventbatch.load.stored_bytes import stored_bytes
 
 SAMPLE_INDEX = ("metadata", "sample_index")
 
-_HASHED_AT_ONCE = 2**24
 _CLOSED = "this dataset is closed. Use it inside its `with` block, or prepare it again."
 
 
@@ -121,9 +121,8 @@ class Store:
         digest = hashlib.sha256(self.samples.keys.tobytes())
         for name, rows in (self.samples.splits or {}).items():
             digest.update(name.encode() + rows.tobytes())
-        for array in self.arrays():
-            for first in range(0, len(array), _HASHED_AT_ONCE):
-                digest.update(np.ascontiguousarray(self.backend.fetch(array[first : first + _HASHED_AT_ONCE])).data)
+        for content in stored_bytes(self.feature_store, self.backend):
+            digest.update(content)
         return {name: maker.fingerprint for name, maker in self.made_by.items()} | {"data": digest.hexdigest()}
 
     @property

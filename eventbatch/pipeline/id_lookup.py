@@ -78,7 +78,11 @@ class IdLookup:
             return self._space_of(fields[0]).role_id(role)
 
     def range_of(self, name: str, field: str) -> range:
-        """Return the ids of one field. If a token and a column have the same name, the token is meant."""
+        found = self.field_with_ids(name, field)
+        return self._space_of(found).ranges[found.key]
+
+    def field_with_ids(self, name: str, field: str) -> Field:
+        """Find a field by its name. If a token and a column have the same name, the token is meant."""
         fields = [each for each in self._with_ids(name) if each.use != "field_ids"]
         tokens = {each.name for each in fields if each.use == "tokens"}
         fields = [each for each in fields if each.use == "tokens" or each.name not in tokens]
@@ -86,7 +90,7 @@ class IdLookup:
         found = [known[field]] if field in known else [each for each in fields if each.name == field]
         if len({(each.space, each.key) for each in found}) != 1:
             raise EventbatchError(f"{name}: {field!r} does not name one field with ids {choices(field, known)}")
-        return self._space_of(found[0]).ranges[found[0].key]
+        return found[0]
 
 
 class HasIds(ABC):

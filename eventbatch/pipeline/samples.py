@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import Codes, Numbers, Versions
+from eventbatch.backend.columns import Codes, LinkedLists, Numbers, Versions
 from eventbatch.backend.device_ragged import take_rows
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
@@ -184,7 +184,7 @@ def _with_host_columns(index: SampleIndex, chooser: Chooser, chosen: Chosen) -> 
     columns = table.reader.source.read_on_host([name for name in names if name not in options.derive])
     for name in names.keys() & options.derive.keys():
         derived = table.columns[name]
-        assert not isinstance(derived, Versions)
+        assert not isinstance(derived, LinkedLists | Versions)
         columns[name] = pa.chunked_array([to_arrow(derived, chooser.backend)])
     if options.is_scheduled and columns:
         rows = chooser.backend.download(chosen.rows)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import Codes, Numbers, Versions
+from eventbatch.backend.columns import Codes, LinkedLists, Numbers, Versions
 from eventbatch.errors import at
 from eventbatch.join import entities as by_entity
 from eventbatch.join.database import SAMPLES
@@ -62,7 +62,7 @@ def _key_column(spec: ResolvedSpec, samples: WholeTable, name: str, place: str) 
     until = end_of_inputs(spec, samples.relations.clock, samples.backend)
     column = samples.columns[name] if until is None else samples.column_until(name, until)
     # A sample has one cut-off, so whatever it reads is fixed.
-    assert not isinstance(column, Versions)
+    assert not isinstance(column, LinkedLists | Versions)
     with at(f"{place}: the samples' column {name!r}"):
         keys = read_keys(column, samples.backend)
     return with_requests(keys, samples.reader.source.requests, samples.backend)

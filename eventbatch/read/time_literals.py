@@ -8,7 +8,7 @@ import pyarrow as pa
 import pydantic
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, LinkedLists, Versions
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError
 from eventbatch.read.arrow import TEXT
@@ -60,7 +60,7 @@ def column_on_clock(
     column: AnyColumn, written_as: SourceOptions, clock: Clock, backend: Backend, *, round_up: bool
 ) -> tuple[Array, Array]:
     """Return a column's times, and which are present. They are written as a table's own times are."""
-    if isinstance(column, Versions):
+    if isinstance(column, LinkedLists | Versions):
         raise EventbatchError("needs one fixed time for each row. Name a plain column.")
     times = read_times(column, written_as, backend)
     if clock != "ns" and times.nanos is not None:

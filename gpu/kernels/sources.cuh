@@ -9,9 +9,11 @@ constexpr int kMostTensors = 192;
 static_assert(kMostTensors == kMostOutputs * kMostSteps);
 
 enum SourceKind {
-  // `Stored`. These two must come first.
+  // `Stored`, and then `Linked`. These four must come first. `ByTable` is read as `kLinkedPerEvent`.
   kPerEvent,
   kPerItem,
+  kLinkedPerEvent,
+  kLinkedPerItem,
   kVersioned,
   kElapsed,
   // `Counted`.
@@ -33,11 +35,14 @@ struct Source {
   i64 fill;
   i64 marker_fill;
   i64 is_next;
-  // The values of `Stored` or `Versioned`, or the float64 cuts of `Elapsed`.
+  // The values of `Stored`, `Linked` or `Versioned`, or the float64 cuts of `Elapsed`.
   const void* data;
   i64 data_bytes;  // of one value
-  i64 depth;       // for `Stored`: the number of values in a row
-  i64 count;       // for the others: the length of `data`
+  i64 depth;       // for `Stored` and `Linked`: the number of values in a row
+  i64 count;       // for all but `Stored`: the length of `data`
+  // The `rows` of `Linked`, or the `positions` of `ByTable`.
+  const void* rows;
+  i64 row_bytes;
   // From `Versioned`.
   const i64* starts;
   const i64* stops;
@@ -47,7 +52,7 @@ struct Source {
   const i64* cutoffs;  // null for a gap
   i64 form;
   i64 period;
-  i64 first;
+  i64 first;  // also that of `ByTable`
   i64 absent;
   // From its `Curve`.
   i64 soft_log;
@@ -91,6 +96,14 @@ __device__ __forceinline__ void copy_row(const Source& source, i64 row, u64 fill
     const u64 bits = row < 0 ? fill : load_bits(source.data, source.data_bytes, row * source.depth + column);
     store_bits(tensor, source.output_bytes, index * source.depth + column, bits);
   }
+}
+
+// Returns the row of `data` that an event shares with others, or that one of its items does.
+// The last row of a `ByTable` is the missing value, for the events of the tables that lack the field.
+__device__ __forceinline__ i64 linked_row(const Source& source, i64 event, const Element& element) {
+  const i64 row = (i64)load_bits(source.rows, source.row_bytes, event) - source.first;
+  if (source.kind == kLinkedPerItem) return row + element.index_in_event;
+  return row < 0 || row >= source.count ? source.count - 1 : row;
 }
 
 // Returns an event's age at the cut-off or, with no `cutoffs`, the gap since the event before it.
@@ -153,9 +166,10 @@ __device__ __forceinline__ void write_output(const Source& source, const Sequenc
   const bool has_event = element.kind == kItem && ordinal < history.event_count;
   u64 bits = element.kind == kMarker ? source.marker_fill : source.fill;
 
-  if (source.kind <= kPerItem) {
+  if (source.kind <= kLinkedPerItem) {
     i64 row = -1;
     if (has_event) row = source.kind == kPerItem ? element.stored_index : event_at(sequences, history, ordinal);
+    if (has_event && source.kind > kPerItem) row = linked_row(source, row, element);
     copy_row(source, row, bits, tensor, index);
     return;
   }

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tracemalloc
 
 import pyarrow as pa
 import pytest
@@ -203,3 +204,12 @@ def test_a_second_pass_over_a_used_up_iterator_is_refused():
     assert list(loader) == [1, 2]
     with refused("an earlier pass used it up"):
         list(loader)
+
+
+def test_shuffling_holds_no_python_object_for_each_row():
+    loader = eb.loaders.create({"kind": "pytorch", "shuffle": True}, [range(500_000)], seed=0)
+    tracemalloc.start()
+    next(iter(loader))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 32 * 500_000

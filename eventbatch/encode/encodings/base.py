@@ -149,6 +149,10 @@ class Encoding(Options):
         """Whether fitting looks at the values, and not only at their type."""
         return True
 
+    def bytes_of_a_value(self, *, is_vector: bool) -> tuple[int, int]:
+        """Return the memory that one item of a list takes in `prepare`: held to the end, and while it is worked on."""
+        return (10, 24) if self.gives_ids else (14, 32)
+
     def pinned(self, encoder: Encoder) -> Self:
         """Return options that give what `encoder` does, with nothing left to fit."""
         if self.learns:

@@ -32,5 +32,9 @@ class Raw(Encoding):
     def learns(self) -> bool:
         return False
 
+    def bytes_of_a_value(self, *, is_vector: bool) -> tuple[int, int]:
+        # A vector is moved as a whole, with no index for each of its numbers.
+        return (12, 6) if is_vector else super().bytes_of_a_value(is_vector=False)
+
     def fit_encoder(self, column: Column, backend: Backend) -> RawEncoder:
         return RawEncoder(column.type)

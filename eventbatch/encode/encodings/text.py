@@ -29,6 +29,15 @@ from eventbatch.read.arrow import TEXT
 
 _BYTES = 256
 _AT_ONCE = 2**14
+_TEXT_AT_ONCE = 2**17
+"""In bytes."""
+
+
+def _in_batches(strings: pa.Array) -> Iterator[list[str | None]]:
+    """The tokenizer holds over 100 bytes for each token, so it is given little text at a time."""
+    count = max(_TEXT_AT_ONCE * len(strings) // max(strings.nbytes, 1), 1)
+    for first in range(0, len(strings), count):
+        yield strings.slice(first, count).to_pylist()
 
 
 @dataclass(frozen=True)
@@ -54,20 +63,22 @@ class TextEncoder(IdEncoder):
 
     def encode(self, column: Column, backend: Backend) -> Encoded:
         text = types.as_text(column, backend)
-        pieces = list(self._pieces(text.dictionary))
-        offsets = running_totals(np.fromiter(map(len, pieces), np.int64, len(pieces)))
-        ids = np.fromiter(chain.from_iterable(pieces), np.int32, offsets[-1]) + np.int32(FIRST_ID)
-        sources, row_offsets = regroup(backend.upload(offsets), text.codes.astype(np.int64), backend)
+        ids, counts = self.tokenize(text.dictionary)
+        sources, row_offsets = regroup(backend.upload(running_totals(counts)), text.codes.astype(np.int64), backend)
         present = backend.xp.full(len(sources), True, np.bool_)
         return Encoded(backend.upload(ids)[sources], present, row_offsets, text.is_present(backend))
 
-    def _pieces(self, strings: pa.Array) -> Iterator[list[int]]:
+    def tokenize(self, strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ids of all strings, end to end, and how many each string has."""
         if_empty = [UNKNOWN - FIRST_ID] if self.empty_is_unknown else []
-        for first in range(0, len(strings), _AT_ONCE):
-            values = strings.slice(first, _AT_ONCE).to_pylist()
+        ids, counts = [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+        for values in _in_batches(strings):
             found = self._tokenizer.encode_batch_fast([value or "" for value in values], add_special_tokens=False)
-            for value, tokens in zip(values, found, strict=True):
-                yield [] if value is None else tokens.ids or if_empty
+            pairs = zip(values, found, strict=True)
+            pieces = [[] if value is None else tokens.ids or if_empty for value, tokens in pairs]
+            counts.append(np.fromiter(map(len, pieces), np.int64, len(pieces)))
+            ids.append(np.fromiter(chain.from_iterable(pieces), np.int32) + np.int32(FIRST_ID))
+        return np.concatenate(ids), np.concatenate(counts)
 
     def value(self, index: int) -> object:
         return self._tokenizer.id_to_token(index)
@@ -160,7 +171,7 @@ class Text(Encoding):
         byte_level = pre_tokenizers.ByteLevel(add_prefix_space=False)
         words = Counter[str]()
         for strings, counts in counted:
-            for string, count in zip(strings.to_pylist(), counts.tolist(), strict=True):
+            for string, count in zip(chain.from_iterable(_in_batches(strings)), counts.tolist(), strict=True):
                 for word, _ in byte_level.pre_tokenize_str(string):
                     words[word] += count
         # The trainer takes no counts, so each word is written as often as it occurs. None of them holds a space.

@@ -12,6 +12,13 @@ from eventbatch.encode.encodings.base import Encoded
 from eventbatch.encode.fields import Field
 from eventbatch.encode.transform import Encoders
 from eventbatch.errors import EventbatchError
+from eventbatch.features.histories.compact_outputs import (
+    TableOrder,
+    is_in_few_tables,
+    linked_lists,
+    linked_vectors,
+    shared_by_table,
+)
 from eventbatch.features.histories.item_order import ItemColumn, ItemOrder
 from eventbatch.features.histories.output_layout import GroupLayout
 from eventbatch.features.histories.outputs import INT64, OutputBuilder, source_rows_of
@@ -30,35 +37,55 @@ def event_outputs(
     builder: OutputBuilder, fields: Sequence[Field], selection: Selection
 ) -> tuple[list[Output], list[GroupLayout]]:
     """Return the outputs of the fields with one value for an event, and an output group for each field with several."""
-    encoders = builder.encoders
-    timeline = selection.timeline
     outputs: list[Output] = []
     list_groups: list[GroupLayout] = []
+    table_order = TableOrder(selection.timeline)
     for field in fields:
-        if field.time_delta:
-            source, dtype = history_time_delta(field, selection, encoders)
-            outputs += builder.time_delta_outputs(field, source, dtype)
-            continue
-        by_table = {}
-        for number, events in enumerate(timeline.tables):
-            if field.field_source(events.table):
-                by_table[number] = encoders.final(field, events.table)
-        if _has_several_values(field, by_table, timeline):
-            list_groups.append(_list_group(builder, field, by_table, timeline))
+        stored = _store_field(builder, field, selection, table_order)
+        if isinstance(stored, GroupLayout):
+            list_groups.append(stored)
         else:
-            outputs += _single_value_outputs(builder, field, by_table, timeline)
+            outputs += stored
     return outputs, list_groups
 
 
 def token_aligned_outputs(builder: OutputBuilder, fields: Sequence[Field], selection: Selection) -> list[Output]:
     """Return the outputs of fields beside a flat stream of tokens, where each token gets the value of its event."""
     outputs: list[Output] = []
+    table_order = TableOrder(selection.timeline)
     for field in fields:
-        field_outputs, list_groups = event_outputs(builder, [field], selection)
-        if list_groups:
+        stored = _store_field(builder, field, selection, table_order)
+        if isinstance(stored, GroupLayout):
             raise EventbatchError(f"{field.place}: is a list, {CANNOT_ALIGN_WITH_TOKENS}")
-        outputs += field_outputs
+        outputs += stored
     return outputs
+
+
+def _store_field(
+    builder: OutputBuilder, field: Field, selection: Selection, table_order: TableOrder
+) -> list[Output] | GroupLayout:
+    encoders, timeline = builder.encoders, selection.timeline
+    if field.time_delta:
+        source, dtype = history_time_delta(field, selection, encoders)
+        return builder.time_delta_outputs(field, source, dtype)
+
+    shared = shared_by_table(field, timeline, encoders)
+    if shared:
+        has_lists = any(each.distinct.offsets is not None for each in shared.values())
+        store = linked_lists if has_lists else linked_vectors
+        return store(builder, field, shared, timeline)
+
+    by_table = {}
+    for number, events in enumerate(timeline.tables):
+        if field.field_source(events.table):
+            by_table[number] = encoders.final(field, events.table)
+    if _has_several_values(field, by_table, timeline):
+        return _list_group(builder, field, by_table, timeline)
+    if is_in_few_tables(list(by_table), timeline) and not encoders.has_versions(field):
+        values, present = table_order.sources(by_table, encoders.fill(field))
+        dtype = builder.dtype(field, next(iter(by_table.values())).values)
+        return builder.field_outputs(field, values, present, dtype)
+    return _single_value_outputs(builder, field, by_table, timeline)
 
 
 def event_extras(builder: OutputBuilder, extras: Collection[str], timeline: Timeline) -> list[Output]:

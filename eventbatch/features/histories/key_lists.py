@@ -6,7 +6,7 @@ import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Codes, Lists, Versions
-from eventbatch.backend.device_ragged import owners_of
+from eventbatch.backend.device_ragged import owners_of, spelled_out
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.conversion import column_of
 from eventbatch.encode.fields import Field
@@ -34,7 +34,7 @@ class KeyLists:
     def of_field(cls, field: Field, database: Database) -> "KeyLists":
         """Read the keys in a field's column."""
         backend = database.backend
-        column = column_of(field.field_sources[0], database)
+        column = spelled_out(column_of(field.field_sources[0], database), backend)
         with at(field.place):
             if isinstance(column, Versions):
                 raise EventbatchError("needs a fixed key for each row. Read it as of the event.")

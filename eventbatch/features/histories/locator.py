@@ -14,9 +14,13 @@ import numpy as np
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.device_ragged import owners_of
 from eventbatch.backend.event_ranges import ALWAYS, NEVER, EventRanges, MergedRanges
+from eventbatch.features.histories.known_events import Ranges, limit_known
 from eventbatch.features.histories.slices import narrow_ranges, source_ranges
 from eventbatch.features.histories.timeline import Timeline
 from eventbatch.join.own_rows import VisibleTies
+
+_WORTH_LISTING = 64
+"""Listing the ranges is quicker than searching them, up to this many listed events for each event and sample."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +113,19 @@ class Locator:
             known = timeline.backend.xp.maximum(timeline.known[event_ids], timeline.times[event_ids])
             hidden_counts = stops - self._known_stops(known, owner_offsets)
             starts, stops = self._limited(starts, stops, hidden_counts + limit)
-        return self._limit_known_events(event_ids, starts, stops, len(event_ids) if limit is None else limit)
+        limit = len(event_ids) if limit is None else limit
+        if int((stops - starts).sum()) <= _WORTH_LISTING * (len(event_ids) + len(starts)):
+            return self._limit_known_events(event_ids, starts, stops, limit)
+        known_events = self._known_events(timeline.known[event_ids], owner_offsets)
+        return _SourceRanges(event_ids, *limit_known(known_events, starts, stops, limit, keeps_last=self.keeps_last))
+
+    def _known_events(self, known: Array, owner_offsets: Array) -> Ranges:
+        """Return the events that each sample knows of, by their places in their source."""
+        backend = self.timeline.backend
+        order = backend.argsort(owners_of(owner_offsets, backend), known)
+        starts = owner_offsets[self.owners]
+        stops = backend.find_stops(known[order], starts, owner_offsets[self.owners + 1], self.visible_until)
+        return Ranges(order, starts, stops, len(known).bit_length(), backend)
 
     def _known_stops(self, known: Array, owner_offsets: Array) -> Array:
         """Return where each sample's events would stop, if each owner's were sorted by when they became `known`."""

@@ -63,8 +63,13 @@ class OutputBuilder:
 
     def list_group(self, field: Field, items: EventItems, values: Array, present: Array) -> GroupLayout:
         """Return the output group of a field of lists: flat `values` and `present` [items], and `value_offsets`."""
-        dtype = self.dtype(field, values)
-        outputs = self.field_outputs(field, Stored(values, "piece"), Stored(present, "piece"), dtype)
+        sources = Stored(values, "piece"), Stored(present, "piece")
+        return self.list_group_of_sources(field, items, *sources, self.dtype(field, values))
+
+    def list_group_of_sources(
+        self, field: Field, items: EventItems, values: Source, present: Source, dtype: np.dtype
+    ) -> GroupLayout:
+        outputs = self.field_outputs(field, values, present, dtype)
         grouping = (("offsets", self.key("value_offsets", field)),)
         return GroupLayout(OutputGroup(items, tuple(outputs), grouping=grouping), self.batch_key, "packed")
 

@@ -17,7 +17,8 @@ from eventbatch.backend.output_groups import EventItems
 from eventbatch.backend.protocol import Backend
 
 _LISTED_AT_ONCE = 2**21
-"""About how many events one chunk lists."""
+"""About how many events one chunk lists, at the most."""
+_LEAST_LISTED_AT_ONCE = 2**16
 _MAX_EVENTS = 2**40
 """`sample * _MAX_EVENTS + event` is one int64 that sorts by the sample in its chunk, and then by event."""
 
@@ -115,15 +116,18 @@ def _chunks(merged: MergedRanges, sample_count: int, backend: Backend) -> list[s
     sizes = backend.xp.zeros(sample_count, np.int64)
     for starts, stops in source_ranges(merged, backend):
         sizes = sizes + (stops - starts)
-    return listable_runs(sizes, backend)
+    # Lists that take memory in proportion to the data follow a `memory_limit` as the data does.
+    at_once = max((len(merged.event_ids) + sample_count) // 2, _LEAST_LISTED_AT_ONCE)
+    return listable_runs(sizes, backend, at_once)
 
 
-def listable_runs(event_counts: Array, backend: Backend) -> list[slice]:
-    """Cut samples with these numbers of events into runs with about `_LISTED_AT_ONCE` events each."""
+def listable_runs(event_counts: Array, backend: Backend, at_once: int = _LISTED_AT_ONCE) -> list[slice]:
+    """Cut samples with these numbers of events into runs of about `at_once` events, or `_LISTED_AT_ONCE` if less."""
     sample_count = len(event_counts)
+    at_once = min(at_once, _LISTED_AT_ONCE)
     # Each sample counts as one event more, which also limits the number of samples in a chunk.
     totals = backend.download(offsets_of(event_counts + 1, backend))  # [samples + 1]
-    cuts = np.unique(totals.searchsorted(np.arange(_LISTED_AT_ONCE, totals[-1], _LISTED_AT_ONCE)))
+    cuts = np.unique(totals.searchsorted(np.arange(at_once, totals[-1], at_once)))
     bounds = [0, *cuts[cuts < sample_count].tolist(), sample_count]
     return [slice(first, last) for first, last in pairwise(bounds)]
 

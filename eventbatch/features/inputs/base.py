@@ -22,6 +22,7 @@ from eventbatch.errors import choices
 from eventbatch.features.base import FeatureStore
 from eventbatch.features.histories.selection import Selection
 from eventbatch.features.histories.timeline import TableEvents, Timeline, merge_tables
+from eventbatch.features.memory_costs import Cost, Sizes, cost_of_fields
 from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupName, LookupRequest
 from eventbatch.join.table_options import Table
@@ -137,6 +138,10 @@ class Component(Options):
     def tuples_to_fit(self, name: str, context: BuildContext, fit_rows: Array) -> Sequence[FitData]:
         """Return the data of its encoders that go by other fields' ids, as tuples do, if the state lacks them."""
         return []
+
+    def memory_cost(self, fields: Sequence[Field], inputs: Mapping[str, "Input"], sizes: Sizes) -> Cost:
+        """Return the memory that preparing a partition takes, beyond some bytes for each row, field and sample."""
+        return cost_of_fields(fields, sizes)
 
     def pinned(self, name: str, fields: Sequence[Field], state: FittedState) -> Self:
         """Return these options with any fitted tuples written in. Other encoders are pinned by their encodings."""

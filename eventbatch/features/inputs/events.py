@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self, cast
 
+import numpy as np
+
 from eventbatch.backend.array_types import Array
 from eventbatch.encode.encodings.base import Encoded
 from eventbatch.encode.encodings.time_fields import Gap
@@ -19,7 +21,12 @@ from eventbatch.features.inputs.base import BuildContext, CheckContext, Input
 from eventbatch.features.inputs.event_choice import EventChoice
 from eventbatch.features.inputs.fields import used_as
 from eventbatch.features.layouts import AnyLayout, Padded
+from eventbatch.features.memory_costs import Cost, Sizes, cost_of_fields
 from eventbatch.options import option_error
+
+_BYTES_OF_A_TILE = 90
+_BYTES_OF_A_TILE_IN_EACH_INPUT = 25
+_BYTES_OF_A_TIME_DELTA = 40
 
 
 class EventInput(Input, EventChoice):
@@ -67,6 +74,35 @@ class EventInput(Input, EventChoice):
         for field in used_as("values", context.fields[name]):
             if isinstance(field.time_delta, Gap) and len(field.field_sources) < table_count:
                 raise option_error(field.place, "a gap runs across tables. List it under each table of the history.")
+
+    def memory_cost(self, fields: Sequence[Field], inputs: Mapping[str, Input], sizes: Sizes) -> Cost:
+        chooser = self.chooser(inputs)
+        has_groups = any(map(sizes.has_groups, chooser.events))
+        cost = cost_of_fields(used_as("values", fields), sizes, stays_shared=bool(self.events) and not has_groups)
+        cost += cost_of_fields([field for field in fields if field.use != "values"], sizes)
+        if self.stride:
+            tiles = sizes.over_samples(self.event_tables, self.window, self._tiles_beyond_first)
+            cost += Cost(held=tiles * (_BYTES_OF_A_TILE + _BYTES_OF_A_TILE_IN_EACH_INPUT * len(inputs)))
+        if any(field.time_delta and field.encoding.learns for field in fields):
+            # Ages and gaps are fitted on every kept event of every sample.
+            events = sizes.over_samples(chooser.event_tables, chooser.window, chooser.count_kept_events)
+            cost += Cost(working=events * _BYTES_OF_A_TIME_DELTA)
+        return cost
+
+    def count_kept_events(self, lengths: np.ndarray) -> np.ndarray:
+        """Return the most events that samples keep, over all their tiles, of histories with these lengths."""
+        caps = [self.max_events, self._caps().max_tokens]
+        if self.limits.keys() >= self.events.keys():
+            caps.append(sum(self.limits.values()))
+        kept = lengths
+        for cap in filter(None, caps):
+            kept = np.minimum(kept, cap)
+        return np.asarray(kept * (1 + self._tiles_beyond_first(lengths)))
+
+    def _tiles_beyond_first(self, lengths: np.ndarray) -> np.ndarray:
+        if not self.stride or not self.max_events:
+            return np.zeros_like(lengths)
+        return np.asarray(-(-np.maximum(lengths - self.max_events, 0) // self.stride))
 
     def select(self, name: str, context: BuildContext) -> Selection | None:
         if self.leader is not None:

@@ -1,6 +1,6 @@
 """What `tokens`, `nested` and `composite` share: events that are made of ids in one space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, Literal, Self
@@ -14,18 +14,22 @@ from eventbatch.backend.output_groups import Output
 from eventbatch.backend.sources import Stored
 from eventbatch.backend.special_ids import ROLES
 from eventbatch.encode.encodings.field_names import FieldName
-from eventbatch.encode.fields import Field, Space
+from eventbatch.encode.fields import Field, Space, sources_of
 from eventbatch.features.histories.clipping import Caps
 from eventbatch.features.histories.missing_values import MissingPolicy, complete_events
 from eventbatch.features.histories.selection import Selection
 from eventbatch.features.histories.timeline import TableEvents, Timeline
 from eventbatch.features.histories.token_ids import computed_ids, select_tokens, stored_ids
-from eventbatch.features.inputs.base import BuildContext, CheckContext
+from eventbatch.features.inputs.base import BuildContext, CheckContext, Input
 from eventbatch.features.inputs.events import EventInput
 from eventbatch.features.inputs.fields import EncodingsByTable, in_spaces, merged_by_name, table_fields, used_as
+from eventbatch.features.memory_costs import Cost, Sizes
 from eventbatch.options import Count, option_error
 
 _MOST_FIELDS = 2**16
+_HELD_BYTES_OF_A_TOKEN = 10
+_WORKING_BYTES_OF_A_TOKEN = 20
+_BYTES_OF_AN_EXTRA = 10
 
 
 class TokenInput(EventInput):
@@ -110,6 +114,13 @@ class TokenInput(EventInput):
                 raise option_error(
                     f"inputs.{name}.markers", f"{space.key} has no role {role!r}. Add it to its `roles`."
                 )
+
+    def memory_cost(self, fields: Sequence[Field], inputs: Mapping[str, Input], sizes: Sizes) -> Cost:
+        """The tokens of all fields are put in order together, and each event has its own copy of linked ones."""
+        counted = filter(None, map(sizes.values, sources_of(used_as("tokens", fields))))
+        tokens = sum((counts.of_rows + counts.of_samples for counts in counted), 0.0)
+        held = _HELD_BYTES_OF_A_TOKEN + _BYTES_OF_AN_EXTRA * len({"field_ids", "value_positions"} & set(self.extras))
+        return super().memory_cost(fields, inputs, sizes) + Cost(held * tokens, _WORKING_BYTES_OF_A_TOKEN * tokens)
 
     def _caps(self) -> Caps:
         return replace(super()._caps(), max_tokens=self.max_tokens)

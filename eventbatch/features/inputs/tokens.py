@@ -8,7 +8,7 @@ import pydantic
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Versions
-from eventbatch.backend.device_ragged import run_starts
+from eventbatch.backend.device_ragged import run_starts, spelled_out
 from eventbatch.backend.randomness import mix64
 from eventbatch.encode.conversion import column_of, groups_of
 from eventbatch.encode.encodings.time_fields import Gap
@@ -40,7 +40,7 @@ def _repeats(field: Field, database: Database) -> Array:
     backend = database.backend
     rows = database.tables[field.table]
     source = field.field_sources[0]
-    column = column_of(source, database)
+    column = spelled_out(column_of(source, database), backend)
     if isinstance(column, Versions):
         raise EventbatchError(f"{field.place}: `first_only` needs a fixed value. Read it as of the event.")
     hashes = hash_values(column, backend)

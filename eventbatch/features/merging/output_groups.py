@@ -6,8 +6,9 @@ from typing import Any
 
 from eventbatch.backend.array_types import StoredArray
 from eventbatch.backend.output_groups import EventItems, Masking, Output, OutputGroup, Tokens
-from eventbatch.backend.sources import Elapsed, Source, Stored, Versioned
+from eventbatch.backend.sources import ByTable, Elapsed, Linked, Source, Stored, Versioned
 from eventbatch.features.merging.axes import Axis, Chosen, differing_shards, present, rebuilt
+from eventbatch.features.merging.compact_sources import MergedTableOrder, merge_linked
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class GroupAxes:
     samples: Axis
     events: Axis
     items: Axis
+    item_offsets: StoredArray | None
+    """Where each merged event's items start."""
+    table_order: MergedTableOrder
+    """For the outputs that are stored `ByTable`, if there are any."""
 
 
 def side_by_side(lists: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
@@ -28,7 +33,9 @@ def side_by_side(lists: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
 
 def merge_group(parts: Sequence[OutputGroup], samples: Axis, events: Axis) -> tuple[OutputGroup, GroupAxes]:
     event_items, items = merge_event_items([part.pieces for part in parts], events)
-    axes = GroupAxes(samples, events, items)
+    sources = side_by_side([[output.source for output in part.outputs] for part in parts])
+    by_table = next((each for each in sources if isinstance(each[0], ByTable)), ())
+    axes = GroupAxes(samples, events, items, event_items.offsets, MergedTableOrder(by_table, events))
     outputs = tuple(_merge_output(each, axes) for each in side_by_side([part.outputs for part in parts]))
     tokens = _merge_tokens([present(part.tokens) for part in parts], axes) if parts[0].tokens else None
     return rebuilt(parts, pieces=event_items, outputs=outputs, tokens=tokens), axes
@@ -90,6 +97,10 @@ def _merge_source(parts: Sequence[Any], axes: GroupAxes) -> Source:
     if isinstance(first, Stored):
         axis = axes.events if first.per == "event" else axes.items
         merged = rebuilt(parts, data=axis.values([part.data for part in parts]))
+    elif isinstance(first, Linked):
+        merged = merge_linked(parts, axes.events, axes.item_offsets)
+    elif isinstance(first, ByTable):
+        merged = axes.table_order.merge(parts)
     elif isinstance(first, Versioned):
         merged = _merge_versions(parts, axes.events)
     elif isinstance(first, Elapsed):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from eventbatch.backend.columns import AnyColumn
-from eventbatch.backend.device_ragged import take_rows
+from eventbatch.backend.device_ragged import spelled_out, take_rows
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.encode.encodings.aggregates import Aggregate
 from eventbatch.encode.fields import FieldSource
@@ -64,7 +64,7 @@ def _values(aggregate: Aggregate, database: Database, schema: Schema) -> AnyColu
     if aggregate.column is None:
         return None
     backend = database.backend
-    column = database.tables[aggregate.table].columns[aggregate.column]
+    column = spelled_out(database.tables[aggregate.table].columns[aggregate.column], backend)
     hops = schema.hops(aggregate.table, aggregate.column)
     if aggregate.is_future and all(hop.link.as_of != "cutoff" for hop in hops):
         return as_seen(column, backend.xp.full(len(column), ALWAYS - 1, np.int64), backend)

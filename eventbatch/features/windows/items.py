@@ -11,7 +11,7 @@ import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Column, Versions
-from eventbatch.backend.device_ragged import owners_of, run_starts, spread
+from eventbatch.backend.device_ragged import owners_of, run_starts, spelled_out, spread
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.encodings.aggregates import Aggregate
@@ -44,7 +44,7 @@ def _versions(aggregate: Aggregate, items: LookupTable, database: Database) -> V
     backend = database.backend
     events = database.lookup_tables[aggregate.table, "events"]
     table = filtered(events.rows, aggregate, backend)
-    column = None if aggregate.column is None else table.columns[aggregate.column]
+    column = None if aggregate.column is None else spelled_out(table.columns[aggregate.column], database.backend)
     gap, length = gap_and_length(aggregate, database.clock)
 
     # The items that no row names share one more entity.

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Lists, Numbers, Versions, is_plain
+from eventbatch.backend.columns import AnyColumn, Codes, LinkedLists, Lists, Numbers, Versions, is_plain
 from eventbatch.backend.device_ragged import take_or_missing, versions_at
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.encodings.aggregates import COMPARISONS
@@ -23,7 +23,7 @@ def as_seen(column: AnyColumn, visible_until: Array, backend: Backend) -> AnyCol
 
 
 def as_numbers(column: AnyColumn, backend: Backend, *, or_times: bool = False) -> Numbers:
-    if isinstance(column, Lists | Versions):
+    if isinstance(column, Lists | LinkedLists | Versions):
         raise EventbatchError("needs one number for each sample, and the column holds lists. Name another.")
     if isinstance(column, Codes) and (column.untyped or not column.has_values(backend)):
         values = column.pruned(backend).dictionary
@@ -40,7 +40,7 @@ def as_numbers(column: AnyColumn, backend: Backend, *, or_times: bool = False) -
 def filled(column: AnyColumn, is_empty: Array, value: object, backend: Backend) -> AnyColumn:
     """Put `if_empty`'s value in the flagged rows."""
     xp = backend.xp
-    if isinstance(column, Lists | Versions):
+    if isinstance(column, Lists | LinkedLists | Versions):
         raise EventbatchError("the column holds lists, and `if_empty` is one value. Remove it.")
     if pa.types.is_null(column.type):
         value_type = TEXT if isinstance(value, str) else pa.array([value]).type

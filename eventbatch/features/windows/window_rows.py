@@ -7,7 +7,7 @@ import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import AnyColumn, Column, Lists, Versions
-from eventbatch.backend.device_ragged import appended, owners_of, regroup, run_starts, spread
+from eventbatch.backend.device_ragged import appended, owners_of, regroup, run_starts, spelled_out, spread
 from eventbatch.backend.protocol import Backend
 from eventbatch.features.windows.find_windows import shifted, usable_rows
 from eventbatch.features.windows.window_ranges import WindowRanges
@@ -54,6 +54,7 @@ class Reduction:
         """Return the column's values, of which a list has several, and the windows that hold each value."""
         ranges, column, backend = self.ranges, self.column, self.backend
         assert column is not None
+        column = spelled_out(column, backend)
         if isinstance(column, Versions):
             return self._by_version(column), column.values
         if isinstance(column, Lists):

@@ -1,4 +1,8 @@
-"""Estimate the memory that preparing some rows takes."""
+"""The first estimate of the memory that preparing some rows takes, which goes by the sizes of the files alone.
+
+It decides which shard an entity is in, so it must not change for a spec that a release could prepare. Where it is far
+too low, `splitting.py` corrects it.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -23,8 +27,7 @@ from eventbatch.read.time_literals import moment_on_clock
 from eventbatch.spec.resolved import ResolvedSpec
 
 Run = Mapping[str, Any]
-
-"""What `spilling.py` records of a run: its rows, its bytes, the sizes of its text and lists, and its least hashes."""
+"""What `chunk_statistics.py` records of some rows: their bytes, the sizes of text and lists, and the least hashes."""
 
 # These costs are in bytes, at the peak of a build.
 _PER_ROW, _PER_FIELD, _PER_SAMPLE, _PER_KEPT_EVENT = 64, 20, 200, 48
@@ -64,6 +67,11 @@ def _cost_per_sample(spec: ResolvedSpec) -> int:
     for name, component in spec.components.items():
         if not isinstance(component, TimeToEvent):
             cost += _cost_per_window(spec.fields[name])
+    return cost + _cost_of_time_deltas(spec)
+
+
+def _cost_of_time_deltas(spec: ResolvedSpec) -> int:
+    cost = 0
     for name, event_input in event_inputs(spec.inputs).items():
         # Ages and gaps are fitted on every kept event of every sample.
         if any(field.time_delta and field.encoding.learns for field in spec.fields[name]):
@@ -79,7 +87,7 @@ def _estimate_entities(runs: Sequence[Run]) -> float:
     return LEAST_HASHES * HASHES / float(least[-1])
 
 
-def _cutoffs_of_an_entity(spec: ResolvedSpec) -> int:
+def cutoffs_of_an_entity(spec: ResolvedSpec) -> int:
     options = spec.samples
     if options is None:
         return 1
@@ -100,7 +108,7 @@ def _samples_per_row(runs: Sequence[Run], spec: ResolvedSpec, table: str | None)
         return 0
     if spec.samples and not spec.samples.is_scheduled:
         return 1
-    return float(_cutoffs_of_an_entity(spec) * _estimate_entities(runs) / sum(run["rows"] for run in runs))
+    return float(cutoffs_of_an_entity(spec) * _estimate_entities(runs) / sum(run["rows"] for run in runs))
 
 
 def costs_of(runs: Sequence[Run], spec: ResolvedSpec, table: str | None) -> list[float]:
@@ -112,10 +120,23 @@ def costs_of(runs: Sequence[Run], spec: ResolvedSpec, table: str | None) -> list
     per_row += _cost_of_event_labels(spec, table)
 
     def cost(run: Run) -> float:
-        # Tokenized text and lists expand into many values for each row.
-        expanded = sum(run["text"].get(source.column, 0) for source in sources if isinstance(source.encoding, Text))
-        expanded += sum(run["lists"].get(source.column, 0) // 4 for source in sources)
-        text = expanded * _PER_EXPANDED_BYTE + run["distinct"] * _PER_DISTINCT_TEXT
+        text = _expanded_size(run, sources) * _PER_EXPANDED_BYTE + run["distinct"] * _PER_DISTINCT_TEXT
         return float(run["rows"] * per_row + run["bytes"] * _PER_STORED_BYTE + text)
 
     return [cost(run) for run in runs]
+
+
+def guessed_cost(runs: Sequence[Run], spec: ResolvedSpec, table: str | None) -> float:
+    """Return the part of `costs_of` that is a guess: for the values of text and lists, and for ages and gaps."""
+    if not runs:
+        return 0.0
+    sources = _sources_in_table(spec, table)
+    samples = _samples_per_row(runs, spec, table) * sum(run["rows"] for run in runs)
+    expanded = sum(_expanded_size(run, sources) for run in runs)
+    return float(expanded * _PER_EXPANDED_BYTE + samples * _cost_of_time_deltas(spec))
+
+
+def _expanded_size(run: Run, sources: Sequence[FieldSource]) -> int:
+    """Tokenized text and lists expand into many values for each row."""
+    text = sum(run["text"].get(source.column, 0) for source in sources if isinstance(source.encoding, Text))
+    return int(text + sum(run["lists"].get(source.column, 0) // 4 for source in sources))

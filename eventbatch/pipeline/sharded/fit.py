@@ -22,23 +22,28 @@ from eventbatch.pipeline.sharded.executor import Executor
 from eventbatch.pipeline.sharded.partition_reducer import combined
 from eventbatch.pipeline.sharded.partitions import Partition
 from eventbatch.pipeline.sharded.skew import counts_events
-from eventbatch.pipeline.sharded.task_store import entry_name
+from eventbatch.pipeline.sharded.task_store import TaskStore, entry_name
 from eventbatch.pipeline.sharded.tasks import Stage, load_state
 from eventbatch.storage import content_hash
 
 
-def fit_state(
-    stage: Stage, state: FittedState, partitions: Sequence[Partition], executor: Executor, memory_budget: MemoryBudget
-) -> Stage:
-    """Return the stage with the whole state and the global statistics. With nothing to fit, that still takes a pass."""
+def with_first_state(stage: Stage, state: FittedState, task_store: TaskStore) -> Stage:
+    """Return the stage with the encoders that need no fitting."""
     stage = replace(stage, state=entry_name("state", stage.identity))
-    memory_budget.task_store.put(stage.state, {"state": pack(state)})
-    while True:
-        name = entry_name("state", stage.state)
-        saved = memory_budget.task_store.find(name) or _pass(name, stage, partitions, executor, memory_budget)
-        stage = replace(stage, state=name, global_stats=saved["facts"])
-        if saved["is_done"]:
-            return stage
+    task_store.put(stage.state, {"state": pack(state)})
+    return stage
+
+
+def fit_further(
+    stage: Stage, partitions: Sequence[Partition], executor: Executor, memory_budget: MemoryBudget
+) -> tuple[Stage, bool]:
+    """Return the stage with the state and the global statistics after one more pass, and whether the state is whole.
+
+    With nothing to fit, the global statistics still take a pass.
+    """
+    name = entry_name("state", stage.state)
+    saved = memory_budget.task_store.find(name) or _pass(name, stage, partitions, executor, memory_budget)
+    return replace(stage, state=name, global_stats=saved["facts"]), saved["is_done"]
 
 
 def _pass(

@@ -22,14 +22,15 @@ from eventbatch.pipeline.sharded.counting import MemoryBudget
 from eventbatch.pipeline.sharded.examples import with_examples
 from eventbatch.pipeline.sharded.executor import Executor
 from eventbatch.pipeline.sharded.file_tasks import hash_parts, spill_tables
-from eventbatch.pipeline.sharded.fit import fit_state
+from eventbatch.pipeline.sharded.fit import fit_further, with_first_state
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.pipeline.sharded.listing import Listing, StoredShards
 from eventbatch.pipeline.sharded.messages import warn_once
 from eventbatch.pipeline.sharded.numbering import numbers_by_entity
-from eventbatch.pipeline.sharded.partitions import Spilled, cut_partitions
-from eventbatch.pipeline.sharded.skew import Thinned, thin_skewed_entities
+from eventbatch.pipeline.sharded.partitions import Partition, Spilled, cut_partitions
+from eventbatch.pipeline.sharded.skew import Thinned, check_largest_entity, thin_skewed_entities
 from eventbatch.pipeline.sharded.spilling import Spill, SpillIndex
+from eventbatch.pipeline.sharded.splitting import Splitter
 from eventbatch.pipeline.sharded.task_store import FIRST_RELEASE, TaskStore
 from eventbatch.pipeline.sharded.tasks import Stage
 from eventbatch.pipeline.stages import Mode
@@ -142,20 +143,15 @@ class Job:
         """Cut the partitions, fit on them, and build a shard of each."""
         whole = {table: sum(own.costs) for table, own in tables.items() if own.is_whole}
         budget = needs.budget_beside(whole, self.limit)
-        thinned = Thinned(cut_partitions(tables, budget), [], [], {})
-        # With a second key or a value for each id, a sample may need any of its entity's rows.
-        has_second_key = any(table.sample_key for table in self.spec.tables.values())
-        if not has_second_key and len(self.spec.aggregates) == sum(bool(s.aggregate) for s in self.spec.field_sources):
-            thinned = thin_skewed_entities(thinned.partitions, stage, state, budget, self.limit, self.executor)
-        partitions = thinned.partitions
-        _log.info("Preparing %d partition(s).", len(partitions))
-        stage = fit_state(
-            stage,
-            state,
-            [*partitions, *thinned.slices],
-            self.executor,
-            MemoryBudget(self.limit.values, self.task_store),
-        )
+        first_cut = cut_partitions(tables, budget)
+        stage = with_first_state(stage, state, self.task_store)
+        splitter = Splitter(self.spec, tables, self.limit, self.executor)
+        thinned = thin_skewed_entities(splitter.split(stage, first_cut), stage, state, budget, self.executor)
+        check_largest_entity(thinned.partitions, self.spec, self.limit, warns=False)
+        _log.info("Preparing %d partition(s).", len(thinned.partitions))
+
+        stage, partitions = self._fit(stage, state, thinned, splitter)
+        check_largest_entity(partitions, self.spec, self.limit, warns=True)
         stage = self.executor.run_until_agreed(replace(stage, builds=True), partitions)
 
         shards = {name: self.task_store.get(name) for name in map(stage.entry, partitions)}
@@ -167,8 +163,22 @@ class Job:
             for shard, partition in zip(shards.values(), partitions, strict=True)
         ]
         matches = _added_matches(own_matches, whole)
-        counts = {"left_out": left_out, "key_matches": report_matches(matches, self.readers)}
+        counts: dict[str, Any] = {"left_out": left_out, "key_matches": report_matches(matches, self.readers)}
+        counts["is_split"] = len(partitions) > len(first_cut)
         return listing.write(stage.state, shards, counts, size, self.limit.values)
+
+    def _fit(
+        self, stage: Stage, state: FittedState, thinned: Thinned, splitter: Splitter
+    ) -> tuple[Stage, list[Partition]]:
+        """Return the stage with the whole state, and the partitions that fit the limit under that state."""
+        partitions, memory_budget = thinned.partitions, MemoryBudget(self.limit.values, self.task_store)
+        stage, is_done = fit_further(stage, [*partitions, *thinned.slices], self.executor, memory_budget)
+        if any(field.encoding.gives_pieces and field.key not in state.encoders for field in self.spec.all_fields):
+            # How many tokens a text gives is known only now that its tokenizer is fitted.
+            partitions = splitter.split(stage, partitions)
+        while not is_done:
+            stage, is_done = fit_further(stage, [*partitions, *thinned.slices], self.executor, memory_budget)
+        return stage, partitions
 
 
 def _with_thinned_rows(matches: Mapping[str, Any], file_rows: Mapping[str, np.ndarray]) -> dict[str, Any]:

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from eventbatch.errors import EventbatchError
+from eventbatch.read.memory import in_units
 
 _SIZE = re.compile(r"\s*(?P<number>\d+(?:\.\d+)?)\s*(?:(?P<prefix>[kmgt])(?P<binary>i?))?b?\s*", re.IGNORECASE)
 
 _SMALLEST = 1000
+_NOISE = 2**25
+"""An overrun below this is no more than a process's memory varies by anyway."""
 _LARGEST_RUN = 2**29
 """Arrow's plain strings hold less than 2 GiB."""
 
@@ -37,6 +40,14 @@ class Limit:
         if size < _SMALLEST:
             raise EventbatchError(f"memory_limit: {given!r} is {size} bytes. Give a size with its unit, such as '4GB'.")
         return cls(size)
+
+    def refuse_if_far_over(self, needed: float, what: str) -> None:
+        """Raise an error if something that cannot be cut smaller needs much more than the limit."""
+        if needed > max(1.25 * self.size, self.size + _NOISE):
+            raise EventbatchError(
+                f"memory_limit: {what} takes about {in_units(int(needed))}, which is more than "
+                f"{in_units(self.size)}. Raise `memory_limit` to {in_units(int(1.5 * needed))}."
+            )
 
     @property
     def run(self) -> int:

@@ -10,6 +10,7 @@ from eventbatch.encode.state import FittedState
 from eventbatch.features.base import FeatureStore
 from eventbatch.join.key_matches import KeyMatches
 from eventbatch.join.sample_index import SampleIndex
+from eventbatch.load.checkpoint import SPLIT_FURTHER
 from eventbatch.load.shards import Members, Origin, Shards
 from eventbatch.load.store import SAMPLE_INDEX, Fingerprinted, Store
 from eventbatch.pipeline.join import LeftOut
@@ -73,7 +74,7 @@ class Listing:
         """List the shards that have samples, and open them.
 
         `state` and the keys of `shards` are names of entries. Samples that no table lists get their numbers here.
-        `counts` has the dataset's `left_out` and `key_matches`.
+        `counts` has the dataset's `left_out` and `key_matches`, and `is_split` if the first cut had fewer partitions.
         """
         samples = {name: unpack(tree["stored"][0]) for name, tree in shards.items()}
         kept = [name for name in shards if len(samples[name])] or list(shards)[:1]
@@ -98,8 +99,9 @@ class Listing:
         state = load_state(self.task_store, index["state"])
         # Release 0.1.0 did not count matches.
         key_matches = index.get("key_matches", {})
+        identity = self.identity + SPLIT_FURTHER if index.get("is_split") else self.identity
         return StoredShards(
-            state, shards[0][0].clock, index["left_out"], key_matches, shards, self.identity, Origin(self._open_again)
+            state, shards[0][0].clock, index["left_out"], key_matches, shards, identity, Origin(self._open_again)
         )
 
     def _open_again(self) -> Members:

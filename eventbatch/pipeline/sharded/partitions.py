@@ -13,6 +13,7 @@ from eventbatch.pipeline.sharded.chunk_statistics import ChunkStatistics
 from eventbatch.pipeline.sharded.key_hashes import HASHES
 from eventbatch.pipeline.sharded.runs import Block, Span, without_dictionaries
 from eventbatch.pipeline.sharded.task_store import TaskStore
+from eventbatch.read.arrow import is_list
 from eventbatch.read.table_slice import TableSlice
 
 _READ_AT_ONCE = 32
@@ -42,6 +43,15 @@ class Spilled:
     def _run_costs(self) -> list[float]:
         costs = iter(self.costs)
         return [sum(islice(costs, len(run["chunks"]))) for run in self.runs]
+
+    def has_single_values(self, column: str) -> bool:
+        """Say whether the files have this column, and none has lists in it."""
+        kinds = [table.schema.field(column).type for table in self.examples if column in table.column_names]
+        return bool(kinds) and not any(map(is_list, kinds))
+
+    def estimate_rows(self, entity_hash: int) -> float:
+        """Estimate how many rows have this hash."""
+        return float(sum(chunk["rows"] * np.mean(chunk["sampled"] == entity_hash) for chunk in self.chunks))
 
     def partition(self, low: int, high: int) -> "TablePartition":
         """Find the blocks of each run that may hold the hashes from `low` up to `high`."""
@@ -119,6 +129,14 @@ class Partition:
     slice: int | None = None
     """Its number, if it is a part of one entity. Such a part is fitted on, and never built."""
 
+    @classmethod
+    def of(cls, tables: Mapping[str | None, Spilled], low: int, high: int, cost: int) -> "Partition":
+        return cls(low, high, cost, {name: table.partition(low, high) for name, table in tables.items()})
+
+    @property
+    def is_one_hash(self) -> bool:
+        return self.high - self.low == 1
+
     @property
     def is_thinned(self) -> bool:
         """Whether slices stand in for the rows that it lacks."""
@@ -144,7 +162,7 @@ class Partition:
 
 
 def cut_partitions(tables: Mapping[str | None, Spilled], budget: float) -> list[Partition]:
-    """Cut partitions of about equal cost. An entity that costs much of the budget by itself gets one of its own."""
+    """Cut partitions by the first estimate of their cost."""
     # Each chunk keeps a sample of its hashes, and each of those stands for an equal share of the chunk's cost.
     sampled = [np.zeros(1, np.int64)]
     weights = [np.zeros(1)]
@@ -156,15 +174,23 @@ def cut_partitions(tables: Mapping[str | None, Spilled], budget: float) -> list[
     hashes, positions = np.unique(np.concatenate(sampled), return_inverse=True)
     costs = np.bincount(positions, np.concatenate(weights))  # [hashes]
 
+    bounds = np.unique([0, HASHES, *even_cuts(hashes, costs, budget)])
+    cost_before = np.append(0, np.cumsum(costs))[hashes.searchsorted(bounds)]  # [partitions + 1]
+    return [
+        Partition.of(tables, low, high, int(cost))
+        for (low, high), cost in zip(pairwise(bounds.tolist()), np.diff(cost_before).tolist(), strict=True)
+    ]
+
+
+def even_cuts(hashes: np.ndarray, costs: np.ndarray, budget: float) -> list[int]:
+    """Cut rising hashes into ranges of about equal cost. One that costs much of the budget gets a range of its own.
+
+    >>> even_cuts(np.arange(7) * 10, np.array([1, 1, 1, 9, 1, 1, 1]), budget=4)
+    [21, 30, 31]
+    """
     is_skewed = (costs > budget / 3) & (costs.sum() > budget)
     totals = np.cumsum(np.where(is_skewed, 0, costs))
     count = int(np.ceil(totals[-1] / budget))
-    even_cuts = hashes[totals.searchsorted(totals[-1] * np.arange(1, count) / max(count, 1))] + 1
+    cuts = hashes[totals.searchsorted(totals[-1] * np.arange(1, count) / max(count, 1))] + 1
     skewed = hashes[is_skewed]
-    bounds = np.unique([0, HASHES, *even_cuts.tolist(), *skewed.tolist(), *(skewed + 1).tolist()])
-
-    cost_before = np.append(0, np.cumsum(costs))[hashes.searchsorted(bounds)]  # [partitions + 1]
-    return [
-        Partition(low, high, int(cost), {name: table.partition(low, high) for name, table in tables.items()})
-        for (low, high), cost in zip(pairwise(bounds.tolist()), np.diff(cost_before).tolist(), strict=True)
-    ]
+    return [*cuts.tolist(), *skewed.tolist(), *(skewed + 1).tolist()]

@@ -83,6 +83,9 @@ def _obstacles(spec: ResolvedSpec) -> Iterator[str]:
         if is_linked or (name in events and not is_plain):
             yield f"tables.{name}"
     yield from (f"inputs.{name}" for name, part in spec.inputs.items() if isinstance(part, ItemInput))
+    yield from (f"tables.{name}.sample_key" for name, table in spec.tables.items() if table.sample_key)
+    if len(spec.aggregates) > sum(bool(source.aggregate) for source in spec.field_sources):
+        yield "a window with a value for each id"
     if spec.inputs_until is not None:
         yield "inputs_until"
     if spec.samples and (spec.samples.table or spec.samples.active or spec.samples.links):
@@ -114,26 +117,29 @@ class Thinned:
 
 
 def thin_skewed_entities(
-    partitions: list[Partition], stage: Stage, state: FittedState, budget: float, limit: Limit, executor: Executor
+    partitions: list[Partition], stage: Stage, state: FittedState, budget: float, executor: Executor
 ) -> Thinned:
-    """Thin each skewed entity where the spec allows it, and warn of those that are then still over the limit."""
-    skewed = [each for each in partitions if each.high - each.low == 1 and each.cost > budget]
-    obstacle, found = next(_obstacles(stage.spec), None), {}
-    if not obstacle:
+    """Thin each skewed entity, if the spec allows it."""
+    skewed = [each for each in partitions if each.is_one_hash and each.cost > budget]
+    found = {}
+    if not any(_obstacles(stage.spec)):
         results = executor.map(partial(_thin, stage, state.compared, budget), skewed, "Thinning large entities")
         found = {entity.low: result for entity, result in zip(skewed, results, strict=True) if result}
-    for entity in skewed:
-        if entity.low not in found and entity.cost > limit.size:
-            _log.warning(
-                "One entity needs about %s, which is over `memory_limit`: under %s, a sample may use all its rows.",
-                *(in_units(entity.cost), obstacle or "these keys"),
-            )
     return Thinned(
         [each.keeping(found[each.low]["rows"]) if each.low in found else each for each in partitions],
         [piece for entity in skewed if entity.low in found for piece in _slices(entity, stage.spec, budget)],
         [result["left_out"] for result in found.values()],
         {low: result["file_rows"] for low, result in found.items()},
     )
+
+
+def check_largest_entity(partitions: list[Partition], spec: ResolvedSpec, limit: Limit, *, warns: bool) -> None:
+    """Refuse an entity that must be built whole and is far over the limit. A smaller overrun is a warning."""
+    cost = max((each.cost for each in partitions if each.is_one_hash and not each.is_thinned), default=0)
+    reason = f"under {next(_obstacles(spec), 'these keys')}, a sample may use all its rows"
+    limit.refuse_if_far_over(cost, f"one entity must be built whole, since {reason}. That")
+    if warns and cost > limit.size:
+        _log.warning("One entity needs about %s, which is over `memory_limit`: %s.", in_units(cost), reason)
 
 
 def _slices(entity: Partition, spec: ResolvedSpec, budget: float) -> list[Partition]:

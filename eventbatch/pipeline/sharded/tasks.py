@@ -89,10 +89,15 @@ def run_task(stage: Stage, partition: Partition) -> Report:
     reducer = PartitionReducer(partition.low, partition.high, stage.global_stats)
     with holding_messages() as warnings, backend.workspace(), shown_on(None):
         error = _work(stage, partition, reducer, backend, warnings)
+    free_memory(partition)
+    return Report(reducer.own, error)
+
+
+def free_memory(partition: Partition) -> None:
+    """Give back what the work on a partition has left, before the next one takes as much again."""
     if partition.cost > _WORTH_COLLECTING:
         gc.collect()
         pa.default_memory_pool().release_unused()
-    return Report(reducer.own, error)
 
 
 def _work(
