@@ -7,7 +7,7 @@ CUDF_SOURCE := .venv/cudf-source
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test pytest real-cupy real-cupy-all gpu-check gpu-wheels lint bench
+.PHONY: demo test pytest real-cupy real-cupy-all gpu-check gpu-wheels lint docs bench
 
 # With an NVIDIA driver this installs the CuPy that goes with torch, and then the demo chooses the GPU.
 demo: .venv/installed
@@ -16,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/eventbatch demo
 
 test: .venv/installed-dev
-	$(MAKE) --no-print-directory --jobs=3 lint pytest real-cupy gpu-check
+	$(MAKE) --no-print-directory --jobs=3 lint pytest real-cupy gpu-check docs
 
 pytest: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10 tests eventbatch --doctest-modules
@@ -48,6 +48,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, with a reference that is made from the code. A broken link fails it.
+docs: .venv/installed-dev
+	$(BIN)/python -m docs_site
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benches.bank

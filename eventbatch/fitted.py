@@ -45,7 +45,9 @@ class Fitted(HasIds):
     """Made by `prepare`: the encoders, column types and clock. It holds no rows, and is the same on every backend."""
 
     spec: Spec
+    """This is the spec that the state was fitted for. In a loaded state, it has no paths."""
     clock: Clock
+    """All times are counted in this unit: `us`, `ns` or `ticks`."""
     _state: FittedState
 
     def __repr__(self) -> str:
@@ -53,12 +55,12 @@ class Fitted(HasIds):
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of what was fitted."""
+        """This is a hash of what was fitted."""
         return fingerprint([self.clock, self._state.content()])
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        """Hashes of the columns' types, of the spec, of the whole state, and of the inputs' half of it."""
+        """These are hashes of the columns' types, of the spec, of the whole state, and of the inputs' half of it."""
         types = {key: str(encoder.type) for key, encoder in self._state.encoders.items()}
         return {
             "schema": fingerprint([self.clock, sorted(types.items()), list(self._state.columns().items())]),
@@ -74,7 +76,7 @@ class Fitted(HasIds):
 
     @cached_property
     def encoders(self) -> EncoderViews:
-        """A read-only view of each encoder, by its place in the spec."""
+        """This has a read-only view of each encoder, by its place in the spec."""
         return EncoderViews(self._resolved_spec, self._state)
 
     @cached_property

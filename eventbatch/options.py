@@ -7,6 +7,7 @@ import hashlib
 import json
 import numbers
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import pydantic
 from pydantic_core import PydanticCustomError
 
+from eventbatch.docstrings import attribute_docstrings, own_docstring
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.option_messages import OPTION_ERROR, describe
 
@@ -65,24 +67,43 @@ class _FrozenOptionError(EventbatchError, ValueError):
     """Also a `ValueError`, as pydantic raises for a change to a frozen model."""
 
 
+def key_descriptions(cls: type[pydantic.BaseModel]) -> dict[str, str]:
+    """Return what each key means, from its field's `description` or the docstring below it. Some may have neither."""
+    docstrings = attribute_docstrings(cls)
+    descriptions = {key: field.description or docstrings.get(key, "") for key, field in cls.model_fields.items()}
+    return {key: " ".join(text.split()) for key, text in descriptions.items() if text}
+
+
+def _docstring_with_keys(cls: type[pydantic.BaseModel]) -> str:
+    lines = [
+        textwrap.fill(f"{key}: {text}", width=100, initial_indent=" " * 4, subsequent_indent=" " * 8)
+        for key, text in key_descriptions(cls).items()
+    ]
+    if not lines:
+        return own_docstring(cls)
+    return "\n".join([own_docstring(cls), "", "Keys:", *lines]).lstrip()
+
+
 # mypy only checks the arguments of a model's constructor if the model has pydantic's own metaclass.
 if TYPE_CHECKING:
     _ModelWithPlainErrors = pydantic.BaseModel
 else:
 
     class _PlainErrorsMeta(type(pydantic.BaseModel)):
-        """Wraps a direct call such as `Buckets(bins=0)` in `plain_errors`.
-
-        Overriding `__init__` would not do. pydantic would call it for nested options too, and their errors would lose
-        their place in the spec.
-        """
-
         def __call__(cls, /, *unnamed: object, **options: Any) -> Any:
+            """Wrap a direct call such as `Buckets(bins=0)` in `plain_errors`.
+
+            Overriding `__init__` would not do. pydantic would call it for nested options too, and their errors would
+            lose their place in the spec.
+            """
             if unnamed:
                 keys = ", ".join(cls.model_fields)
                 raise _UnnamedOptionError(f"{cls.__name__} takes its options by name, as key=value. They are: {keys}.")
             with plain_errors():
                 return super().__call__(**options)
+
+        # `help()` reads this. It is a property so that no source is parsed until then.
+        __doc__ = property(_docstring_with_keys, vars(type)["__doc__"].__set__)
 
     class _ModelWithPlainErrors(pydantic.BaseModel, metaclass=_PlainErrorsMeta):
         def __setattr__(self, name: str, value: object) -> None:

@@ -1,19 +1,16 @@
 """The spec's JSON Schema. It adds to pydantic's the short forms, such as `zscore` for `{kind: zscore}`."""
 
-import ast
-import inspect
 from contextlib import suppress
-from functools import cache
-from itertools import pairwise
 from typing import Any, get_args
 
 import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from eventbatch.docstrings import own_docstring
 from eventbatch.encode.encodings import Calendar, Named, Raw
 from eventbatch.encode.encodings.time_fields import CalendarPart
-from eventbatch.options import Options
+from eventbatch.options import Options, key_descriptions
 from eventbatch.spec import Spec
 
 _KEYS_THAT_IMPLY_A_KIND = {Named: "encoder", Raw: "time", Calendar: "part"}
@@ -34,11 +31,9 @@ class _WithShortForms(GenerateJsonSchema):
         if not issubclass(cls, Options):
             return long_form
 
-        own_classes = cls.__mro__[: cls.__mro__.index(Options)]
-        for base in reversed(own_classes):
-            for name, description in _field_docstrings(base).items():
-                if name in long_form["properties"]:
-                    long_form["properties"][name]["description"] = description
+        long_form["description"] = own_docstring(cls)
+        for key, description in key_descriptions(cls).items():
+            long_form["properties"][key]["description"] = description
 
         if "kind" in cls.model_fields:
             long_form["anyOf"] = [{"required": ["kind"]}]
@@ -65,18 +60,6 @@ class _WithShortForms(GenerateJsonSchema):
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
-
-
-@cache
-def _field_docstrings(cls: type) -> dict[str, str]:
-    """Read the docstring below each of a class's own fields. pydantic can do that, but would in every import."""
-    (definition,) = ast.parse(inspect.getsource(cls)).body
-    assert isinstance(definition, ast.ClassDef)
-    docstrings = {}
-    for statement, following in pairwise(definition.body):
-        if isinstance(statement, ast.AnnAssign) and isinstance(following, ast.Expr):
-            docstrings[ast.unparse(statement.target)] = inspect.cleandoc(ast.literal_eval(following.value))
-    return docstrings
 
 
 def _short_forms(cls: type[Options]) -> list[JsonSchemaValue]:
