@@ -96,7 +96,16 @@ def audit(
     seed: int = 0,
     device: str | torch.device = "auto",
 ) -> Audit:
-    """Rebuild `count` random samples without what they cannot know. The other arguments are those of `prepare`."""
+    """Test for leaks: rebuild some samples without the rows that they cannot know, and see whether an input changes.
+
+    Args:
+        spec: Give a YAML or JSON file, a dict, or a `Spec`.
+        tables: These frames, by table name, are read in place of the tables' paths.
+        samples: This frame is read in place of the samples' path.
+        count: This many random samples are tested.
+        seed: This chooses the samples, and how their future is scrambled.
+        device: The work is done on this device, as in `prepare`.
+    """
     if count < 1 or seed < 0:
         raise EventbatchError(f"an audit needs at least one sample and a seed from 0, got {count} and {seed}.")
     spec = Spec.load(spec)

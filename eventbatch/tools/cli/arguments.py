@@ -7,6 +7,6 @@ import typer
 
 USUAL_CACHE = Path(".eventbatch")
 
-SpecFile = Annotated[Path, typer.Argument(help="A YAML or JSON spec.")]
-Device = Annotated[str, typer.Option(help="auto, cuda, cuda:N, cpu or emulated.")]
+SpecFile = Annotated[Path, typer.Argument(help="Read the spec from this YAML or JSON file.")]
+Device = Annotated[str, typer.Option(help="Work on this device: auto, cuda, cuda:N, cpu or emulated.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

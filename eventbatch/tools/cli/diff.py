@@ -13,9 +13,11 @@ from eventbatch.tools.cli.output import say
 def diff(
     folders: Annotated[list[Path] | None, typer.Argument(metavar="[A B]", help="Two folders of dumps.")] = None,
     spec: Annotated[Path | None, typer.Option(help="Compare this spec's batches on two devices instead.")] = None,
-    devices: Annotated[tuple[str, str] | None, typer.Option(help="With --spec; cpu and cuda by default.")] = None,
-    rtol: Annotated[float, typer.Option(help="Relative tolerance for floats.")] = 1e-5,
-    atol: Annotated[float, typer.Option(help="Absolute tolerance for floats.")] = 1e-8,
+    devices: Annotated[
+        tuple[str, str] | None, typer.Option(help="With --spec, compare these devices. The default is cpu and cuda.")
+    ] = None,
+    rtol: Annotated[float, typer.Option(help="Let floats differ by this share of the larger one.")] = 1e-5,
+    atol: Annotated[float, typer.Option(help="Let floats differ by this amount too.")] = 1e-8,
     only_differences: Annotated[bool, typer.Option("--only-differences", help="Leave out what agrees.")] = False,
     json: AsJson = False,
 ) -> None:

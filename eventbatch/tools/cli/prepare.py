@@ -50,19 +50,19 @@ def prepare(
     cache: Annotated[
         Path | None, typer.Option(help=f"The cache's folder. By default {USUAL_CACHE} beside the spec.")
     ] = None,
-    remote: Annotated[str | None, typer.Option(help="An fsspec URL to look at before building.")] = None,
+    remote: Annotated[str | None, typer.Option(help="Look at this fsspec URL before building.")] = None,
     upload: Annotated[bool, typer.Option("--upload", help="Copy what is built to the remote.")] = False,
     rebuild: Annotated[bool, typer.Option("--rebuild", help="Build even if there is an entry.")] = False,
-    fitted: Annotated[Path | None, typer.Option(help="A saved state, to use in place of fitting.")] = None,
-    inputs_only: Annotated[bool, typer.Option("--inputs-only", help="Use only that state's inputs' half.")] = False,
+    fitted: Annotated[Path | None, typer.Option(help="Use this saved state in place of fitting.")] = None,
+    inputs_only: Annotated[bool, typer.Option("--inputs-only", help="With --fitted, fit the targets anew.")] = False,
     inference: Annotated[bool, typer.Option("--inference", help="With --fitted, read no label.")] = False,
-    save_fitted: Annotated[Path | None, typer.Option(help="A folder to save the fitted state in.")] = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder to save the dataset in too.")] = None,
+    save_fitted: Annotated[Path | None, typer.Option(help="Save the fitted state in this folder.")] = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the dataset in this folder too.")] = None,
     device: Device = "auto",
     memory_limit: Annotated[
-        str | None, typer.Option(help="Such as 4GB: prepare in shards, within that memory.")
+        str | None, typer.Option(help="Prepare in shards, within this much memory, such as 4GB.")
     ] = None,
-    scheduler: Annotated[str | None, typer.Option(help="The address of a Dask scheduler to run on.")] = None,
+    scheduler: Annotated[str | None, typer.Option(help="Run on the Dask scheduler at this address.")] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Prepare a spec's dataset into a cache, where `eb.prepare(spec, cache=...)` finds it."""

@@ -13,10 +13,14 @@ from eventbatch.tools.cli.output import say
 def trace(
     file: Annotated[str, typer.Argument(help="A trace of LLM requests: a file, a glob or a URL.")],
     tokenizer: Annotated[str, typer.Option(help="A Hugging Face name, its folder or its tokenizer.json.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="A .jsonl or .parquet file to write.")] = None,
-    format: Annotated[str, typer.Option(help="auto, minimal, mooncake, bailian, azure or burstgpt.")] = "auto",
-    seed: Annotated[int, typer.Option(help="Decides the words.")] = 0,
-    special_tokens: Annotated[bool, typer.Option("--special-tokens", help="Count the tokenizer's own.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write to this .jsonl or .parquet file.")
+    ] = None,
+    format: Annotated[
+        str, typer.Option(help="Read it as auto, minimal, mooncake, bailian, azure or burstgpt.")
+    ] = "auto",
+    seed: Annotated[int, typer.Option(help="Draw the prompts' words with this seed.")] = 0,
+    special_tokens: Annotated[bool, typer.Option("--special-tokens", help="Count tokens such as CLS too.")] = False,
     epoch: Annotated[int, typer.Option(help="Salt the prompts for this epoch, to defeat a warm cache.")] = 0,
     time_scale: Annotated[float, typer.Option(help="Multiplies the times: 0.5 is twice as fast.")] = 1.0,
     start: Annotated[float, typer.Option(help="Keep the requests from this second of the trace on.")] = 0.0,
