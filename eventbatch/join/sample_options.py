@@ -59,35 +59,47 @@ class Active(Options):
     """An entity is active at a cut-off if it can see a row of `table` in the `window` before."""
 
     table: str
+    """A row of this table makes its entity active."""
     window: durations.Duration
+    """The row must lie within this time before the cut-off."""
 
 
 class Samples(Linked):
-    """Rows of a file of their own, or made from a `table`. With no cut-off, a sample sees its entity's whole history.
+    """A sample is an entity at a cut-off, which is the time up to which it sees the data.
 
-    In a spec, samples that name a `table` also have its path, entity, time, links and derived columns.
+    Samples are the rows of a file of their own, or are made from a `table`, whose path, entity, time and links they
+    then have. With no cut-off, a sample sees its entity's whole history.
     """
 
     path: _Paths | None = None
     """As for a table, or one such path for each split. The rows of those get a column `split` that names it."""
     entity: str = ""
+    """This column says whose each sample is. It is required, unless the samples are made from a `table`."""
     table: str | None = None
+    """The samples are made from this table: one for each of its rows, unless `every`, `at` or `random` is given."""
     every: _Every | None = None
-    """The time between a schedule's cut-offs, or `event` for one at each row of the `table`."""
+    """Each entity gets a cut-off at this interval, from `start` to `end`.
+
+    With `event`, each row of the `table` gives a cut-off.
+    """
     at: tuple[Moment, ...] = ()
-    """A schedule's cut-offs, one by one."""
+    """Each entity gets a cut-off at each of these times."""
     random: Count | None = None
-    """How many cut-offs to draw for each entity, anew in each epoch."""
+    """Each entity gets this many cut-offs, which are drawn anew in each epoch."""
     start: Moment | None = None
+    """This is the earliest cut-off that `every` or `random` may give."""
     end: Moment | None = None
+    """This is the latest cut-off that `every` or `random` may give."""
     active: Active | None = None
+    """A sample is kept only if its entity had a row in a window before the cut-off."""
     offset: durations.Offset | None = None
-    """Added to every cut-off: a duration such as `24h`, or a number of ticks."""
+    """This duration, which may be negative, is added to every cut-off."""
     split: str | AnySplit | None = None
-    """A column, or a rule."""
+    """This is the column that names each sample's split, such as `train`, or a rule that assigns it."""
     id: str | None = None
+    """This column gives each sample's `sample_id` in `batch.metadata`. By default that is its row number."""
     passthrough: tuple[str, ...] = ()
-    """Columns that reach `batch.metadata` as they are."""
+    """These columns reach `batch.metadata["passthrough"]` as they are."""
     earlier_ties: bool | None = None
     """Let a sample see the rows of its own time that come before its own. False also silences the warning of them."""
 

@@ -54,6 +54,7 @@ class Assigned:
 
 class Split(Options):
     kind: str
+    """This names the rule."""
 
     @property
     @abstractmethod
@@ -67,6 +68,7 @@ class SplitInTime(Split):
     """A rule whose splits follow each other in time."""
 
     first: str = "train"
+    """The samples that come before all later splits are in the split of this name."""
 
     @property
     @abstractmethod
@@ -84,9 +86,11 @@ class SplitInTime(Split):
 
 
 class TimeSplit(SplitInTime):
+    """This rule splits the samples by their cut-offs."""
+
     kind: Literal["time"] = "time"
     starts: Annotated[dict[str, Moment], pydantic.Field(min_length=1)]
-    """Each later split's earliest cut-off."""
+    """This gives each later split's earliest cut-off, in order of time."""
 
     @property
     def later(self) -> Iterable[str]:
@@ -108,9 +112,14 @@ class TimeSplit(SplitInTime):
 
 
 class LastSplit(SplitInTime):
+    """This rule holds out each entity's last samples."""
+
     kind: Literal["last"] = "last"
     counts: Annotated[dict[str, Count], pydantic.Field(min_length=1)]
-    """How many of each entity's samples go to each later split. The one that is listed last is filled first."""
+    """This says how many of each entity's samples go to each later split, in order of time.
+
+    The split that is listed last is filled first.
+    """
     one_sequence: bool = False
     """Keep one sample of each entity in the first split, whose history ends with the entity's last row there."""
 
@@ -140,9 +149,13 @@ class LastSplit(SplitInTime):
 
 
 class HashSplit(Split):
+    """This rule puts all of an entity's samples in one split, by a hash of its key."""
+
     kind: Literal["hash"] = "hash"
     shares: Annotated[dict[str, Annotated[float, pydantic.Field(gt=0, le=1)]], pydantic.Field(min_length=1)]
+    """This gives each split's share of the entities. The shares add up to 1."""
     salt: str = ""
+    """This text is hashed with each key, so another salt gives another division."""
 
     @pydantic.model_validator(mode="after")
     def _check_shares(self) -> Self:

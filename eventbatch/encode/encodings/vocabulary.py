@@ -121,14 +121,18 @@ class VocabularyEncoder(IdEncoder):
 
 @built_in
 class Vocabulary(Encoding):
-    """Ids go by falling count, then by value. Values that are left out, or never seen, are unknown."""
+    """This encoding gives an id to each distinct value, by falling count and then by value.
+
+    A value that was left out, or that fitting never saw, gets the unknown id.
+    """
 
     kind: Literal["vocabulary"] = "vocabulary"
     max_size: Count | None = None
-    """The most values to keep. Special ids come on top."""
+    """At most this many of the commonest values get an id. The special ids come on top."""
     min_count: Count = 1
+    """A value gets an id only if fitting sees it this many times."""
     values: tuple[bool | int | pydantic.FiniteFloat | str, ...] | None = None
-    """The values in the order of their ids, in place of fitting."""
+    """These values get the ids, in this order, and nothing is fitted."""
     cover_labels: bool | None = None
     """Where inputs and labels share it, fit on the fit split's labels too. False also silences the warning of them."""
 

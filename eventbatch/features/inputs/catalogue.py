@@ -39,7 +39,10 @@ _NOT_OF_ITEMS = ("set", "count_each", "time_since_last")
 
 class ItemInput(WholeTableInput):
     items: FieldsByTable = pydantic.Field(default_factory=dict)
-    """One keyed table with its fields, and then any tables of the items' events with their aggregates."""
+    """This names one keyed table of items, with its fields.
+
+    Tables of the items' events may follow, with aggregates such as last week's count.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_one_table(self) -> Self:
@@ -121,7 +124,10 @@ class ItemInput(WholeTableInput):
 
 
 class Catalogue(ItemInput):
-    """A batch says only how many items each sample can see. `Dataset.catalogue` has their fields."""
+    """This input stands for all items, so that a model can rank every one.
+
+    A batch says only how many items exist at each sample's cut-off. `Dataset.catalogue` has their fields.
+    """
 
     kind: Literal["catalogue"] = "catalogue"
     seen: dict[str, str] = pydantic.Field(default_factory=dict)

@@ -31,18 +31,31 @@ _RANDOM_WINDOWS: dict[str, type[RandomWindow | EvenWindow]] = {"random": RandomW
 
 class EventChoice(Options):
     events: EncodingsByTable = pydantic.Field(default_factory=dict)
-    """Fields by table. At equal times, an earlier table's events come first."""
+    """For each table of events, this maps the names of fields to their encodings.
+
+    At equal times, an earlier table's events come first.
+    """
     window: Duration | None = None
-    """How far back from the cut-off to look."""
+    """Only the events of this much time before the cut-off are kept. By default the whole history is."""
     limits: dict[str, Count] = pydantic.Field(default_factory=dict)
-    """The most events of each table."""
+    """At most this many events of each named table are kept, so that a busy table does not crowd out the others."""
     max_events: Count | None = None
+    """At most this many events are kept. By default all are."""
     keep: Literal["last", "first", "random", "even"] = "last"
+    """A history that is too long keeps its `last` or `first` events, or a run that is drawn anew in each epoch.
+
+    A `random` run is always full. An `even` run may be shorter at the ends, so that all events are equally likely.
+    """
     stride: Count | None = None
-    """Make a sample of each run of `max_events`, this many events apart."""
+    """Each sample becomes several, with runs of `max_events` that start this many events apart and cover its history.
+    """
     order: Literal["ascending", "descending", "fields"] = "ascending"
+    """The oldest event comes first under `ascending`, and the newest under `descending`.
+
+    With `fields`, the tokens of an `entity` go by field and then by time.
+    """
     dropout: DropoutRate = 0
-    """The chance that an epoch leaves out each of the events that were kept."""
+    """Each epoch leaves out each kept event with this chance. At least one event stays."""
 
     @property
     def _has_random_window(self) -> bool:

@@ -35,25 +35,35 @@ def _spellings(field: Field) -> set[str]:
 
 
 class Masked(TokenTarget, SampledTarget):
-    """Three draws can pick a token: its own, its event's, and its field's in that sample.
+    """This target hides some of an input's tokens, and gives their ids as labels.
 
-    A rate that is left out has no say. With none at all, `token_rate` is 0.15.
+    Three draws can choose a token: its own, its event's, and its field's in that sample. A draw with no rate has no
+    say.
     """
 
     kind: Literal["masked"] = "masked"
     token_rate: _Rate | None = None
+    """Each token is chosen with this chance. If no rate at all is given, this one is 0.15."""
     event_rate: _Rate | None = None
+    """Each event is chosen with this chance, with all of its tokens."""
     field_rate: _Rate | None = None
+    """Each field of a sample is chosen with this chance, with its tokens in all events."""
     combine: Literal["union", "intersection"] = "union"
+    """Under `union`, any one draw chooses a token. Under `intersection`, all draws that have a rate must."""
     only: tuple[str, ...] = ()
-    """The fields that can be chosen, as `field` or `table.field`. By default all."""
+    """Only these fields, named as `field` or `table.field`, can be chosen. By default all can."""
     unknown_share: _Rate = 0
+    """This share of the chosen tokens becomes the unknown id, and not the mask id."""
     supervise_unknown: bool = True
+    """If false, the tokens that `unknown_share` replaced get no label."""
     random_share: _Rate = 0
+    """This share of the chosen tokens becomes a random id of the same field, and not the mask id."""
     unchanged_share: _Rate = 0
+    """This share of the chosen tokens stays as it is, and still gets labels."""
     at_least_one: bool = True
-    """Where a sample gets no label, mask one token, chosen evenly."""
+    """If true, a sample that the draws leave with no label has one token masked, which is chosen evenly."""
     extras: tuple[Literal["changed"], ...] = ()
+    """`changed` adds a tensor that flags the ids that differ from the originals."""
 
     @pydantic.model_validator(mode="after")
     def _check_shares(self) -> Self:
