@@ -8,8 +8,7 @@ from typing import Any
 
 from docs_site.entries import Entry, Row
 from docs_site.keys import Links, key_rows
-from eventbatch.docstrings import attribute_docstrings, own_docstring
-from eventbatch.options import Options
+from eventbatch.options import Options, attribute_docstrings, own_docstring
 
 _SPECIAL_METHODS = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 _ARGUMENT = re.compile(r"^ {4}\*{0,2}(\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)

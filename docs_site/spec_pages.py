@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 import eventbatch as eb
 from docs_site.entries import Entry, Page, Row, anchor
 from docs_site.keys import Links, key_rows
-from eventbatch.docstrings import own_docstring
 from eventbatch.encode.encodings.base import Encoding
 from eventbatch.join.table_options import Linked
-from eventbatch.options import Options
+from eventbatch.options import Options, own_docstring
 
 _SHARED = "Shared keys"
 

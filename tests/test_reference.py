@@ -70,7 +70,7 @@ def test_a_class_with_no_source_keeps_its_inherited_descriptions():
 
 def test_loading_a_spec_parses_no_source():
     program = (
-        "import eventbatch as eb, eventbatch.docstrings as docstrings\n"
+        "import eventbatch as eb, eventbatch.options as docstrings\n"
         "eb.Spec.load({'samples': {'entity': 'u'}, 'inputs': {'a': {'kind': 'columns', 'sample': {'x': 'raw'}}}})\n"
         "print(docstrings._declared_in.cache_info().misses)"
     )
