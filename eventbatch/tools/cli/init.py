@@ -18,6 +18,7 @@ def init(
     link: Annotated[
         list[str] | None, typer.Option(help="A join, as table.column=table.column. It can be repeated.")
     ] = None,
+    task: Annotated[str | None, typer.Option(help="For RelBench, a task. For MEDS, a folder of labels.")] = None,
 ) -> None:
     """Read a folder's tables, and draft a commented spec that runs."""
     from eventbatch.tools.init import draft_spec
@@ -27,7 +28,8 @@ def init(
     if output and output.exists() and not force:
         raise EventbatchError(f"--output: {output} exists. Name a new file, or add --force.")
     with printed_warnings():
-        text = draft_spec(folder, beside=output.parent if output else Path(), entity=entity, links=link or ())
+        beside = output.parent if output else Path()
+        text = draft_spec(folder, beside=beside, entity=entity, links=link or (), task=task)
     if output is None:
         print(text, end="")
         return
