@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from eventbatch.generated import Generated
     from eventbatch.hetero_data import to_hetero_data
     from eventbatch.hugging_face import TrainerMixin, to_hugging_face
+    from eventbatch.integrations import meds, relbench
     from eventbatch.integrations.keyed_jagged import to_keyed_jagged_tensor
     from eventbatch.load.loader import Loader
     from eventbatch.pipeline.serving.onnx import export_onnx, to_onnx_inputs
@@ -50,8 +51,10 @@ __all__ = [
     "encodings",
     "export_onnx",
     "loaders",
+    "meds",
     "predict",
     "prepare",
+    "relbench",
     "spec",
     "to_hetero_data",
     "to_hugging_face",
@@ -88,6 +91,8 @@ _DEFINED_IN = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'eventbatch' has no attribute {name!r}")
+    if name in ("meds", "relbench"):
+        return importlib.import_module(f"eventbatch.integrations.{name}")
     if name not in _DEFINED_IN:
         return importlib.import_module(f"eventbatch.{name}")
     module = importlib.import_module(f"eventbatch.{_DEFINED_IN[name]}")

@@ -71,6 +71,7 @@ class Fitter:
         fit_rows: The samples of the fit split.
         reachable_until: For each row of each lookup table, the latest `visible_until` among the fit samples that can
             reach it. Under the place of a label that is fitted on other rows than usual, it has the same for its table.
+            So it has under the place of a field of static rows.
     """
 
     def __init__(
@@ -115,7 +116,8 @@ class Fitter:
         distinct = {}
         for field in group:
             for source in field.field_sources:
-                distinct[source.table, source.view, source.column, source.encoding.time, source.by] = field, source
+                rows = source.table, source.view, source.place in self._reachable_until
+                distinct[rows, source.column, source.encoding.time, source.by] = field, source
         columns = [(source, self._column(field, source)) for field, source in distinct.values()]
 
         uses = [(source, conversion.values_of(column)) for source, column in columns]

@@ -13,6 +13,7 @@ from eventbatch.errors import EventbatchError, at, counted
 from eventbatch.join.links import as_versions
 from eventbatch.join.rows_by_key import RowsByKey, take_or_null
 from eventbatch.join.source_tables import WholeTable
+from eventbatch.join.static_rows import has_static_rows, is_static
 from eventbatch.join.table_options import Table
 from eventbatch.join.table_rows import TableRows
 from eventbatch.join.versions import as_of_cutoff
@@ -23,7 +24,7 @@ _log = logging.getLogger("eventbatch")
 
 def kept_entities(table: WholeTable) -> Codes:
     """Return the entity keys of the rows that count."""
-    return table.entity.keys.select(table.kept)
+    return table.entity.keys.select(table.kept | is_static(table) if has_static_rows(table) else table.kept)
 
 
 def check_unique_keys(table: WholeTable) -> None:
@@ -122,6 +123,8 @@ def _count_incomplete_rows(table: WholeTable) -> dict[str, int]:
     has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
     is_wanted = table.passes_where()
     no_key, no_time = backend.count_true_in_each(is_wanted & ~has_key, is_wanted & has_key & ~table.has_time)
+    if has_static_rows(table):
+        no_time = 0
     if no_key or no_time:
         _log.warning("%s: left out %s with no key and %d with no time", table.place, counted(no_key, "row"), no_time)
     return {"no_key": no_key, "no_time": no_time}
@@ -132,7 +135,8 @@ def _count_unmatched_rows(table: WholeTable, name: str) -> int:
     link = table.matched_links[name]
     is_as_of_event = link.hop.link.as_of == "event" and table.times is not None
     found = table.link(name) if is_as_of_event else link.target_rows.last(link.keys)
-    count = table.backend.count_true(found < 0)
+    # A static row has no time as of which to find a version.
+    count = table.backend.count_true((found < 0) & table.has_time if has_static_rows(table) else found < 0)
     if count:
         _log.warning("%s.links.%s: finds nothing for %d of %s", table.place, name, count, counted(len(found), "row"))
     return count

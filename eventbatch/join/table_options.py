@@ -96,6 +96,8 @@ class Table(Linked):
     ties: Ties = Ties()
     group: str | None = None
     """Rows that share this column's value, and their entity and time, are one event."""
+    static_rows: bool = False
+    """Rows with no time describe their entity. Under an input's `entity`, the table then gives those rows."""
     observed_until: _End | None = None
     """Where the data ends, for labels: a time, or a keyed table's column as `table.column`."""
     min_rows: dict[str, Count] = pydantic.Field(default_factory=dict)

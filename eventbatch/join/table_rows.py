@@ -47,6 +47,8 @@ class TableRows:
     """None if the entities are those of the samples."""
     filters: dict[str, FilterWaits] = field(default_factory=dict)
     """By `Aggregate.filter_name`."""
+    static_entities: Array | None = None
+    """In a table with `static_rows`, the entity of each of those, and -1 for other rows."""
 
     def __len__(self) -> int:
         return len(self.entities)

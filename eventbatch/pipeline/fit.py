@@ -30,6 +30,7 @@ from eventbatch.join.database import Database
 from eventbatch.join.lookup_tables import LookupName
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.pipeline.shared_labels import labels_to_count
+from eventbatch.pipeline.static_rows import static_rows_to_fit
 from eventbatch.pipeline.summed_types import settle_summed_types
 from eventbatch.pipeline.tiles import tile_samples
 from eventbatch.pipeline.windows import rows_of_fit_labels
@@ -76,6 +77,7 @@ def column_pass(context: FitContext) -> Iterator[FitData]:
     reachable_until: dict[LookupName | str, Array] = dict(context.reachable_until.items())
     reachable_until.update(rows_of_fit_labels(context.spec, database, context.fit_rows, context.state).items())
     reachable_until.update(labels_to_count(context.spec, database, context.fit_rows).items())
+    reachable_until.update(static_rows_to_fit(context.spec, database, context.fit_rows).items())
     fitter = Fitter(database, context.fit_rows, context.state, reachable_until)
     yield from fitter.data_to_fit(fields)
     for key, uses in _unfitted_time_deltas(context).items():

@@ -15,6 +15,7 @@ from eventbatch.join import entities as by_entity
 from eventbatch.join.key_matches import TableMatches, count_matches
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.join.source_tables import Relations, WholeTable
+from eventbatch.join.static_rows import with_static_entities
 from eventbatch.join.table_rows import TableRows
 from eventbatch.join.ties import settle_ties
 from eventbatch.pipeline.lookup_tables import make_lookup_tables
@@ -123,7 +124,7 @@ def _joined_rows(
 ) -> TableRows:
     """Return a table as the database holds it. `keys` are those that its `entities` refer to."""
     if numbered is None:
-        rows = by_entity.join(table, entities, len(keys))
+        rows = with_static_entities(by_entity.join(table, entities, len(keys)), table, keys)
     else:
         rows = by_entity.join(table, entities, numbered.second_key.entity_count)
         rows = replace(rows, second_key=numbered.second_key)

@@ -7,6 +7,7 @@ from eventbatch.encode.fit import by_key
 from eventbatch.join.database import SAMPLES
 from eventbatch.options import option_error
 from eventbatch.spec.resolved import ResolvedSpec
+from eventbatch.spec.static_checks import check_first_in_group, check_static_rows
 
 
 def check_field_sources(spec: ResolvedSpec) -> None:
@@ -15,6 +16,8 @@ def check_field_sources(spec: ResolvedSpec) -> None:
         for source in field.field_sources:
             _check_samples_exist(source, spec)
             _check_time_field(field, source, spec)
+    check_static_rows(spec)
+    check_first_in_group(spec)
 
 
 def _check_samples_exist(source: FieldSource, spec: ResolvedSpec) -> None:

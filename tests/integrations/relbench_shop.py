@@ -93,7 +93,10 @@ def _frames():
         "text": [f"order {number} was fine" for number in reviewed],
     }
     gifts = {"giver": random.integers(0, USERS, 40), "taker": random.integers(0, USERS, 40), "sent": days(40)}
-    return {name: pd.DataFrame(columns) for name, columns in zip(TABLES, (users, items, orders, reviews, gifts), strict=True)}
+    return {
+        name: pd.DataFrame(columns)
+        for name, columns in zip(TABLES, (users, items, orders, reviews, gifts), strict=True)
+    }
 
 
 def write_shop(root):

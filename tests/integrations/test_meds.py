@@ -56,7 +56,9 @@ def write_mimic(hospital, root):
     rows = pd.concat([part.filter(["subject_id", "time", "code", "numeric_value"]) for part in parts])
     rows = rows.astype({"time": "datetime64[us]", "numeric_value": "float32"})
     splits = patients[["subject_id"]].assign(split=np.resize(["train", "held_out", "train", "tuning"], len(patients)))
-    labels = stays[["subject_id"]].assign(prediction_time=stays.admittime, boolean_value=stays.hospital_expire_flag == 1)
+    labels = stays[["subject_id"]].assign(
+        prediction_time=stays.admittime, boolean_value=stays.hospital_expire_flag == 1
+    )
     return write_meds(root, rows, splits, labels), splits, labels
 
 
@@ -155,14 +157,14 @@ def test_a_sample_sees_its_prediction_time_its_static_rows_and_its_age(clinic, d
     data = eb.prepare(clinic_spec(clinic), device=device)
     assert data.splits == {"held_out": 1, "train": 2}
     first, second, held_out = (data[position].inputs for position in range(3))
-    # The fitted values 60, 90 and 160 make three buckets.
+    # The fitted values 60 and 90 make two buckets.
     assert shown(data, first["history"]["ids"][0]) == ["MEDS_BIRTH//HOME", "HR", 0, "NOTE", "HR", 1]
     assert first["history"]["event_index"].tolist() == [[0, 1, 1, 1, 2, 2]]
     assert first["history"]["values"]["age"][0].tolist() == pytest.approx([0, 20, 20, 20, 20.00274, 20.00274])
     assert shown(data, first["static"]["ids"][0]) == ["SEX//F", "HEIGHT"]
-    assert shown(data, first["static"]["values"]["numeric_value"][0]) == ["missing", 2]
+    assert first["static"]["present"]["numeric_value"].tolist() == [[False, True]]
     assert (second["history"]["lengths"].item(), shown(data, second["static"]["ids"][0])) == (0, ["SEX//M"])
-    assert shown(data, held_out["history"]["ids"][0]) == ["unknown", 2]
+    assert shown(data, held_out["history"]["ids"][0]) == ["unknown", 1]
     assert held_out["history"]["present"]["age"].tolist() == [[False, False]]
 
 
@@ -187,7 +189,10 @@ def test_each_kind_of_label_is_a_target_and_columns_of_nulls_are_none(clinic):
     more = {"boolean_value": pa.nulls(3, pa.bool_()), "float_value": [0.5, 1, 2], "categorical_value": ["b", "a", "b"]}
     pq.write_table(pa.table(labels.to_pydict() | more), clinic / "other.parquet")
     targets = eb.prepare(eb.meds.spec(clinic / "meds", labels=clinic / "other.parquet"))[0].targets
-    assert {name: target["values"].item() for name, target in targets.items()} == {"float_value": 0.5, "categorical_value": 1}
+    assert {name: target["values"].item() for name, target in targets.items()} == {
+        "float_value": 0.5,
+        "categorical_value": 1,
+    }
 
 
 def test_init_writes_the_same_spec(clinic):
@@ -254,6 +259,8 @@ def test_predictions_are_written_from_a_file_and_must_be_probabilities(clinic):
         "predicted_boolean_probability": [0, 0.5, 1],
     }
     with refused("'prediction' must hold probabilities, and it holds 2. Add a sigmoid"):
-        eb.meds.save_predictions(eb.predict(lambda batch: batch.metadata["sample_index"], loader), clinic / "no.parquet")
+        eb.meds.save_predictions(
+            eb.predict(lambda batch: batch.metadata["sample_index"], loader), clinic / "no.parquet"
+        )
     with refused("have no column 'prediction'.*risk"):
         eb.meds.save_predictions(clinic / "all.parquet", clinic / "no.parquet")

@@ -71,7 +71,11 @@ def test_histories_hold_the_rows_of_the_database_that_relbench_gives(shop, devic
         is_first = history["valid"] & (history["event_positions"] == 0)
         found = torch.stack([history["table"], history["source_rows"]], -1)
         for number, label in enumerate(labels.itertuples()):
-            expected = [[table, row] for time, table, row in sorted(rows_by_user.get(label.user_id, [])) if time <= label.timestamp]
+            expected = [
+                [table, row]
+                for time, table, row in sorted(rows_by_user.get(label.user_id, []))
+                if time <= label.timestamp
+            ]
             assert found[number][is_first[number]].tolist() == expected
     assert labels.timestamp.max() > TEST
 
@@ -188,7 +192,11 @@ def test_the_advice_on_missing_labels_works(copied):
         ("", {"test_timestamp": "soon"}, "manifest.yaml: test_timestamp: .*soon"),
         ("", {"tables": {"users": {"pkey": "id"}}}, "users.parquet has no column 'id'"),
         ("", {"tables": {"users": {"pkey": "user_id"}, "shops": {}}}, "there is no file .*shops.parquet"),
-        ("", {"tables": {"users": {"pkey": "user_id", "fkeys": {"age": "ages"}}}}, "fkeys.age: there is no table 'ages'"),
+        (
+            "",
+            {"tables": {"users": {"pkey": "user_id", "fkeys": {"age": "ages"}}}},
+            "fkeys.age: there is no table 'ages'",
+        ),
         ("tasks/churn", {"kind": "guess"}, "manifest.yaml: kind: .*guess"),
         ("tasks/churn", {"target_col": None}, "`target_col` is missing"),
         ("tasks/churn", {"target_col": "churned"}, "train.parquet has no column 'churned'"),

@@ -158,6 +158,23 @@ def test_shards_give_each_sample_its_own_columns(tmp_path, options):
     assert (table["note"], table["entity_id"]) == (labels["note"], labels["key"])
 
 
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}])
+def test_shards_decode_their_candidates_and_the_catalogue(tmp_path, options):
+    labels = samples(shown=[[f"a{number}", f"b{number}"] for number in range(30)])
+    spec = spec_of(targets={})
+    spec["tables"]["items"] = {"key": "item"}
+    spec["inputs"]["slate"] = {"kind": "candidates", "given": "shown"}
+    spec["inputs"]["all"] = {"kind": "catalogue", "items": {"items": {"size": "raw"}}}
+    tables = {"events": events(), "items": TABLES["items"]}
+    data = eb.prepare(spec, tables=tables, samples=labels, cache=tmp_path, memory_limit="40KB")
+    assert shard_count(data) > 1
+    loader = data.loader(batch_size=4, length_input="history", **options)
+    by_place = eb.predict(constant(1, 0), loader, decode={"prediction": "slate"})["prediction"]
+    assert by_place.to_pylist() == [keys[::-1] for keys in labels["shown"].to_pylist()]
+    by_row = eb.predict(constant(1, 0), loader, decode={"prediction": "all"})["prediction"]
+    assert by_row.to_pylist() == [["jam", "oat"]] * 30
+
+
 @pytest.mark.parametrize(
     ("function", "decode", "message"),
     [

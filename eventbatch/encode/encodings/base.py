@@ -20,7 +20,9 @@ from eventbatch.options import Options, option_error
 from eventbatch.read import types
 from eventbatch.read.durations import Duration
 
-_OF_THE_USE = frozenset({"column", "time", "by", "aggregate", "window", "gap", "where", "unit", "if_empty"})
+_OF_THE_USE = frozenset(
+    {"column", "time", "by", "aggregate", "window", "gap", "where", "unit", "if_empty", "first_in_group"}
+)
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ class Encoding(Options):
     """Which of the table's rows the aggregate takes."""
     unit: Duration | None = None
     if_empty: Filler | None = None
+    first_in_group: bool | None = None
+    """Give an event of several rows the value of its first row, and no list."""
 
     gives_ids: ClassVar[bool] = False
     gives_pieces: ClassVar[bool] = False

@@ -144,10 +144,13 @@ def versioned_source(
 def _has_several_values(field: Field, by_table: _EncodedByTable, timeline: Timeline) -> bool:
     """Say whether an event can have several values: the elements of a list, or one for each row of its group."""
     if any(encoded.offsets is not None for encoded in by_table.values()):
+        if any(source.encoding.first_in_group for source in field.field_sources):
+            raise EventbatchError(f"{field.place}.first_in_group: needs one value for each row. Remove it.")
         return True
     grouped_tables = {events.table for events in timeline.tables if events.groups is not None}
     # The rows of a group share their time, so a field that is made of the time has one value.
-    return any(source.table in grouped_tables and not source.encoding.time for source in field.field_sources)
+    by_row = [source for source in field.field_sources if not (source.encoding.time or source.encoding.first_in_group)]
+    return any(source.table in grouped_tables for source in by_row)
 
 
 def _list_group(builder: OutputBuilder, field: Field, by_table: _EncodedByTable, timeline: Timeline) -> GroupLayout:

@@ -86,7 +86,7 @@ class CheckContext:
                 raise option_error(source.place, message)
             table = self.tables.get(source.table or "")
             is_grouped = table is not None and table.group is not None
-            if by_event and is_grouped and source.column is not None:
+            if by_event and is_grouped and source.column is not None and not source.encoding.first_in_group:
                 raise option_error(source.place, f"`group` gives an event several of these values, {consequence}")
 
 

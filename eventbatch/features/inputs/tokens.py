@@ -9,6 +9,7 @@ import pydantic
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import Versions
 from eventbatch.backend.device_ragged import run_starts, spelled_out
+from eventbatch.backend.event_ranges import UNDATED
 from eventbatch.backend.randomness import mix64
 from eventbatch.encode.conversion import column_of, groups_of
 from eventbatch.encode.encodings.time_fields import Gap
@@ -135,6 +136,10 @@ class Tokens(Stream):
         database = context.database
         events = TableEvents.of(field.table, database, per_sample=self._is_per_sample)
         events = replace(events, groups=None)
+        static_entities = database.tables[field.table].static_entities
+        if static_entities is not None:
+            undated = database.backend.xp.full(events.row_count, UNDATED, np.int64)
+            events = TableEvents(field.table, events.row_count, None, static_entities, undated)
         if self.first_only and database.tables[field.table].times is not None:
             events = events.without(_repeats(field, database), database.backend)
         if self.missing == "skip_event":

@@ -19,6 +19,7 @@ _OF_THE_SPEC = {"tables", "samples", "include_cutoff", "inputs_until", "fit_spli
 _OF_THE_SPEC |= {"inputs", "targets"}
 _OF_ANY_SOURCE = {*SourceOptions.model_fields, "entity", "links", "where", "derive"}
 _OF_A_TABLE = _OF_ANY_SOURCE | {"key", "recorded", "delay", "ties", "group", "observed_until", "sample_key"}
+_OF_A_TABLE |= {"static_rows"}
 _OF_THE_SAMPLES = _OF_ANY_SOURCE | {"offset", "id", "passthrough"}
 _OF_A_LINK = {"table", "columns", "as_of", "many"}
 

@@ -35,6 +35,8 @@ def known_times(table: WholeTable) -> np.ndarray | None:
     recorded = table.times_of("recorded")
     if recorded:
         known = np.where(recorded.present, np.maximum(known, on_clock(recorded, clock)), known)
+    if getattr(table.options, "static_rows", False):
+        known = np.where(table.has_time, known, np.iinfo(np.int64).min)
     return np.asarray(known)
 
 
@@ -131,6 +133,8 @@ class HostTables:
         for options in self._spec.inputs.values():
             shared.update(request.table for request in options.lookup_tables(self._spec.tables))
         shared.update(each for each, table in self._spec.tables.items() if table.sample_key)
+        # Static rows are no events, so `entities_of` would lose them.
+        shared.update(each for each, table in self._spec.tables.items() if table.static_rows)
         return readers[name].is_joined and name not in shared
 
     def _defining_rows(self, sample_rows: np.ndarray) -> list[tuple[str | None, np.ndarray]]:
