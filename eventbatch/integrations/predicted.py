@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from eventbatch.errors import EventbatchError, choices
 from eventbatch.integrations.parquet_files import as_path, read_whole
 from eventbatch.storage.atomic import atomic_file
 
-Predictions = pa.Table | str | os.PathLike[str]
+Predictions: TypeAlias = pa.Table | str | os.PathLike[str]
 """The table that `predict` returned, or the file that it wrote."""
 
 

@@ -19,8 +19,8 @@ from eventbatch.spec.model import resolve
 Meaning = str | tuple[str, str]
 """An input or a target, perhaps with one of its fields."""
 
-Decoder = Callable[[np.ndarray, Batch, Store], pa.Array]
-"""Gives the flat keys for a result, from its batch and the store or shard that the batch came from."""
+Decoder = Callable[[np.ndarray, Batch], pa.Array]
+"""Gives the flat keys for one of a batch's results."""
 
 
 def _look_up(keys: pa.Array, places: np.ndarray, what: str) -> pa.Array:
@@ -31,17 +31,19 @@ def _look_up(keys: pa.Array, places: np.ndarray, what: str) -> pa.Array:
     return keys.take(pa.array(flat, mask=flat < 0))
 
 
-def _catalogue_keys(name: str, rows: np.ndarray, batch: Batch, store: Store) -> pa.Array:
-    items = store.feature_store.parts[name]
-    assert isinstance(items, Items)
-    return _look_up(items.keys, rows, f"items in {name!r}")
+def _type_of_candidates(name: str, store: Store) -> pa.DataType:
+    """Return a type that holds the keys of every shard."""
+    schemas = []
+    for member in store.members:
+        feature = member.feature_store.parts[name]
+        assert isinstance(feature, GivenLists | DrawnLists)
+        kind = feature.ids.type.value_type if isinstance(feature, GivenLists) else feature.items.keys.type
+        schemas.append(pa.schema({"key": kind}))
+    return pa.unify_schemas(schemas, promote_options="permissive").types[0]
 
 
-def _candidate_keys(name: str, places: np.ndarray, batch: Batch, store: Store) -> pa.Array:
+def _candidate_keys(name: str, key_type: pa.DataType, places: np.ndarray, batch: Batch) -> pa.Array:
     """A place beyond a sample's own list is padding."""
-    feature = store.feature_store.parts[name]
-    assert isinstance(feature, GivenLists | DrawnLists)
-    key_type = feature.ids.type.value_type if isinstance(feature, GivenLists) else feature.items.keys.type
     lists = [keys or [] for keys in batch.metadata["candidate_id"][name]]
     lengths = np.array([len(keys) for keys in lists])[:, None]
     starts = np.cumsum(lengths)[:, None] - lengths
@@ -83,8 +85,11 @@ def decoder_of(meaning: object, store: Store) -> Decoder:
     if name not in known:
         raise EventbatchError(f"there is no input or target {name!r} {choices(name, known)}")
     if field is None and isinstance(spec.inputs.get(name), Candidates):
-        return partial(_candidate_keys, name)
+        return partial(_candidate_keys, name, _type_of_candidates(name, store))
     if field is None and isinstance(spec.inputs.get(name), Catalogue):
-        return partial(_catalogue_keys, name)
+        # Every shard has the whole catalogue.
+        items = store.members[0].feature_store.parts[name]
+        assert isinstance(items, Items)
+        return lambda rows, batch: _look_up(items.keys, rows, f"items in {name!r}")
     values = _values_of_ids(fitted, spec, name, field)
-    return lambda ids, batch, store: _look_up(values, ids, f"ids in {name!r}")
+    return lambda ids, batch: _look_up(values, ids, f"ids in {name!r}")

@@ -119,6 +119,6 @@ def _rows_of(batch: Batch, returned: object, schema: pa.Schema, decoders: Mappin
             raise EventbatchError(f"decode.{name}: ids are integers, and this result is {values.dtype}.")
         else:
             with at(f"decode.{name}"):
-                flat = decoders[name](values.astype("int64"), batch, metadata.store)
+                flat = decoders[name](values.astype("int64"), batch)
         table = table.append_column(name, as_column(flat, values.shape))
     return [table]

@@ -8,10 +8,11 @@ from tests.support.paths import ROOT
 MOST_LINES = 15
 
 
-def run_flow(page, **names):
+def run_flow(page):
     """Return the names that the code defines."""
     _, model, flow = blocks(ROOT / "docs" / page, "python")
     assert len(flow.splitlines()) <= MOST_LINES
+    names = {}
     with torch.random.fork_rng():
         torch.manual_seed(0)
         exec(model + flow, names)

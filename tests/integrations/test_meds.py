@@ -99,7 +99,7 @@ def test_mimic_goes_from_a_folder_to_a_score_with_the_codes_and_values_that_pand
     meanings = [token.role or token.value for token in data.decode("history", range(data.vocab_size("history")))]
     meanings[first_bucket:] = range(len(meanings) - first_bucket)
     by_subject = dict(list(rows.groupby("subject_id")))
-    for position, label in enumerate(labels.itertuples()):
+    for label, batch in zip(labels.itertuples(), data.loader("*", batch_size=1), strict=True):
         own = by_subject[label.subject_id]
         seen = own[own.time <= label.prediction_time]
         sizes = (1 + seen.numeric_value.notna()).groupby(seen.time.to_numpy()).sum()
@@ -107,13 +107,13 @@ def test_mimic_goes_from_a_folder_to_a_score_with_the_codes_and_values_that_pand
         has_token = np.column_stack([kept.code.notna(), kept.numeric_value.notna()])
         born = own.time.min()
 
-        inputs = data[position].inputs
+        inputs = batch.inputs
         tokens = [meanings[number] for number in inputs["history"]["ids"][0].tolist()]
         assert tokens == kept[["known", "bucket"]].to_numpy()[has_token].tolist()
         ages = ((kept.time - born) / YEAR).repeat(has_token.sum(1))
         np.testing.assert_allclose(inputs["history"]["values"]["age"][0], ages, rtol=1e-6)
         assert [meanings[number] for number in inputs["static"]["ids"][0]] == own.code[own.time.isna()].tolist()
-    assert position == 274
+    assert len(labels) == 275
 
 
 def day(number):

@@ -1,7 +1,6 @@
 """A RelBench folder goes to batches that keep to its protocol, and predictions go back to `relbench`."""
 
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -39,7 +38,7 @@ def whole(data, split):
 
 def test_a_folder_goes_to_a_trained_model_that_relbench_scores(copied, monkeypatch):
     monkeypatch.chdir(copied.parent)
-    flow = run_flow("relbench.md", Path=Path)
+    flow = run_flow("relbench.md")
     # Users who order by post seldom order.
     assert flow["scores"]["roc_auc"] > 0.75
     assert flow["submission"] == copied.parent / "submission/shop__churn.csv"
