@@ -1,0 +1,1 @@
+"""What the pages of `docs/recipes` need in place of your own files and servers."""
