@@ -12,11 +12,13 @@ from eventbatch.encode.fields import Field
 from eventbatch.features.histories.history import History
 from eventbatch.features.targets.future import SampleTarget
 from eventbatch.join.database import Database
+from eventbatch.join.source_tables import Relations
 from eventbatch.join.splits import LastSplit
 from eventbatch.load.store import Store
 from eventbatch.pipeline.censoring import warn_of_censored_events
 from eventbatch.pipeline.join import Joined
 from eventbatch.pipeline.windows import last_observed
+from eventbatch.read.durations import on_clock
 from eventbatch.spec.resolved import ResolvedSpec
 
 _log = logging.getLogger("eventbatch")
@@ -50,10 +52,25 @@ def warn_of_late_cutoffs(spec: ResolvedSpec, joined: Joined) -> None:
         if name is None or not spec.tables[name].has_events:
             continue
         end = last_observed(spec, name, joined.relations)
-        late = np.count_nonzero(visible_until > end)
+        late = np.count_nonzero(visible_until > end + _ordinary_pause(spec, name, joined.relations, end))
         if end != NEVER and late and _has_repeated_entity(database, name):
             shown = end if database.clock == "ticks" else np.datetime64(end, database.clock).astype("M8[s]")
             _log.warning(_LATE, name, shown, late, len(visible_until))
+
+
+def _ordinary_pause(spec: ResolvedSpec, name: str, relations: Relations, end: int) -> int:
+    """Return how long after its last row a table may well be complete: a hundredth of its span, up to a day.
+
+    A file that is complete until midnight has its last row some time before, and a cut-off at midnight is no mistake.
+    """
+    options, table = spec.tables[name], relations[name]
+    declares_end = options.observed_until is not None and not options.observed_column
+    if declares_end or relations.clock == "ticks":
+        return 0
+    assert table.times is not None
+    extremes = relations.backend.find_extremes(table.times, table.has_time)
+    start = -relations.reducer.largest(f"{name} starts, negated", NEVER if extremes is None else -extremes[0])
+    return max(0, min((end - start) // 100, on_clock("1d", relations.clock)))
 
 
 def _has_repeated_entity(database: Database, name: str) -> bool:
