@@ -64,7 +64,9 @@ def _tables(root: Path) -> dict[str, Any]:
 
 def _inputs(*, has_numeric_values: bool) -> dict[str, Any]:
     code = {"code": "vocabulary"}
-    value = {"numeric_value": {"kind": "buckets", "bins": 10, "by": "code"}} if has_numeric_values else {}
+    # Codes have units of their own, so even a rare one is better off alone than in the buckets of all values.
+    buckets = {"kind": "buckets", "bins": 10, "by": "code", "min_group_rows": 1}
+    value = {"numeric_value": buckets} if has_numeric_values else {}
     history = {
         "kind": "tokens",
         "id_space": "codes",

@@ -73,11 +73,12 @@ def cuts_of(values):
 
 
 def test_mimic_goes_from_a_folder_to_a_score_with_the_codes_and_values_that_pandas_finds(
-    real_data, tmp_path, monkeypatch
+    real_data, tmp_path, monkeypatch, caplog
 ):
     rows, splits, labels = write_mimic(real_data / "mimic-iv-demo/hosp", tmp_path)
     monkeypatch.chdir(tmp_path)
     flow = run_flow("meds.md")
+    assert caplog.messages == []
     labels = labels.merge(splits, how="left")
     held_out = labels[labels.split == "held_out"]
     written = PredictionSchema.align(pq.read_table("predictions.parquet")).to_pandas()
@@ -89,7 +90,7 @@ def test_mimic_goes_from_a_folder_to_a_score_with_the_codes_and_values_that_pand
     ends = rows.subject_id.map(labels[labels.split == "train"].groupby("subject_id").prediction_time.max())
     fitted = rows[ends.notna() & ~(rows.time > ends)]
     numbers = fitted.dropna(subset="numeric_value")
-    cuts = {code: cuts_of(own) for code, own in numbers.groupby("code").numeric_value if len(own) >= 20}
+    cuts = {code: cuts_of(own) for code, own in numbers.groupby("code").numeric_value}
     pooled = cuts_of(numbers.numeric_value)
     buckets = rows.groupby("code").numeric_value.transform(lambda own: np.digitize(own, cuts.get(own.name, pooled)))
     rows = rows.assign(bucket=buckets.to_numpy(), known=rows.code.where(rows.code.isin(fitted.code), "unknown"))
