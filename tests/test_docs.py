@@ -51,7 +51,7 @@ def test_the_index_lists_every_page():
 def test_links_lead_somewhere(page):
     for file, heading in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text()):
         target = (page.parent / file).read_text().lower()
-        assert not heading or f"# {heading.replace('-', ' ')}\n" in target
+        assert not heading or f"# {heading}\n".replace("-", " ") in target.replace("-", " ")
 
 
 @pytest.mark.parametrize("page", [ROOT / "docs" / "architecture.md", CONTRIBUTING], ids=lambda page: page.name)
