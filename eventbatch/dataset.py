@@ -46,17 +46,27 @@ class Dataset(HasDatasetState):
         super().__init__(dataset_state)
         self._store = dataset_state.store
         self.spec: Spec = dataset_state.spec
+        """This is the spec that the dataset was prepared from."""
         self.fitted: Fitted = dataset_state.fitted
+        """This holds the encoders, to be saved with a model and reused on other data."""
         self.device: str = dataset_state.store.backend.name
+        """This names the device that holds the dataset."""
         self.inference = dataset_state.inference
+        """This is true if the dataset was prepared with `inference=True`, and so has no targets."""
         self.filters = dataset_state.filters
-        """Each filter that was applied, by name and arguments."""
+        """This lists each filter that was applied, by name and arguments."""
         self.left_out = dataset_state.left_out
-        """For each table, how many rows had `no_key` or `no_time`, were `filtered`, or are `unmatched.LINK`."""
+        """For each table, this counts the rows that had `no_key` or `no_time`, were `filtered`, or are
+        `unmatched.LINK`.
+        """
         self.key_matches = dataset_state.key_matches
-        """For each table, its `rows`, `unmatched_rows` and `samples_without_rows`. Its `files` have the first two."""
+        """For each table, this counts its `rows`, `unmatched_rows` and `samples_without_rows`.
+
+        Under `files`, each file has the first two.
+        """
 
     def __len__(self) -> int:
+        """Return the number of samples, over all splits."""
         return len(self._store)
 
     def __repr__(self) -> str:
@@ -66,27 +76,29 @@ class Dataset(HasDatasetState):
 
     @property
     def splits(self) -> dict[str, int]:
-        """The number of samples in each split. Empty where the samples have none."""
+        """This counts the samples in each split. It is empty where the samples have no split."""
         return self._store.split_sizes
 
     @property
     def nbytes(self) -> int:
-        """The memory that the dataset takes on its device, or in all of its shards."""
+        """The dataset takes this many bytes on its device, or in all of its shards."""
         return sum(array.nbytes for array in self._store.arrays())
 
     @property
     def unknown_rates(self) -> dict[str, float]:
-        """With a reused state: for each field of ids, the share of its column's values that the state does not know."""
+        """With a reused state, this has for each field of ids the share of its column's values that the state does not
+        know.
+        """
         return self._store.unknown_rates
 
     @property
     def config(self) -> dict[str, Any]:
-        """The arguments with which `prepare` makes this dataset again, but for frames and `fitted`."""
+        """With these arguments, `prepare` makes the dataset again. Frames and `fitted` are not among them."""
         return self._dataset_state.config
 
     @property
     def fingerprint(self) -> str:
-        """A hash of the spec, the fitted state, the filters and the stored data."""
+        """This is a hash of the spec, the fitted state, the filters and the stored data."""
         return fingerprint(self._store.fingerprints)
 
     def loader(
@@ -227,9 +239,16 @@ class Dataset(HasDatasetState):
         tables: Mapping[str, object] | None = None,
         samples: object | None = None,
     ) -> Preview:
-        """Show the first `count` samples, or those at `positions`: each input's last `slots`, decoded, with labels.
+        """Show a few samples: their decoded inputs, beside their labels and their source rows.
 
-        With `sources`, the spec is prepared again to find each slot's source row. Pass any frames again.
+        Args:
+            count: This many samples are shown.
+            split: The first samples of this split are shown.
+            positions: The samples at these positions are shown, in place of the first ones.
+            slots: This many of each input's last positions are shown. 0 shows all.
+            sources: If true, the spec is prepared again to find the source row of each position.
+            tables: With `sources`, pass the frames that `prepare` was given again.
+            samples: With `sources`, pass the samples' frame again, if `prepare` was given one.
         """
 
         choice = Choice(count=count, split=split, positions=cast(Any, positions), slots=slots)
@@ -237,7 +256,7 @@ class Dataset(HasDatasetState):
 
     @property
     def filter_by(self) -> storage.FilterBy[Self]:
-        """A method for each filter. It gives a new dataset, which shares this one's memory."""
+        """This has a method for each filter. Each gives a new dataset, which shares this one's memory."""
         return storage.FilterBy(FILTERS, self)
 
     @staticmethod
@@ -265,6 +284,7 @@ class Dataset(HasDatasetState):
         self._store.close()
 
     def __enter__(self) -> Self:
+        """Return the dataset, which is closed when the `with` block ends."""
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -67,12 +67,15 @@ class Active(Options):
 class Samples(Linked):
     """A sample is an entity at a cut-off, which is the time up to which it sees the data.
 
-    Samples are the rows of a file of their own, or are made from a `table`, whose path, entity, time and links they
-    then have. With no cut-off, a sample sees its entity's whole history.
+    Samples are the rows of a file of their own, or are made from a `table`, whose path, entity, time, links and derived
+    columns they then have. With no cut-off, a sample sees its entity's whole history.
     """
 
     path: _Paths | None = None
-    """As for a table, or one such path for each split. The rows of those get a column `split` that names it."""
+    """This is the file, folder, glob or URL to read, or one for each split.
+
+    In that case, the rows get a column `split` that names theirs.
+    """
     entity: str = ""
     """This column says whose each sample is. It is required, unless the samples are made from a `table`."""
     table: str | None = None
@@ -101,7 +104,10 @@ class Samples(Linked):
     passthrough: tuple[str, ...] = ()
     """These columns reach `batch.metadata["passthrough"]` as they are."""
     earlier_ties: bool | None = None
-    """Let a sample see the rows of its own time that come before its own. False also silences the warning of them."""
+    """If true, a sample also sees the rows of its own time that come before its own row.
+
+    False keeps them hidden, and silences the warning about them.
+    """
 
     @pydantic.field_validator("offset")
     @classmethod

@@ -121,7 +121,7 @@ class LastSplit(SplitInTime):
     The split that is listed last is filled first.
     """
     one_sequence: bool = False
-    """Keep one sample of each entity in the first split, whose history ends with the entity's last row there."""
+    """If true, each entity keeps one sample in the first split, whose history ends with the entity's last row there."""
 
     @property
     def later(self) -> Iterable[str]:

@@ -25,15 +25,24 @@ NEEDS_ROLE = "give either `entity` and `time` (a table of events) or `key` (one 
 
 
 class Link(Options):
-    """A foreign key. A table's bare name stands for `{table: name}`."""
+    """A link is a foreign key. The spec reads a column through it as `link.column`.
+
+    A table's bare name stands for `{table: name}`.
+    """
 
     table: str
+    """The link leads to this table."""
     columns: Names | None = None
-    """This table's columns that hold the other's key. By default the link's name, or with `many` this table's key."""
+    """These columns of the linking table hold the other table's key.
+
+    The default is the link's name, or with `many` the linking table's key.
+    """
     as_of: Literal["event", "cutoff"] | None = None
-    """Which row to take, where the other table has several versions of a key."""
+    """Where the other table has several versions of a key, this chooses the newest one that was known at the `event`,
+    or at the sample's `cutoff`.
+    """
     many: Names | None = None
-    """The other table's columns that hold this one's key. The link then gives a list of rows."""
+    """These columns of the other table hold the linking table's key. The link then gives a list of rows."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -45,17 +54,23 @@ class Linked(SourceOptions):
     """What a table and the samples have in common, beyond their files."""
 
     links: dict[str, Link] = pydantic.Field(default_factory=dict)
+    """These are the foreign keys, by name. A field reads through one as `link.column`."""
     derive: dict[str, Written] = pydantic.Field(default_factory=dict)
-    """New columns, each as an SQL expression over one row."""
+    """This adds columns, by name. Each is computed by an SQL expression over one row."""
     where: Where | None = None
+    """Only the rows that meet these conditions are used."""
 
 
 class Ties(Options):
-    """The order of an entity's rows that share a time. With neither key, it is the source's."""
+    """This orders an entity's rows that share a time. With neither key, they keep the order of the source.
+
+    A column's bare name stands for `{column: name}`, and the word `shuffle` for a shuffle.
+    """
 
     column: str | None = None
+    """The rows go by this column's values, with missing ones last."""
     shuffle: Integer | None = None
-    """The seed of a shuffle by the rows' content."""
+    """The rows go by a hash of this seed and their content. The order is the same in every epoch."""
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -82,26 +97,43 @@ _End = Annotated[int | str, pydantic.PlainValidator(_moment_or_column, json_sche
 
 
 class Table(Linked):
-    """Events (`entity` and `time`), one row for each `key`, or rows that links reach."""
+    """A table holds events (with `entity` and `time`), one row for each `key`, or rows that links lead to."""
 
     key: Names | None = None
+    """These columns identify a row. In a table with a `time`, later rows of one key are its later versions."""
     entity: str | Annotated[tuple[str, ...], pydantic.Field(min_length=1)] | None = None
-    """Whose each row is. With a `sample_key`, it may be several columns."""
+    """This column says whose each row is, such as a user's or a patient's.
+
+    With a `sample_key`, it may be several columns.
+    """
     sample_key: Names | None = None
-    """The samples' columns that the entity is matched with, in place of their own entity."""
+    """The table's `entity` is matched with these columns of the samples, and not with the samples' own entity.
+
+    A payment can then see the history of its shop.
+    """
     recorded: str | None = None
-    """When each row became known, written as `time` is. Null means on time."""
+    """This column says when each row became known, and is written as `time` is.
+
+    No sample sees a row before then. A null means that the row was known at its own time.
+    """
     delay: Duration | None = None
-    """How long after its time each row becomes known."""
+    """Each row becomes known this long after its own time."""
     ties: Ties = Ties()
+    """This orders an entity's rows that share a time. By default they keep the order of the source."""
     group: str | None = None
-    """Rows that share this column's value, and their entity and time, are one event."""
+    """Rows that share this column's value, their entity and their time are one event, such as the lines of an order."""
     static_rows: bool = False
     """Rows with no time describe their entity. Under an input's `entity`, the table then gives those rows."""
     observed_until: _End | None = None
-    """Where the data ends, for labels: a time, or a keyed table's column as `table.column`."""
+    """The data ends at this time, or for each entity at the time in a keyed table's `table.column`.
+
+    No label reads a later row. The default is the table's latest time.
+    """
     min_rows: dict[str, Count] = pydantic.Field(default_factory=dict)
-    """By column, the fewest rows that a key must have for its rows to count. Later rows count towards it too."""
+    """For each column named here, a value must occur in this many rows, or its rows are dropped.
+
+    That repeats until no row goes. Rows after a cut-off count too.
+    """
 
     @property
     def observed_column(self) -> tuple[str, str] | None:

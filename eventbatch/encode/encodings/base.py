@@ -95,19 +95,28 @@ class Encoding(Options):
     """The options of one field in a spec. Each kind of encoding is a subclass, in a file of its own."""
 
     kind: str
+    """This names the encoding."""
     column: str | None = None
-    """The column to read, if it is not named as the field is."""
+    """The field reads this column. By default it reads the column of its own name."""
     time: AnyTime | None = None
-    """A part or a length of time, to encode in place of a column."""
+    """The field encodes this in place of a column: an event's `age`, its `gap`, or a part of the calendar such as
+    `weekday`.
+    """
     aggregate: OfThePast | None = None
-    """What to make of an entity's events in the `window` before the cut-off, or of all that it has by then."""
+    """The field is this summary of the entity's events before the cut-off.
+
+    Such a field stands under an input's `entity`.
+    """
     window: Duration | None = None
+    """The aggregate takes the events of this much time before the cut-off. By default it takes the whole history."""
     gap: Duration | None = None
-    """How long before the cut-off the window ends."""
+    """The aggregate's window is moved back, so that it ends this long before the cut-off."""
     where: Where | None = None
-    """Which of the table's rows the aggregate takes."""
+    """The aggregate takes only the rows that meet these conditions."""
     unit: Duration | None = None
+    """The aggregate `time_since_last` counts in this unit. The default is a second, or a tick."""
     if_empty: Filler | None = None
+    """The aggregate has this value where its window gives none."""
     first_in_group: bool | None = None
     """Give an event of several rows the value of its first row, and no list."""
 

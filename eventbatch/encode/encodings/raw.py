@@ -22,11 +22,11 @@ class RawEncoder(Encoder):
 
 @built_in
 class Raw(Encoding):
-    """Keeps the column's dtype. A missing value is zero, and not `present`."""
+    """This encoding keeps numbers as they are, in the column's dtype. A missing value is zero, and not `present`."""
 
     kind: Literal["raw"] = "raw"
     size: Annotated[Count, pydantic.Field(le=2**16)] | None = None
-    """The length of every list, for an embedding whose type does not say so."""
+    """Every value is a list of this length, such as an embedding. Give it where the column's type does not say so."""
 
     @property
     def learns(self) -> bool:

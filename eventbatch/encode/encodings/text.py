@@ -97,15 +97,23 @@ def _described(tokenizer: object) -> object:
 
 @built_in
 class Text(Encoding):
-    """A byte-level BPE trained on the fitted rows, or a given Hugging Face tokenizer."""
+    """This encoding cuts text into pieces, and gives an id for each.
+
+    It trains a byte-level BPE on the fitted rows, unless it is given a `tokenizer`.
+    """
 
     kind: Literal["text"] = "text"
     vocabulary_size: Annotated[Count, pydantic.Field(ge=_BYTES, le=2**22)] = 8000
-    """The most pieces, with the 256 bytes."""
+    """The trained tokenizer has at most this many pieces, of which 256 are the single bytes."""
     min_count: Count = 2
+    """In training, two pieces are merged only if the pair occurs this many times."""
     tokenizer: Annotated[str, pydantic.BeforeValidator(_described)] | None = None
-    """A name on the Hub, a path that ends in `.json` or starts with `.`, `/` or `~`, or an object."""
+    """This Hugging Face tokenizer is used, and none is trained.
+
+    Give a name on the Hub, a path that ends in `.json` or starts with `.`, `/` or `~`, or an object.
+    """
     empty: Literal["none", "unknown"] = "none"
+    """A text that has no pieces gives no id under `none`, and the unknown id under `unknown`."""
 
     gives_ids: ClassVar[bool] = True
     gives_pieces: ClassVar[bool] = True

@@ -134,7 +134,10 @@ class Vocabulary(Encoding):
     values: tuple[bool | int | pydantic.FiniteFloat | str, ...] | None = None
     """These values get the ids, in this order, and nothing is fitted."""
     cover_labels: bool | None = None
-    """Where inputs and labels share it, fit on the fit split's labels too. False also silences the warning of them."""
+    """If true, a vocabulary that inputs and labels share is fitted on the fit split's labels too.
+
+    False leaves them out, and silences the warning about labels that it lacks.
+    """
 
     gives_ids: ClassVar[bool] = True
     needs_numbers: ClassVar[bool] = False

@@ -124,6 +124,7 @@ class Component(Options):
     """An input or a target."""
 
     kind: str
+    """This names the kind of input or target."""
 
     @abstractmethod
     def fields(self, name: str) -> list[Field]:
@@ -159,8 +160,14 @@ class Component(Options):
 
 class Input(Component):
     extras: tuple[str, ...] = ()
+    """These further tensors are added, such as `source_rows`, which has each row's number in its table.
+
+    The manual's page on inputs lists those of each kind.
+    """
     id_dtype: Literal["int64", "int32"] = "int64"
+    """The input's ids have this dtype. Labels stay int64, as torch's losses require."""
     id_space: str | None = None
+    """The ids are numbered in this one of the spec's `id_spaces`, which other inputs and targets may share."""
 
     possible_extras: ClassVar[tuple[str, ...]] = ("source_rows",)
 

@@ -131,7 +131,10 @@ class Catalogue(ItemInput):
 
     kind: Literal["catalogue"] = "catalogue"
     seen: dict[str, str] = pydantic.Field(default_factory=dict)
-    """Tables of events, each with its column of items. A batch then lists the items that each sample has seen."""
+    """This names tables of events, each with its column of items.
+
+    A batch then lists the items that each sample has seen in them.
+    """
 
     @pydantic.model_validator(mode="after")
     def _check_items(self) -> Self:

@@ -31,6 +31,7 @@ _BYTES_OF_A_TIME_DELTA = 40
 
 class EventInput(Input, EventChoice):
     layout: AnyLayout = Padded()
+    """This says how the histories of a batch share a tensor."""
 
     possible_extras: ClassVar[tuple[str, ...]] = ("position_ids", *Input.possible_extras)
 

@@ -34,14 +34,26 @@ _BYTES_OF_AN_EXTRA = 10
 
 class TokenInput(EventInput):
     missing: MissingPolicy = "emit"
+    """A missing value gives the missing id under `emit`, and no token under `omit`.
+
+    With `skip_event` its whole event is left out, and with `error` it is refused.
+    """
     max_tokens: Count | None = None
-    """The most tokens of a sample, markers included."""
+    """A sample has at most this many tokens, markers included. Whole events are kept, unless not even one fits."""
     max_event_tokens: Count | None = None
+    """An event has at most this many tokens."""
     keep_event_tokens: Literal["first", "last"] = "first"
+    """An event that has too many tokens keeps those at this end."""
     columns: EncodingsByTable = pydantic.Field(default_factory=dict)
-    """Fields by table that come as `values` and `present`, beside the ids."""
+    """These fields, listed by table, come beside the ids as `values` and `present`, and are no tokens.
+
+    Use them for numbers and times.
+    """
     field_id_space: str | None = None
-    """The id space of `field_ids`, if they are not to have their own."""
+    """The extra `field_ids` is numbered in this one of the spec's `id_spaces`.
+
+    By default it has a numbering of its own.
+    """
 
     possible_extras: ClassVar[tuple[str, ...]] = (*EventInput.possible_extras, "table", "field_ids", "value_positions")
 

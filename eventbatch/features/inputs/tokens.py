@@ -59,14 +59,21 @@ def _repeats(field: Field, database: Database) -> Array:
 
 
 class Tokens(Stream):
-    """All fields share one id space, with a block for each (table, field). Each value of an entity is an event."""
+    """This input gives one stream of ids for each sample, in which an event is a token for each of its fields.
+
+    All fields share one numbering of ids, with a block for each field of each table.
+    """
 
     kind: Literal["tokens"] = "tokens"
     entity: EncodingsByTable = pydantic.Field(default_factory=dict)
-    """Fields by table: a keyed one, or one with a `time`, whose rows are dated facts."""
+    """These fields, listed by table, describe the entity, in place of `events`.
+
+    A table with a `time` gives the facts that are known at the cut-off. Each value counts as an event.
+    """
     sample: Encodings = pydantic.Field(default_factory=dict)
+    """These fields read the samples' own columns, in place of `events`."""
     first_only: bool = False
-    """Of an entity's facts with one value, keep the first."""
+    """If true, only the first of an entity's facts with the same value is kept."""
 
     @pydantic.model_validator(mode="after")
     def _check_sections(self) -> Self:
