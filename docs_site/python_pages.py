@@ -12,7 +12,7 @@ from eventbatch import filters
 from eventbatch.load.configured.device import DeviceOptions
 from eventbatch.load.configured.pytorch_options import TorchOptions
 from eventbatch.options import Options, own_docstring
-from tests.public_api import _RETURNED as RETURNED
+from tests.public_api import RETURNED
 
 
 def python_pages(links: Links) -> list[Page]:

@@ -27,8 +27,8 @@ from eventbatch.tools import cli
 from eventbatch.tools.audit.leaks import Audit
 
 _SPECIAL = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
-_RETURNED = (Audit, BatchProfile, EncoderView, FilterRecord, Preview, Token)
-_RETURNED += (Difference, Fetch, Requirements, TableRequirements)
+RETURNED = (Audit, BatchProfile, EncoderView, FilterRecord, Preview, Token)
+RETURNED += (Difference, Fetch, Requirements, TableRequirements)
 """Programs get these and read them, but never import or make them."""
 
 
@@ -116,7 +116,7 @@ def _commands(name, command):
 
 
 def _returned():
-    for cls in _RETURNED:
+    for cls in RETURNED:
         yield from (_keys if issubclass(cls, pydantic.BaseModel) else _members)(cls.__name__, cls)
 
 
