@@ -68,12 +68,15 @@ def respelled_number(text: pa.Array) -> tuple[str, str] | None:
 
 
 def loosely_spelled(keys: pa.Array) -> pa.Array:
-    """Drop from text keys what exports tend to change: outer spaces and quotes, case, hyphens, and a number's zeros.
+    """Drop from text keys what exports tend to change: outer spaces and quotes, case, marks, and a number's zeros.
 
     >>> loosely_spelled(pa.array([" Ann", "007", "7.0", "{A1-B2}"], TEXT)).to_pylist()
     ['ann', '7', '7', 'a1b2']
     """
     keys = whole_numbers.as_digits(pc.utf8_trim(keys, " \t\xa0\"'{}"))
+    for thousands_mark in (",", "\xa0"):
+        if may_contain(keys, thousands_mark.encode()):
+            keys = pc.replace_substring(keys, thousands_mark, "")
     if may_contain(keys, b"-"):
         # A hyphen at the start is a minus sign.
         keys = pc.if_else(pc.starts_with(keys, "-"), keys, pc.replace_substring(keys, "-", ""))

@@ -48,6 +48,7 @@ def test_a_file_that_stands_out_is_named_with_a_key_of_each_side(tmp_path, sampl
         (USERS, [user.upper() for user in USERS]),
         (USERS, [f"{user} " for user in USERS]),
         (list(range(1, 3000)), [f"{number:08}" for number in range(1, 3000)]),
+        ([100000], ["100,000"]),
         (["0A1B-2C"], ["{0a1b2c}"]),
     ],
 )
