@@ -57,6 +57,11 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benches.bank
 	$(BIN)/python -m benches.saving
 	$(BIN)/python -m benches.serving
+	$(BIN)/python -m benches.text_files
+	$(BIN)/python -m benches.derived
+	$(BIN)/python -m benches.second_keys --rows 400000
+	$(BIN)/python -m benches.even_ranks
+	$(BIN)/python -m benches.label_negatives
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
