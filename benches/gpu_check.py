@@ -15,8 +15,8 @@ With no GPU the steps run on the emulator, but for cold-start and racecheck, and
 keeps the command working and checks the kernels' memory accesses, but its timings mean nothing and are not recorded.
 
 It needs these libraries, with what they require: torch, CuPy, NumPy, pyarrow, pydantic, PyYAML, safetensors,
-tokenizers, typer, rich, pytest, tzdata. Tests that need another are skipped or left out, and counted. It needs neither
-an installed eventbatch nor a network. `make gpu-wheels` downloads what a CUDA image is likely to lack.
+sqlglot, tokenizers, typer, rich, pytest, tzdata. Tests that need another are skipped or left out, and counted. It needs
+neither an installed eventbatch nor a network. `make gpu-wheels` downloads what a CUDA image is likely to lack.
 """
 
 import argparse

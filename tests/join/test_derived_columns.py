@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 import eventbatch as eb
@@ -252,12 +253,26 @@ def test_partitions_agree_on_the_type_of_a_csv_column(tmp_path, device):
     sharding.compared(spec, tmp_path / "cache", device, samples=sharding.samples())
 
 
-def test_a_table_with_a_derived_entity_is_whole_in_every_partition(tmp_path, device):
-    by_derived = TICKS | {"entity": "who", "derive": {"who": "key // 2"}}
-    given = {"tables": {"events": sharding.events(100)}, "samples": sharding.samples(100)}
-    sharding.compared(sharding.spec_of(tables={"events": by_derived}), tmp_path, device, limit="60KB", **given)
-    with refused("their entity is linked or derived, so it cannot be sharded"):
-        eb.prepare(sharding.spec_of(samples=by_derived), cache=tmp_path, memory_limit="10KB", device=device, **given)
+def test_tables_are_sharded_by_a_derived_entity(tmp_path, device):
+    given = {"tables": {"events": sharding.events()}, "samples": sharding.samples()}
+    # Both specs spill the same rows into one cache, so the expression must be part of the spill's name.
+    for text in ("'user ' || key // 2", "key % 11"):
+        by_derived = TICKS | {"entity": "who", "derive": {"who": text}}
+        sharding.compared(
+            sharding.spec_of(tables={"events": by_derived}, samples=by_derived), tmp_path, device, **given
+        )
+
+
+def test_a_derived_entity_that_depends_on_the_types_of_other_files_is_refused_in_shards(tmp_path):
+    (tmp_path / "events").mkdir()
+    pyarrow.csv.write_csv(sharding.events(), tmp_path / "events" / "a.csv")
+    (tmp_path / "events" / "b.csv").write_text("key,time,word,amount\n2.5,1,a,1\n")
+    table = TICKS | {"path": tmp_path / "events", "entity": "who", "derive": {"who": "CAST(key // 2 * 2 AS BIGINT)"}}
+    spec = sharding.spec_of(tables={"events": table})
+    with refused("tables.events.derive.who: gives other keys for a part of the rows"):
+        eb.prepare(spec, samples=sharding.samples(), cache=tmp_path / "cache", memory_limit="40KB", device="cpu")
+    table["types"] = {"key": "float"}
+    sharding.compared(spec, tmp_path / "cache", samples=sharding.samples())
 
 
 def loans(label, *inputs, **derive):

@@ -117,8 +117,8 @@ def _part_of(
     single_fields = [use for use in spec.all_fields if use.key in encoder_keys]
     places = {source.place for use in component_fields + single_fields for source in use.field_sources}
     summed = {place: kind for place, kind in state.summed.items() if place in places}
-    # The tables' filters decide which rows any input sees, so the types that they compare in are always kept.
-    prefixes = ("tables.", *(f"{place}." for place in places))
+    # The tables' filters decide which rows any input sees, so their types are always kept, as are expressions'.
+    prefixes = ("tables.", "samples.derive.", *(f"{place}." for place in places))
     compared = {place: kind for place, kind in state.compared.items() if place.startswith(prefixes)}
     return FittedState(encoders, shapes, spaces, summed, compared)
 

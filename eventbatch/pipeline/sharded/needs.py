@@ -27,16 +27,14 @@ def table_of_samples(spec: ResolvedSpec) -> str | None:
 
 
 def _own_entity(readers: Readers, name: str | None) -> str | None:
-    """Return the table's column that holds the samples' entity, if it has one that is neither linked nor derived."""
+    """Return the table's column that holds the samples' entity, unless it has none or gets it through a link."""
     reader = readers[name]
     options = reader.options
     columns = options.entity_columns
     if isinstance(options, Table) and options.sample_key:
         pairs = zip(columns, options.sample_key, strict=True)
         columns = tuple(column for column, matched in pairs if matched == reader.schema.options[SAMPLES].entity)
-    if not columns or columns[0] in options.derive or reader.schema.hops(name, columns[0]):
-        return None
-    return columns[0]
+    return columns[0] if columns and not reader.schema.hops(name, columns[0]) else None
 
 
 def _rows_by_second_key(spec: ResolvedSpec, readers: Readers) -> Iterator[str]:
@@ -91,7 +89,7 @@ def _obstacles(spec: ResolvedSpec, readers: Readers) -> Iterator[tuple[str, str]
     if spec.samples and columns[spec.samples.table] is None:
         has_entity = _own_entity(readers, spec.samples.table) is not None
         remedy = "make the samples from a second table with the same `path`" if has_entity else no_limit
-        yield "samples: a link leads to their table, or their entity is linked or derived", remedy
+        yield "samples: a link leads to their table or gives them their entity", remedy
     for table, column in columns.items():
         if table is not SAMPLES and column is not None and set(spec.tables[table].min_rows) - {column}:
             yield f"tables.{table}.min_rows: counts rows across entities", no_limit
@@ -123,8 +121,8 @@ def budget_beside(whole: Mapping[str | None, float], limit: Limit) -> float:
     needed = sum(whole.values())
     if needed > limit.partition * 3 / 4:
         raise EventbatchError(
-            f"tables.{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it, its "
-            "entity is linked or derived, or it has items or a `sample_key`. Every partition needs it whole, which "
+            f"tables.{max(whole, key=whole.__getitem__)}: cannot be sharded by entity, since links lead to it or give "
+            "it its entity, or it has items or a `sample_key`. Every partition needs such tables whole, which "
             f"takes about {in_units(int(needed))}. Raise `memory_limit` to {in_units(int(needed * 2))}, or copy the "
             "linked columns into the table that uses them."
         )

@@ -12,10 +12,12 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 import pyarrow as pa
 
+from eventbatch.backend.columns import Column, Lists
 from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.pipeline.cache_key import hash_source
 from eventbatch.pipeline.sharded.chunk_statistics import statistics_of_chunk
+from eventbatch.pipeline.sharded.derived_keys import DerivedKey
 from eventbatch.pipeline.sharded.examples import with_examples
 from eventbatch.pipeline.sharded.key_hashes import partition_hashes
 from eventbatch.pipeline.sharded.limits import Limit
@@ -69,7 +71,13 @@ class Spill:
         options = self.options.cache_key(set(FileOptions.model_fields))
         if self.source.spelled_uuids:
             options["spelled_uuids"] = self.source.spelled_uuids
+        if self.derived_key:
+            options["derived_key"] = self.derived_key.expressions
         return self.content, options, self.columns, self.key, self.limit.run
+
+    @property
+    def derived_key(self) -> DerivedKey | None:
+        return DerivedKey.of(self.key, self.options, self.source.place)
 
     def batches(self, source: Source) -> Iterator[pa.Table]:
         """Read its own source, or some row groups of it."""
@@ -175,7 +183,12 @@ def _hashes_of(chunk: Chunk) -> np.ndarray:
     file, table = chunk.file, chunk.table
     if file.key is None:
         return np.zeros(len(table), np.int64)
-    host, untyped = open_backend("cpu"), is_untyped(table.field(file.key))
-    with file.source.at(file.key, file.source.place):
-        keys = to_device(table[file.key], host, untyped=untyped)
-        return partition_hashes(Declared.of(file.key, file.options).on_device(keys, host, is_written=untyped))
+
+    def stored(name: str) -> Column | Lists:
+        host, untyped = open_backend("cpu"), is_untyped(table.field(name))
+        with file.source.at(name, file.source.place):
+            column = to_device(file.source.values_in(table, name), host, untyped=untyped)
+            return Declared.of(name, file.options).on_device(column, host, is_written=untyped)
+
+    derived_key = file.derived_key
+    return partition_hashes(derived_key.compute(stored, len(table)) if derived_key else stored(file.key))

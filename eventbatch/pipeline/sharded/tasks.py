@@ -31,8 +31,9 @@ from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded import partial_fit
 from eventbatch.pipeline.sharded.counting import PartialStatistics
+from eventbatch.pipeline.sharded.derived_keys import check_derived_keys
 from eventbatch.pipeline.sharded.messages import Warnings, holding_messages
-from eventbatch.pipeline.sharded.needs import table_of_samples
+from eventbatch.pipeline.sharded.needs import partition_columns, table_of_samples
 from eventbatch.pipeline.sharded.numbering import numbers_by_entity
 from eventbatch.pipeline.sharded.partition_reducer import GlobalStats, PartitionReducer
 from eventbatch.pipeline.sharded.partitions import Partition
@@ -175,6 +176,7 @@ def _join(
     if not stage.may_fit:
         read_as_trained(readers, state)
     joined = join_tables(spec, readers, state, stage.clock, backend, reducer, will_fit=stage.may_fit)
+    check_derived_keys(joined.relations, partition_columns(spec, readers))
     if stage.may_fit:
         record_how_read(spec, joined.relations, state)
     with reducer.without_new_round():
