@@ -1,6 +1,7 @@
 """Parse times by a `time_format`, on the host, once for each distinct string."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -19,8 +20,11 @@ _RUN_OF_NUMBERS = re.compile(f"(?:{'|'.join(_DIGITS)}){{2,}}")
 """Parts with no mark between them, such as `%y%m%d`. Only their widths say where one ends."""
 
 
-def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
-    """Read times as `datetime.strptime` does, but never guess where a part ends."""
+def parse_format(text: pa.Array, time_format: str, on_failure: Callable[[int], None] | None = None) -> ParsedTimes:
+    """Read times as `datetime.strptime` does, but never guess where a part ends.
+
+    Text that cannot be read is an error, unless there is an `on_failure` to give its position to.
+    """
     text = _with_leading_zeros(text, time_format)
     micros = np.zeros(len(text), np.int64)
     zoned = np.zeros(len(text), bool)
@@ -37,6 +41,9 @@ def parse_format(text: pa.Array, time_format: str) -> ParsedTimes:
         try:
             time = _parse_one(value, time_format)
         except (ValueError, re.error) as error:
+            if on_failure is not None:
+                on_failure(index)
+                continue
             raise BadValueError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.", value) from error
         zoned[index] = time.tzinfo is not None
         micros[index] = (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)

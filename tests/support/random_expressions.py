@@ -146,6 +146,7 @@ FORMS = {
         f"date_trunc('{{{UNITS}}}', {{<T>|<A>}})",
         "make_timestamp(2000 + j, 5 + i, 28, 4 + i, 59, abs(x) % 60)",
         "make_timestamp(<I>)",
+        "strptime(CAST(d AS VARCHAR) || ' 7pm', '%Y-%m-%d %I%p')",
         "CAST({<A>|CAST(<T> AS VARCHAR)} AS TIMESTAMP)",
     ],
     "A": ["CAST(<T> AS DATE)", "<A> {+|-} CAST(j AS INTEGER)", "make_date(2000 + j, 2, 24 + i)"],

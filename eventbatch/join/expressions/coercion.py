@@ -44,6 +44,9 @@ def _common_type(values: Sequence[Value], to_order: bool) -> Type:
     typed = [value for value in values if value.type is not Type.NULL and not value.is_quoted]
     quoted = [value for value in values if value.is_quoted]
     kinds = {value.type for value in typed}
+    for value in typed:
+        if to_order and value.has_unread_dates:
+            raise wrong_types("the order of this {} is not that of time.", value)
     if kinds <= {Type.TEXT}:
         return Type.TEXT if kinds or quoted else Type.NULL
     if _meet_as_text(typed, quoted, to_order):

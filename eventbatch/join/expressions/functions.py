@@ -69,6 +69,7 @@ FUNCTIONS = {
     "regexp_extract": Function(text.regexp_extract, [2, 3], takes_null=True),
     "[]": Function(text.item),
     "INTERVAL": Function(times.interval),
+    "strptime": Function(times.strptime, [2], takes_null=True),
     "make_date": Function(times.make_date, [3]),
     "make_timestamp": Function(times.make_timestamp, [1, 6]),
     "date_trunc": Function(time_parts.date_trunc, [2]),

@@ -26,6 +26,8 @@ _TIME_SHAPES = {
     Type.INTERVAL: r"^-?\d+ microseconds$",
 }
 """The last is how a source gives an expression its column of durations."""
+_OTHER_DATE = r"^\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}\b|^\d\d?/\d\d?/\d\d\b"
+
 _PLAIN_TYPES = {Type.BOOLEAN: pa.bool_(), Type.INTEGER: pa.int64(), Type.DOUBLE: pa.float64()}
 _TRIED_FIRST = 16
 
@@ -59,7 +61,10 @@ def typed(scope: Scope, name: str, text: Value) -> Value:
         value = read_as(scope, text, kind, None)
         if value is not None:
             return value
-    return replace(text, remark=f"{name!r} holds text such as {_example(text, candidates or [Type.DOUBLE])!r:.60}.")
+    remark = f"{name!r} holds text such as {_example(text, candidates or [Type.DOUBLE])!r:.60}."
+    if types.all_match(first, _OTHER_DATE):
+        return replace(text, remark=f"{remark} `strptime` reads such dates.", has_unread_dates=True)
+    return replace(text, remark=remark)
 
 
 def _example(text: Value, candidates: list[Type]) -> object:

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from eventbatch.errors import EventbatchError, choices
 from eventbatch.join.expressions import gregorian, integers
 from eventbatch.join.expressions.casts import cast, half_away, micros_of
-from eventbatch.join.expressions.coercion import as_integer, check_numbers, check_zones, in_nanoseconds
+from eventbatch.join.expressions.coercion import as_integer, as_text, check_numbers, check_zones, in_nanoseconds
 from eventbatch.join.expressions.from_text import MICROS_IN, MONTHS_IN, unit_of
 from eventbatch.join.expressions.scope import Scope
 from eventbatch.join.expressions.values import DAY, MOMENTS, NUMBERS, SECOND, Type, Value, flagged, wrong_types
+from eventbatch.read.time_formats import parse_format
 
 _INTERVALS = (Type.INTERVAL, Type.MONTHS)
 _MOST_MONTHS = 12 * 200_000
@@ -114,6 +117,20 @@ def divide(scope: Scope, span: Value, divisor: Value) -> Value:
 def _as_interval(scope: Scope, micros: Value, factor: Value) -> Value:
     micros = replace(micros, present=flagged(micros.data == micros.data, micros.present, factor.present))
     return integers.from_whole_floats(scope, scope.xp.rint(micros.data), micros, Type.INTERVAL)
+
+
+def strptime(scope: Scope, text: Value, time_format: Value) -> Value:
+    """Read times that are written as a table's `time_format` would say."""
+    if not time_format.is_quoted:
+        raise EventbatchError("the format must be text in single quotes.")
+    written = str(time_format.literal)
+    text = as_text(scope, text)
+    failures: list[int] = []
+    parsed = parse_format(text.words, written, failures.append)
+    is_unread = scope.look_up(np.isin(np.arange(len(text.words)), failures), text.data)
+    present = scope.refuse(is_unread, "{} is no time of the format {}.", text, time_format)
+    kind = Type.TIMESTAMPTZ if "%z" in written.lower() else Type.TIMESTAMP
+    return Value(kind, scope.look_up(parsed.micros, text.data), present)
 
 
 def make_date(scope: Scope, *parts: Value) -> Value:

@@ -69,6 +69,8 @@ class Value:
     """The text that a column's values were read from. Text functions take this, so that `007` keeps its zeros."""
     is_untyped: bool = False
     """Whether a TEXT is a CSV file's, and so may stand for numbers."""
+    has_unread_dates: bool = False
+    """Whether a TEXT looks like dates such as 31/01/2024, which its own order would put in the wrong one."""
     is_temporary: bool = False
     """Whether these are floats that only the function at hand has, so that it may overwrite them."""
     remark: str = ""

@@ -41,6 +41,8 @@ NANOS = pa.array([1_000_000_001, None], pa.timestamp("ns"))
         ("d + wait", {"d": [date(2024, 1, 1)], "wait": [timedelta(hours=30)]}, [datetime(2024, 1, 2, 6)]),
         ("t + INTERVAL 1 HOUR", {"t": ["2024-01-01T10:00+02:00"]}, [datetime(2024, 1, 1, 9, tzinfo=UTC)]),
         ("t + INTERVAL 1 SECOND > TIMESTAMP '1970-01-01 00:00:02'", {"t": NANOS}, [True, None]),
+        ("strptime(d, '%d/%m/%Y')", {"d": ["31/01/2024", None]}, [datetime(2024, 1, 31), None]),
+        ("strptime(nullif(d, 0)::VARCHAR, '%y%m%d')", {"d": [930705, 0]}, [datetime(1993, 7, 5), None]),
         ("substr(d, 1, 4)", {"d": ["2024-03-01"]}, ["2024"]),
     ],
 )
@@ -115,6 +117,8 @@ def test_requests_are_read_with_the_types_of_training(tmp_path):
         ("make_date(2023, 2, a)", {"a": [28, 29]}, "there is no date 2023-2-29"),
         ("make_timestamp(2023, 2, 1, a, 0, 0)", {"a": [25]}, "there is no time 25:0"),
         ("d + INTERVAL (a) DAY", {"d": [date(2024, 1, 1)], "a": [10**9]}, "overflows"),
+        ("strptime(d, '%d/%m/%Y')", {"d": ["30/02/2024"]}, "'30/02/2024' is no time of the format '%d/%m/%Y'"),
+        ("d < '2024-06-01'", {"d": ["31/01/2024"]}, "is not that of time. 'd' holds .* `strptime` reads such dates"),
         ("sqrt(a)", {"a": [-1]}, "has no square root"),
     ],
 )
