@@ -1,18 +1,21 @@
 """Time 20 numeric derived columns against the same expressions in Polars, on the `bank` workload's three tables.
 
-    python -m benches.derived [--scale 1]
+    python -m benches.derived [--scale 1] [--rounds 7]
 
-Times are CPU time over all threads. Both sides' values are compared first.
+Both sides' values are compared first. Times are CPU time over all threads, as medians of runs that take turns. Each run
+has a new process, since much of the time goes to fresh memory, which an allocator that has kept some is spared.
 """
 
 import argparse
+import multiprocessing
 import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from benches.timing import median_seconds
 from benches.workload import TABLE_SHARES, write_workload
 from eventbatch.devices import open_backend
 from eventbatch.join.source_tables import Relations
@@ -58,23 +61,29 @@ def open_relations(folder):
     return Relations(open_tables(spec, {}, None), open_backend("cpu"))
 
 
-def read_and_derive(relations):
-    """A table reads and derives its columns when they are first asked for, and then keeps them."""
-    return [table.own for table in relations.tables.values()]
-
-
-def derive_again(relations):
+def in_eventbatch(folder):
+    """Return the tables, and the CPU time after each step. A table reads and derives when its columns are asked for."""
+    relations = open_relations(folder)
+    began = time.process_time()
     for table in relations.tables.values():
-        del table.own
-    return read_and_derive(relations)
+        _ = table.stored
+    read = time.process_time()
+    tables = [table.own for table in relations.tables.values()]
+    return tables, (began, read, time.process_time())
 
 
-def read_in_polars(folder):
-    return [pl.read_parquet(folder / f"{name}.parquet", columns=["user_id", "ts", "x"]) for name in TABLE_SHARES]
+def in_polars(folder):
+    began = time.process_time()
+    frames = [pl.read_parquet(folder / f"{name}.parquet", columns=["user_id", "ts", "x"]) for name in TABLE_SHARES]
+    read = time.process_time()
+    frames = [frame.with_columns(**IN_POLARS) for frame in frames]
+    return frames, (began, read, time.process_time())
 
 
-def derive_in_polars(frames):
-    return [frame.with_columns(**IN_POLARS) for frame in frames]
+def seconds_of(contender, folder):
+    """Return the time of the expressions alone, and that with the reading."""
+    _, (began, read, derived) = contender(folder)
+    return derived - read, derived - began
 
 
 def check_same(tables, frames):
@@ -85,23 +94,24 @@ def check_same(tables, frames):
             np.testing.assert_allclose(columns[name].values, frame[name].cast(pl.Float64).fill_null(0), rtol=1e-15)
 
 
-def main(scale):
-    with tempfile.TemporaryDirectory() as name:
+def main(scale, rounds):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["polars", "eventbatch.pipeline.open"])
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as processes:
         folder = Path(name)
         write_workload(folder, scale=scale)
-        relations, frames = open_relations(folder), read_in_polars(folder)
-        check_same(read_and_derive(relations), derive_in_polars(frames))
-        in_memory = {"ours": lambda: derive_again(relations), "Polars": lambda: derive_in_polars(frames)}
-        from_files = {
-            "ours": lambda: read_and_derive(open_relations(folder)),
-            "Polars": lambda: derive_in_polars(read_in_polars(folder)),
-        }
-        for title, contenders in (("the expressions alone", in_memory), ("with reading", from_files)):
-            seconds = median_seconds(contenders)
-            print(f"{title}: {seconds['ours'] / seconds['Polars']:.2f}x Polars's time ({seconds['ours']:.2f} s)")
+        check_same(in_eventbatch(folder)[0], in_polars(folder)[0])
+        runs = [
+            [processes.submit(seconds_of, contender, folder).result() for contender in (in_eventbatch, in_polars)]
+            for _ in range(rounds)
+        ]
+    ours, theirs = np.median(runs, axis=0)
+    for title, own, other in zip(("the expressions alone", "with reading"), ours, theirs, strict=True):
+        print(f"{title}: {own / other:.2f}x Polars's time ({own:.2f} s)")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1)
-    main(parser.parse_args().scale)
+    parser.add_argument("--rounds", type=int, default=7)
+    main(**vars(parser.parse_args()))

@@ -108,7 +108,8 @@ def _between_numbers(scope: Scope, value: Value, kind: Type) -> Value:
     floats = value.data.astype(np.float64, copy=False)
     if kind is not Type.FLOAT:
         # A DECIMAL has no negative zero.
-        return Value(kind, floats + 0.0 if value.type is Type.DECIMAL else floats, value.present)
+        floats = floats + 0.0 if value.type is Type.DECIMAL else floats
+        return Value(kind, floats, value.present, is_temporary=floats is not value.data)
     narrow = as_float32(scope, floats)
     is_outside = scope.xp.isfinite(floats) & ~scope.xp.isfinite(narrow)
     return Value(kind, narrow, scope.refuse(is_outside, "{} is out of the range of FLOAT.", value))
