@@ -42,7 +42,7 @@ def parse_format(text: pa.Array, time_format: str, on_failure: Callable[[int], N
             time = _parse_one(value, time_format)
         except (ValueError, re.error) as error:
             if on_failure is not None:
-                on_failure(index)
+                on_failure(int(index))
                 continue
             raise BadValueError(f"cannot read {value!r:.60} ({error}). Correct it, or `time_format`.", value) from error
         zoned[index] = time.tzinfo is not None
