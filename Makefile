@@ -70,7 +70,7 @@ bench: .venv/installed-dev
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) torch==2.13.0 --group dev 'zensical~=0.1.8'
+	$(INSTALL) torch==2.13.0 --group dev
 ifeq ($(shell uname -s),Linux)
 	$(INSTALL) --no-deps --upgrade --target $(CUDF_SOURCE) 'cudf-cu13==26.10.*'
 	$(INSTALL) torch==2.13.0 --group torchrec-needs

@@ -48,15 +48,11 @@ _NAMED_TYPES = [
 
 
 def key_rows(cls: type[Options], links: Links) -> list[Row]:
-    """List a class's keys: the required ones first, and then its own before those that it inherits."""
-
-    def position(key: str) -> tuple[bool, bool, int]:
-        declared_in = [key in vars(base).get("__annotations__", ()) for base in cls.__mro__]
-        return key != "kind", not cls.model_fields[key].is_required(), declared_in.index(True)
-
+    """List a class's keys: its `kind`, the required ones, and then the others."""
+    fields = cls.model_fields
     descriptions = key_descriptions(cls)
-    keys = sorted(cls.model_fields, key=position)
-    return [Row(key, descriptions.get(key, ""), _value(cls.model_fields[key], links)) for key in keys]
+    keys = sorted(fields, key=lambda key: (key != "kind", not fields[key].is_required()))
+    return [Row(key, descriptions.get(key, ""), _value(fields[key], links)) for key in keys]
 
 
 def _value(field: FieldInfo, links: Links) -> str:
@@ -95,10 +91,9 @@ def _alternatives(hint: Any, links: Links) -> list[str]:
         return [_as_in_a_spec(value) for value in arguments]
     if origin in (tuple, list):
         return [f"list of {_inner(arguments[0], links)}"]
-    if origin is dict and get_origin(arguments[1]) is dict:
-        return [f"{_inner(get_args(arguments[1])[1], links)} by table and field"]
     if origin is dict:
-        return [f"{_inner(arguments[1], links)} by name"]
+        # Only fields are two mappings deep.
+        return [f"{_inner(arguments[1], links)} by name".replace("by name by name", "by table and field")]
     if hint in links:
         return [links[hint]]
     if getattr(origin or hint, "__name__", "") == "Callable":

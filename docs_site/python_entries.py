@@ -8,7 +8,8 @@ from typing import Any
 
 from docs_site.entries import Entry, Row
 from docs_site.keys import Links, key_rows
-from eventbatch.options import Options, attribute_docstrings, own_docstring
+from eventbatch.docstrings import attribute_docstrings, own_docstring
+from eventbatch.options import Options
 
 _SPECIAL_METHODS = ("__call__", "__enter__", "__getitem__", "__iter__", "__len__")
 _ARGUMENT = re.compile(r"^ {4}\*{0,2}(\w+): (.*(?:\n {8}.*)*)", re.MULTILINE)

@@ -9,9 +9,10 @@ from docs_site.entries import Entry, Page
 from docs_site.keys import Links
 from docs_site.python_entries import class_entry, entry_of, function_entry
 from eventbatch import filters
+from eventbatch.docstrings import own_docstring
 from eventbatch.load.configured.device import DeviceOptions
 from eventbatch.load.configured.pytorch_options import TorchOptions
-from eventbatch.options import Options, own_docstring
+from eventbatch.options import Options
 from tests.public_api import RETURNED
 
 

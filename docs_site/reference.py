@@ -9,8 +9,8 @@ _INDEX = """\
 # Reference
 
 These pages are made from the code. They list every key of a spec, every public function and class, and every flag.
-`help()` shows the same descriptions in Python, and [`eventbatch schema`](commands.md#eventbatch-schema) gives those of
-the keys to an editor. Each class of the spec is in `eb.spec`, where `eb` comes from `import eventbatch as eb`.
+The keys' descriptions are also shown by `help()`, and [`eventbatch schema`](commands.md#eventbatch-schema) gives them
+to an editor. Each class of the spec is in `eb.spec`, where `eb` comes from `import eventbatch as eb`.
 
 | Page | Holds |
 |---|---|

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import eventbatch as eb
-from docs_site.entries import Entry, Page, Row, anchor
+from docs_site.entries import Entry, Page, anchor
 from docs_site.keys import Links, key_rows
+from eventbatch.docstrings import own_docstring
 from eventbatch.encode.encodings.base import Encoding
 from eventbatch.join.table_options import Linked
-from eventbatch.options import Options, own_docstring
+from eventbatch.options import Options
 
 _SHARED = "Shared keys"
 
@@ -91,15 +92,8 @@ def _has_shared_keys(cls: type[Options], part: _Part) -> bool:
     return part.shared is not None and issubclass(cls, part.shared)
 
 
-def _shared_rows(part: _Part, links: Links) -> list[Row]:
-    if part.shared is None:
-        return []
-    rows = {row.name: row for row in key_rows(part.shared, links)}
-    return [rows[key] for key in part.shared.model_fields if key != "kind"]
-
-
 def _page(part: _Part, links: Links) -> Page:
-    shared_rows = _shared_rows(part, links)
+    shared_rows = [row for row in key_rows(part.shared, links) if row.name != "kind"] if part.shared else []
     entries, sharers = [], []
     for cls in _classes(part):
         entry = Entry(cls.__name__, own_docstring(cls), row_kind="Key", rows=key_rows(cls, links))

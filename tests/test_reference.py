@@ -39,6 +39,7 @@ def test_a_description_reaches_the_reference_the_schema_and_help(files):
         ("spec-layouts.md", "| `width` | integer or list of integer |"),
         ("spec-inputs.md", "| `layout` | [layout](spec-layouts.md); by default `padded` |"),
         ("spec-inputs.md", "| `window` | [duration](index.md#values) |"),
+        ("spec-inputs.md", "| `events` | [encoding](spec-encodings.md) by table and field |"),
         ("spec-top-level.md", "| `tables` | [`Table`](spec-tables.md#table) by name |"),
         ("python-functions.md", "eb.describe(data, *, layouts=None)"),
         ("python-filters.md", "filter_by.first(n)"),
@@ -70,7 +71,7 @@ def test_a_class_with_no_source_keeps_its_inherited_descriptions():
 
 def test_loading_a_spec_parses_no_source():
     program = (
-        "import eventbatch as eb, eventbatch.options as docstrings\n"
+        "import eventbatch as eb, eventbatch.docstrings as docstrings\n"
         "eb.Spec.load({'samples': {'entity': 'u'}, 'inputs': {'a': {'kind': 'columns', 'sample': {'x': 'raw'}}}})\n"
         "print(docstrings._declared_in.cache_info().misses)"
     )

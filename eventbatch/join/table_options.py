@@ -123,7 +123,7 @@ class Table(Linked):
     group: str | None = None
     """Rows that share this column's value, their entity and their time are one event, such as the lines of an order."""
     static_rows: bool = False
-    """Rows with no time describe their entity. Under an input's `entity`, the table then gives those rows."""
+    """If true, rows with no time describe their entity. Under an input's `entity`, the table then gives those rows."""
     observed_until: _End | None = None
     """The data ends at this time, or for each entity at the time in a keyed table's `table.column`.
 

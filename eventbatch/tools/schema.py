@@ -7,9 +7,10 @@ import pydantic
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from eventbatch.docstrings import own_docstring
 from eventbatch.encode.encodings import Calendar, Named, Raw
 from eventbatch.encode.encodings.time_fields import CalendarPart
-from eventbatch.options import Options, key_descriptions, own_docstring
+from eventbatch.options import Options, key_descriptions
 from eventbatch.spec import Spec
 
 _KEYS_THAT_IMPLY_A_KIND = {Named: "encoder", Raw: "time", Calendar: "part"}

@@ -118,7 +118,7 @@ class Encoding(Options):
     if_empty: Filler | None = None
     """The aggregate has this value where its window gives none."""
     first_in_group: bool | None = None
-    """Give an event of several rows the value of its first row, and no list."""
+    """If true, an event of several rows gets the value of its first row, and not a list of all."""
 
     gives_ids: ClassVar[bool] = False
     gives_pieces: ClassVar[bool] = False
