@@ -67,3 +67,23 @@ def test_every_key_of_the_spec_is_in_the_manual():
     manual = "".join(page.read_text() for page in PAGES)
     keys = {key for name in eb.spec.__all__ for key in getattr(eb.spec, name).model_fields}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
+
+
+OWN_WORDS = ["cut-off", "entity", "slot", "fit split", "keyed table", "late row", "id space", "marker", "tile", "tick"]
+OWN_WORDS += ["shard", "lane", "filler", "fingerprint", "fitted state", "second key", "pass-through column"]
+MANUAL_PAGES = [page for page in PAGES if page.is_relative_to(DOCS)]
+MANUAL_PAGES = [page for page in MANUAL_PAGES if page.name not in ("glossary.md", "architecture.md", "index.md")]
+
+
+def unexplained_words(page):
+    """List the words of our own that a page's prose uses, and neither defines in bold or italics, nor links."""
+    text = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`|^#[^\n]*", "", page.read_text().lower())
+    explained = " ".join(re.findall(r"\*+[^*\n]+\*+|(?<!!)\[[^\]]*\]\(", text))
+    prose = re.sub(r"!?\[[^\]]*\]\([^)]*\)", "", text)
+    patterns = {word: rf"(?<![\w-]){word}s?(?![\w-])" for word in OWN_WORDS}
+    return [word for word, own in patterns.items() if re.search(own, prose) and not re.search(own, explained)]
+
+
+@pytest.mark.parametrize("page", MANUAL_PAGES, ids=name_of)
+def test_a_page_explains_the_words_of_our_own(page):
+    assert unexplained_words(page) == []
