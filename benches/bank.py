@@ -25,9 +25,9 @@ from benches.timing import drain, median_seconds
 from benches.workload import TABLE_SHARES, write_workload
 from eventbatch._dataset_state import store_of
 from eventbatch.features.base import Sizing
-from eventbatch.load.even_epochs import EvenEpochs
+from eventbatch.load.even_epochs import EvenEpochs, split_into
 from eventbatch.load.options import Batching
-from eventbatch.load.plan import plan_epoch
+from eventbatch.load.plan import Plan, plan_epoch
 from eventbatch.load.sampling import choose
 from eventbatch.tools.demo.model import SmallTransformer
 
@@ -147,7 +147,11 @@ def planning(data: eb.Dataset, count: int) -> Iterator[Figure]:
     def plan(layout: eb.spec.Padded | eb.spec.Rows, *, bucket: bool) -> None:
         options = Batching(max_tokens=BUDGET, shuffle=True, bucket=bucket)
         sizing, backend = Sizing(lengths, layout), contents.backend
-        EvenEpochs(lambda n: plan_epoch(choose(rows, keys, None, options, n), sizing, options, n, backend)).plan(0)
+
+        def draw(epoch: int) -> Plan:
+            return plan_epoch(choose(rows, keys, None, options, epoch), sizing, options, epoch, backend)
+
+        EvenEpochs(draw, split_into).plan(0)
 
     seconds = median_seconds(
         {

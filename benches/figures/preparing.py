@@ -19,8 +19,9 @@ def columns_kept_on_their_device() -> AbstractContextManager[object]:
     def read_once(source: Source, backend: Backend) -> dict[str, object]:
         key = source.place, backend.name
         if key not in kept:
-            kept[key] = read(source, backend)
-        return dict(kept[key])
+            kept[key] = read(source, backend), source.file_sizes
+        columns, source.file_sizes = kept[key]
+        return dict(columns)
 
     return mock.patch.object(Source, "read", read_once)
 

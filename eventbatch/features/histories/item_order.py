@@ -130,6 +130,8 @@ class ItemOrder:
         Sorting the events then takes one random read for each row, and not one for each of its columns.
         """
         first_column = by_column[0]
+        if len(by_column) == 1:
+            return first_column
         items = self._backend.xp.empty((int(row_offsets[-1]), *first_column.shape[1:]), first_column.dtype)
         # For each table: where the next item of each row goes.
         cursors = [row_offsets[first:last] for first, last in pairwise(self._timeline.table_offsets)]
