@@ -136,10 +136,17 @@ def _flatten(batch: Batch) -> tuple[list[torch.Tensor], _Structure]:
     return list(tensors.values()), _Structure(tuple(tensors), others, lazy)
 
 
+class _PrintedWithDots(tuple[str, ...]):
+    """Programs index a path's key as a tuple, and torch makes the name of an input from its text."""
+
+    def __str__(self) -> str:
+        return ".".join(self)
+
+
 def _flatten_with_keys(batch: Batch) -> tuple[list[tuple[Any, torch.Tensor]], _Structure]:
     """The keys name an exported program's inputs, as in `batch_inputs_history_ids`."""
     tensors, structure = _flatten(batch)
-    keys: list[Any] = [pytree.MappingKey(".".join(batch_key)) for batch_key in structure.batch_keys]
+    keys: list[Any] = [pytree.MappingKey(_PrintedWithDots(batch_key)) for batch_key in structure.batch_keys]
     return list(zip(keys, tensors, strict=True)), structure
 
 

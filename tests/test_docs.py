@@ -56,7 +56,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("page", [ROOT / "docs" / "architecture.md", CONTRIBUTING], ids=lambda page: page.name)
 def test_the_source_files_that_a_page_names_exist(page):
-    folders = ("eventbatch", "gpu", "cpu_fallback", "tests")
+    folders = ("eventbatch", "gpu", "cpu_fallback", "tests", "benches", "docs_site")
     files = [path.as_posix() for folder in folders for path in (ROOT / folder).rglob("*.*")]
     named = re.findall(r"`([\w/]+\.(?:py|cu|cuh))`", page.read_text())
     assert named

@@ -176,6 +176,9 @@ CLASSES = [
     ("GapToken", "LabelNegatives"),
 ]
 TESTED_BY_HAND = {
+    ("Buckets", "medians"),
+    ("Vocabulary", "cover_labels"),
+    ("Encoding", "gap"),
     ("Encoding", "window"),
     ("Encoding", "unit"),
     ("SampleTarget", "table"),

@@ -64,7 +64,7 @@ def digest_of_batches(real_data, targets, device):
     for options in LOADERS.values():
         for batch in data.loader(shuffle=True, seed=7, epoch=3, **options):
             for path, tensor in tree_leaves_with_path(batch):
-                digest.update(f"{path[0].key} {tensor.dtype} {list(tensor.shape)}".encode())
+                digest.update(f"{tuple(path[0].key)} {tensor.dtype} {list(tensor.shape)}".encode())
                 digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()[:32]
 

@@ -52,8 +52,10 @@ def warn_of_late_cutoffs(spec: ResolvedSpec, joined: Joined) -> None:
         if name is None or not spec.tables[name].has_events:
             continue
         end = last_observed(spec, name, joined.relations)
+        if end == NEVER or not (visible_until > end).any():
+            continue
         late = np.count_nonzero(visible_until > end + _ordinary_pause(spec, name, joined.relations, end))
-        if end != NEVER and late and _has_repeated_entity(database, name):
+        if late and _has_repeated_entity(database, name):
             shown = end if database.clock == "ticks" else np.datetime64(end, database.clock).astype("M8[s]")
             _log.warning(_LATE, name, shown, late, len(visible_until))
 
