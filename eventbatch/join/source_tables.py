@@ -335,6 +335,12 @@ class WholeTable:
         return self._all_rows() if times is None else times.present
 
     @cached_property
+    def time_range(self) -> tuple[int, int] | None:
+        """Its earliest and its latest time, or None if no row has one."""
+        assert self.times is not None
+        return self.backend.find_extremes(self.times, self.has_time)
+
+    @cached_property
     def _as_of(self) -> Array | None:
         """The times at which its `as_of` links choose a version: an event's time, or a sample's `visible_until`."""
         if not isinstance(self.options, Samples):

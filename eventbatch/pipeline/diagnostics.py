@@ -52,10 +52,8 @@ def warn_of_late_cutoffs(spec: ResolvedSpec, joined: Joined) -> None:
         if name is None or not spec.tables[name].has_events:
             continue
         end = last_observed(spec, name, joined.relations)
-        if end == NEVER or not (visible_until > end).any():
-            continue
         late = np.count_nonzero(visible_until > end + _ordinary_pause(spec, name, joined.relations, end))
-        if late and _has_repeated_entity(database, name):
+        if end != NEVER and late and _has_repeated_entity(database, name):
             shown = end if database.clock == "ticks" else np.datetime64(end, database.clock).astype("M8[s]")
             _log.warning(_LATE, name, shown, late, len(visible_until))
 
@@ -69,8 +67,7 @@ def _ordinary_pause(spec: ResolvedSpec, name: str, relations: Relations, end: in
     declares_end = options.observed_until is not None and not options.observed_column
     if declares_end or relations.clock == "ticks":
         return 0
-    assert table.times is not None
-    extremes = relations.backend.find_extremes(table.times, table.has_time)
+    extremes = table.time_range
     start = -relations.reducer.largest(f"{name} starts, negated", NEVER if extremes is None else -extremes[0])
     return max(0, min((end - start) // 100, on_clock("1d", relations.clock)))
 

@@ -68,8 +68,7 @@ def last_observed(spec: ResolvedSpec, name: str, relations: Relations) -> int:
     if options.observed_until is not None and not options.observed_column:
         with at(f"tables.{name}.observed_until"):
             return moment_on_clock(options.observed_until, options, relations.clock, relations.backend)
-    assert table.times is not None
-    extremes = relations.backend.find_extremes(table.times, table.has_time)
+    extremes = table.time_range
     return relations.reducer.largest(f"{name} ends", NEVER if extremes is None else extremes[1])
 
 
