@@ -68,4 +68,4 @@ def test_slips_are_flagged(validator, spec):
 
 
 def test_keys_carry_their_descriptions(validator):
-    assert validator.schema["$defs"]["Table"]["properties"]["delay"]["description"].startswith("How long after")
+    assert validator.schema["$defs"]["Table"]["properties"]["delay"]["description"].startswith("Each row becomes known")

@@ -25,7 +25,8 @@ def write(folder, **files):
 
 def published_specs():
     """Return the text of each YAML block of the manual, and of each spec file, by a name."""
-    pages = PAGES
+    # A recipe makes tables of its own, and `test_docs.py` prepares its spec on those.
+    pages = [page for page in PAGES if page.parent.name != "recipes"]
     blocks = {
         f"{page.stem}-{number}": block
         for page in pages

@@ -194,7 +194,7 @@ def test_the_command_fails_on_a_leak_and_if_strict_on_a_suspect(tmp_path, monkey
     assert (sound.exit_code, run("--strict").exit_code) == (0, 1)
     assert sound.output.startswith("suspect  tables.users: has no `time`")
     assert sound.output.endswith("0 leaks, 1 suspect.\n")
-    monkeypatch.setattr(Locator, "_visible", lambda self, _, edges: (edges[self.owners], edges[self.owners + 1]))
+    monkeypatch.setattr(Locator, "_visible", lambda self, _, edges, *__: (edges[self.owners], edges[self.owners + 1]))
     leaking = run()
     assert leaking.exit_code == 1
     assert leaking.output.startswith("LEAK     entity ")

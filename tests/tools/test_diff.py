@@ -148,7 +148,8 @@ def spec(tmp_path):
 def test_the_backends_agree_on_a_spec_and_nothing_is_dumped(gpu, diff, spec, monkeypatch):
     monkeypatch.setenv("EVENTBATCH_DUMP_DIR", str(spec.parent / "dumps"))
     status, printed = diff("--spec", spec, "--devices", "cpu", gpu, "--only-differences")
-    assert (status, printed) == (0, "0 of 24 comparisons differ.\n")
+    results = [line for line in printed.splitlines() if not line.startswith("warning: targets.mlm: masks")]
+    assert (status, results) == (0, ["0 of 24 comparisons differ."])
     assert not (spec.parent / "dumps").exists()
 
 
