@@ -71,6 +71,7 @@ def test_every_key_of_the_spec_is_in_the_manual():
 
 OWN_WORDS = ["cut-off", "entity", "slot", "fit split", "keyed table", "late row", "id space", "marker", "tile", "tick"]
 OWN_WORDS += ["shard", "lane", "filler", "fingerprint", "fitted state", "second key", "pass-through column"]
+OWN_WORDS += ["clock", "partition", "encoder", "backend", "layout"]
 MANUAL_PAGES = [page for page in PAGES if page.is_relative_to(DOCS)]
 MANUAL_PAGES = [page for page in MANUAL_PAGES if page.name not in ("glossary.md", "architecture.md", "index.md")]
 

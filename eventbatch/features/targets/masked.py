@@ -97,8 +97,9 @@ class Masked(TokenTarget, SampledTarget):
         shown = []
         for feature, fields in fields_by_feature.items():
             unmasked = used_as("values", fields) if feature == self.input else fields
-            # A catalogue's seen items are for the ranking, and no model reads them.
-            shown += [field for field in unmasked if field.place.startswith("inputs.") and field.use != "seen"]
+            # Seen items and interactions only choose among the items, and no model reads them.
+            read = [field for field in unmasked if field.use not in ("seen", "interactions")]
+            shown += [field for field in read if field.place.startswith("inputs.")]
 
         for source in sources_of(shown):
             aggregate = source.aggregate

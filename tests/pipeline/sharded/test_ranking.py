@@ -102,6 +102,13 @@ def test_keys_that_name_no_item_are_refused_in_shards_too(tmp_path):
         eb.prepare(RANKING, **GIVEN | {"tables": tables}, device="cpu", cache=tmp_path, memory_limit=LIMIT)
 
 
+def test_the_interactions_of_negatives_do_not_expose_what_a_mask_hides(caplog):
+    inputs = {name: RANKING["inputs"][name] for name in ("history", "drawn")}
+    spec = RANKING | {"inputs": inputs, "targets": {"mlm": {"kind": "masked", "input": "history"}}}
+    eb.prepare(spec, device="cpu", **GIVEN)
+    assert "shows the same values" not in caplog.text
+
+
 @pytest.fixture(scope="module")
 def drawn_at_random(tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
