@@ -64,6 +64,11 @@ class Sharding(Options):
     """For a dataset in shards, false gives each batch the samples of only one shard."""
 
 
+def check_rank(rank: int | None, world_size: int | None) -> None:
+    if rank is not None and world_size is not None and rank >= world_size:
+        raise option_error("rank", f"must be below world_size={world_size}, got {rank}.")
+
+
 class RankOptions(Options):
     """The options that decide only who makes which batch, and when."""
 
@@ -76,8 +81,7 @@ class RankOptions(Options):
 
     @pydantic.model_validator(mode="after")
     def _check_rank(self) -> Self:
-        if self.rank is not None and self.world_size is not None and self.rank >= self.world_size:
-            raise option_error("rank", f"must be below world_size={self.world_size}, got {self.rank}.")
+        check_rank(self.rank, self.world_size)
         return self
 
     def rank_and_world_size(self) -> tuple[int, int]:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 
 from eventbatch.load.configured.base import LoaderOptions, name_of
-from eventbatch.load.options import RankOptions
-from eventbatch.options import Count, Natural, option_error
+from eventbatch.load.options import RankOptions, check_rank
+from eventbatch.options import Count, Natural
 
 _Function = Annotated[Callable[..., Any], pydantic.PlainSerializer(name_of, when_used="json")]
 
@@ -52,8 +52,7 @@ class TorchOptions(LoaderOptions):
 
     @pydantic.model_validator(mode="after")
     def _check_rank(self) -> Self:
-        if self.rank is not None and self.world_size is not None and self.rank >= self.world_size:
-            raise option_error("rank", f"must be below world_size={self.world_size}, got {self.rank}.")
+        check_rank(self.rank, self.world_size)
         return self
 
     def rank_and_world_size(self) -> tuple[int, int]:

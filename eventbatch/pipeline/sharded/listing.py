@@ -12,10 +12,10 @@ from eventbatch.join.key_matches import KeyMatches
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.checkpoint import SPLIT_FURTHER
 from eventbatch.load.shards import Members, Origin, Shards
-from eventbatch.load.store import SAMPLE_INDEX, Fingerprinted, Store
+from eventbatch.load.store import Fingerprinted, Store
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.serialize import unpack
-from eventbatch.pipeline.sharded.numbering import number_by_entity
+from eventbatch.pipeline.sharded.numbering import number_by_entity, with_sample_numbers
 from eventbatch.pipeline.sharded.task_store import TaskStore, entry_name
 from eventbatch.pipeline.sharded.tasks import load_state
 from eventbatch.read.clock import Clock
@@ -90,11 +90,7 @@ class Listing:
             samples = replace(samples, table_size=index["table_size"])
             if index["numbers"] is not None:
                 samples = replace(samples, numbers=index["numbers"][number])
-                columns = [
-                    replace(c, data=samples.numbers) if c.batch_key == SAMPLE_INDEX else c
-                    for c in feature_store.columns
-                ]
-                feature_store = replace(feature_store, columns=columns)
+                feature_store = with_sample_numbers(feature_store, samples.numbers)
             shards.append((samples, feature_store))
         state = load_state(self.task_store, index["state"])
         # Release 0.1.0 did not count matches.

@@ -1,12 +1,15 @@
 """Number the samples that no table lists as one pass in memory would: in the order of their entities' keys."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
 from eventbatch.backend.ragged import ranges, running_totals
+from eventbatch.features.base import FeatureStore
 from eventbatch.join.sample_index import SampleIndex
+from eventbatch.load.store import SAMPLE_INDEX
 from eventbatch.pipeline.sharded.merging import merged
 from eventbatch.read import types
 from eventbatch.read.keys import as_kind
@@ -47,3 +50,11 @@ def number_by_entity(shards: Sequence[SampleIndex], at_once: int) -> list[np.nda
         ranges(np.concatenate(firsts), counts)[shard.numbers]
         for shard, firsts, counts in zip(shards, first_numbers, sample_counts, strict=True)
     ]
+
+
+def with_sample_numbers(feature_store: FeatureStore, numbers: np.ndarray) -> FeatureStore:
+    """Give a shard's batches its samples' numbers in the whole dataset, which it does not know by itself."""
+    columns = []
+    for column in feature_store.columns:
+        columns.append(replace(column, data=numbers) if column.batch_key == SAMPLE_INDEX else column)
+    return replace(feature_store, columns=columns)

@@ -1,10 +1,7 @@
 """Build every shard again at an epoch's own cut-offs, one at a time, and keep the results in temporary files."""
 
 import tempfile
-from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.encode.state import FittedState
@@ -12,10 +9,11 @@ from eventbatch.features.base import FeatureStore
 from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.shards import Shard, Shards
-from eventbatch.load.store import SAMPLE_INDEX, Store
+from eventbatch.load.store import Store
 from eventbatch.pipeline.random_cutoffs import build_for_epoch
 from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded.key_hashes import HASHES
+from eventbatch.pipeline.sharded.numbering import with_sample_numbers
 from eventbatch.pipeline.sharded.partition_reducer import GlobalStats, PartitionReducer, combined
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.storage import Saved, folders
@@ -56,9 +54,6 @@ def _build_shard(
         folders.write_files(Path(folder), Saved(_KIND, pack([samples, feature_store], backend)))
         samples, feature_store = unpack(folders.load(folder, _KIND).tree)
 
-    # A shard by itself does not know its samples' numbers in the whole dataset.
-    columns = []
-    for column in feature_store.columns:
-        is_number = column.batch_key == SAMPLE_INDEX and samples.numbers is not None
-        columns.append(replace(column, data=np.asarray(samples.numbers)) if is_number else column)
-    return samples, replace(feature_store, columns=columns)
+    if samples.numbers is not None:
+        feature_store = with_sample_numbers(feature_store, samples.numbers)
+    return samples, feature_store
