@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 import weakref
 from functools import partial
 
@@ -162,15 +163,18 @@ def test_a_state_of_unmixed_shards_resumes_in_its_own_order(opened):
 
 
 def test_the_device_holds_one_merged_store_and_the_next_shards(opened, monkeypatch):
-    stores, sent, most = [], [], 0
+    stores, sent, held = [], [], []
     data = opened("emulated")
     backend = store_of(data).backend
-
-    def largest(arrays):
-        return weakref.ref(max(arrays, key=torch.numel))
+    sent_beside_a_store = threading.Event()
 
     def send_aside(arrays, send=backend.send_aside):
-        sent.append(largest(uploaded := send(arrays)))
+        # The uploader's own thread counts, so the counts do not depend on which thread runs first.
+        uploaded = send(arrays)
+        sent.append(weakref.ref(max(uploaded, key=torch.numel)))
+        held.append(sum(each() is not None for each in sent))
+        if stores:
+            sent_beside_a_store.set()
         return uploaded
 
     def merge_stores(parts, rows, on, merge=merged_stores.merge_stores):
@@ -185,9 +189,9 @@ def test_the_device_holds_one_merged_store_and_the_next_shards(opened, monkeypat
     batches = []
     for batch in data.loader(batch_size=20, shuffle=True, resident_shards=2):
         batches.append(batch)
-        most = max(most, sum(each() is not None for each in sent))
+        assert sent_beside_a_store.wait(timeout=120), "the next shards are not sent while the first are in use"
     assert len(stores) >= 4
-    assert 1 <= most <= 4
+    assert 2 <= max(held) <= 4
     assert all(each() is None for each in stores + sent)
 
 
