@@ -181,17 +181,17 @@ def _lists_known_by(walk: Walk, links: Sequence[MatchedLink], column: Column | L
     backend = walk.backend
     link = links[0]
     starts, stops = link.target_rows.ranges(walk.take_array(link.keys, fill=-1), until)
-    entries, offsets = spread(starts, stops - starts, backend)
-    item_rows = link.target_rows.rows[entries]  # [items]
-    owners = owners_of(offsets, backend)  # [items]
+    item_rows, offsets = spread(starts, stops - starts, backend)
+    item_rows = link.target_rows.rows[item_rows]  # [items]
     if link.target.known is not None and link.target.times is not None:
         # The items stand in the order that they became known, and a list goes by their own times.
-        item_rows = item_rows[backend.argsort(owners, link.target.times[item_rows], item_rows)]
+        item_rows = item_rows[backend.argsort(owners_of(offsets, backend), link.target.times[item_rows], item_rows)]
 
-    # Each item walks on with the times of the row that owns its list.
-    item_as_of = None if walk.as_of is None else walk.as_of[owners]
-    item_until = None if until is None else until[owners]
-    items = Walk(backend, item_as_of, item_rows).known_by(links[1:], column, item_until)
+    def of_items(times: Array | None) -> Array | None:
+        """An item that walks on does so with the times of the row that owns its list."""
+        return None if times is None or len(links) == 1 else times[owners_of(offsets, backend)]
+
+    items = Walk(backend, of_items(walk.as_of), item_rows).known_by(links[1:], column, of_items(until))
     if isinstance(items, Lists):
         offsets = items.offsets[offsets]
         items = items.items

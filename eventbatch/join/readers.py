@@ -25,7 +25,7 @@ class TableReader:
     """
 
     def __init__(
-        self, name: str | None, schema: Schema, frame: object | None, readers: Mapping[str | None, "TableReader"]
+        self, name: str | None, schema: Schema, frame: object | None, readers: dict[str | None, "TableReader"]
     ) -> None:
         self.name = name
         self.schema = schema
@@ -93,6 +93,13 @@ class TableReader:
                 samples = self._readers[SAMPLES]
                 if column != samples.options.entity:
                     samples.want(column, f"{self.source.place}.sample_key")
+
+    def close(self) -> None:
+        """Part all readers that were opened together, once nothing more is wanted of them.
+
+        They refer to each other, which would keep their frames in memory until a garbage collection.
+        """
+        self._readers.clear()
 
     def _want_route(self, name: str, place: str) -> None:
         route = self.schema.route(self.name, name)

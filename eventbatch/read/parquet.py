@@ -74,7 +74,9 @@ class ParquetFragment(Fragment):
                 yield opened.read_row_groups(self._groups, names).select(names)
             else:
                 for group in self._groups:
-                    yield from (pa.table(b).select(names) for b in opened.iter_batches(rows, [group], names))
+                    # Each of Arrow's threads would keep memory of its own, which this thread cannot give back.
+                    batches = opened.iter_batches(rows, [group], names, use_threads=False)
+                    yield from (pa.table(batch).select(names) for batch in batches)
 
     def estimate_size(self, names: Sequence[str]) -> tuple[int, int]:
         """Count a value at its width in the file, and text as a code and its stored bytes."""

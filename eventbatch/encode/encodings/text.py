@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -28,7 +28,8 @@ from eventbatch.read import types
 from eventbatch.read.arrow import TEXT
 
 _BYTES = 256
-_AT_ONCE = 2**14
+_WORDS_IN_A_LINE = 2**9
+"""The trainer holds hundreds of lines at once."""
 _TEXT_AT_ONCE = 2**17
 """In bytes."""
 
@@ -40,6 +41,19 @@ def _in_batches(strings: pa.Array) -> Iterator[list[str | None]]:
         yield strings.slice(first, count).to_pylist()
 
 
+@lru_cache(maxsize=16)
+def _load_tokenizer(definition: str) -> Any:
+    """Equal encoders share one. The library never frees a tokenizer's cache of words, which takes megabytes."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_str(definition)
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    # A value that happens to spell `[SEP]` is text like any other.
+    tokenizer.encode_special_tokens = True
+    return tokenizer
+
+
 @dataclass(frozen=True)
 class TextEncoder(IdEncoder):
     definition: str
@@ -48,14 +62,7 @@ class TextEncoder(IdEncoder):
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
-
-        tokenizer = Tokenizer.from_str(self.definition)
-        tokenizer.no_padding()
-        tokenizer.no_truncation()
-        # A value that happens to spell `[SEP]` is text like any other.
-        tokenizer.encode_special_tokens = True
-        return tokenizer
+        return _load_tokenizer(self.definition)
 
     @cached_property
     def size(self) -> int:
@@ -183,7 +190,11 @@ class Text(Encoding):
                 for word, _ in byte_level.pre_tokenize_str(string):
                     words[word] += count
         # The trainer takes no counts, so each word is written as often as it occurs. None of them holds a space.
-        lines = (f"{w} " * min(n - done, _AT_ONCE) for w, n in words.items() for done in range(0, n, _AT_ONCE))
+        lines = (
+            f"{word} " * min(count - done, _WORDS_IN_A_LINE)
+            for word, count in words.items()
+            for done in range(0, count, _WORDS_IN_A_LINE)
+        )
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
         limits = {"vocab_size": self.vocabulary_size, "min_frequency": self.min_count}

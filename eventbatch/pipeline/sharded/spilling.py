@@ -19,6 +19,7 @@ from eventbatch.pipeline.cache_key import hash_source
 from eventbatch.pipeline.sharded.chunk_statistics import statistics_of_chunk
 from eventbatch.pipeline.sharded.derived_keys import DerivedKey
 from eventbatch.pipeline.sharded.examples import with_examples
+from eventbatch.pipeline.sharded.freed_memory import release_freed_memory
 from eventbatch.pipeline.sharded.key_hashes import partition_hashes
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.pipeline.sharded.runs import storable, write_run
@@ -176,6 +177,8 @@ def write_runs(task_store: TaskStore, name: str, groups: Iterable[list[Chunk]], 
             pairs = zip(chunks, hashes, strict=True)
             run["chunks"] = [statistics_of_chunk(chunk.table, own, chunk.file.limit) for chunk, own in pairs]
             runs.append(run)
+        del table
+        release_freed_memory(sum(chunk.nbytes for chunk in group))
     return {"runs": runs, "examples": examples}
 
 

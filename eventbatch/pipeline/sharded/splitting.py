@@ -21,12 +21,13 @@ from eventbatch.join.source_tables import Relations
 from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.sharded.costs import guessed_cost
 from eventbatch.pipeline.sharded.executor import Executor
+from eventbatch.pipeline.sharded.freed_memory import release_freed_memory
 from eventbatch.pipeline.sharded.limits import Limit
 from eventbatch.pipeline.sharded.measuring import PartitionSizes, read_by
 from eventbatch.pipeline.sharded.messages import holding_messages
 from eventbatch.pipeline.sharded.needs import table_of_samples
 from eventbatch.pipeline.sharded.partitions import Partition, Spilled, even_cuts
-from eventbatch.pipeline.sharded.tasks import Stage, free_memory, load_state
+from eventbatch.pipeline.sharded.tasks import Stage, load_state
 from eventbatch.read.durations import Duration
 from eventbatch.read.frames import NO_ROWS
 from eventbatch.spec.resolved import ResolvedSpec
@@ -137,7 +138,7 @@ def _measure(stage: Stage, plain_costs: _PlainCosts, limit: Limit, partition: Pa
     except EventbatchError:
         return None
     finally:
-        free_memory(partition)
+        release_freed_memory(partition.cost)
 
     whole_tables, costs = float(costs[-1]), costs[:-1]
     bounds = [partition.low, partition.high]
@@ -166,5 +167,7 @@ def _costs_by_hash(stage: Stage, plain_costs: _PlainCosts, partition: Partition)
     costs[-1] += plain_costs.whole_tables
     for name, cost in plain_costs.of_a_row.items():
         costs += cost * sizes.rows(name)
+    for reader in readers.values():
+        reader.close()
     # Whole bytes add up to the same in any order.
     return sizes.hashes, costs.round()

@@ -3,13 +3,11 @@
 A task may run on any machine, and more than once. It leaves one entry, whose name is a hash of all that decides it.
 """
 
-import gc
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
 from eventbatch.backend.device_tree import map_device_arrays
 from eventbatch.backend.protocol import Backend
@@ -32,6 +30,7 @@ from eventbatch.pipeline.serialize import pack, unpack
 from eventbatch.pipeline.sharded import partial_fit
 from eventbatch.pipeline.sharded.counting import PartialStatistics
 from eventbatch.pipeline.sharded.derived_keys import check_derived_keys
+from eventbatch.pipeline.sharded.freed_memory import release_freed_memory
 from eventbatch.pipeline.sharded.messages import Warnings, holding_messages
 from eventbatch.pipeline.sharded.needs import partition_columns, table_of_samples
 from eventbatch.pipeline.sharded.numbering import numbers_by_entity
@@ -44,8 +43,6 @@ from eventbatch.read.frames import NO_ROWS
 from eventbatch.read.table_slice import TableSlice
 from eventbatch.spec.resolved import ResolvedSpec
 from eventbatch.storage import Lazy
-
-_WORTH_COLLECTING = 2**24
 
 _Name = TypeVar("_Name", bound=str | None)
 
@@ -90,15 +87,8 @@ def run_task(stage: Stage, partition: Partition) -> Report:
     reducer = PartitionReducer(partition.low, partition.high, stage.global_stats)
     with holding_messages() as warnings, backend.workspace(), shown_on(None):
         error = _work(stage, partition, reducer, backend, warnings)
-    free_memory(partition)
+    release_freed_memory(partition.cost)
     return Report(reducer.own, error)
-
-
-def free_memory(partition: Partition) -> None:
-    """Give back what the work on a partition has left, before the next one takes as much again."""
-    if partition.cost > _WORTH_COLLECTING:
-        gc.collect()
-        pa.default_memory_pool().release_unused()
 
 
 def _work(
@@ -110,6 +100,7 @@ def _work(
     read = partition.read(stage.task_store, table_of_samples(stage.spec))
     try:
         database, samples, random_cutoffs, tree = _join(stage, partition, read, state, reducer, backend)
+        release_freed_memory(partition.cost)
         if not stage.builds:
             context = start_fitting(stage.spec, database, samples, state, reducer, may_fit=stage.may_fit)
             tree["tallies"] = _next_partial_statistics(context)
@@ -173,6 +164,7 @@ def _join(
     if reducer.sample_rows is not None and not numbers_by_entity(spec):
         rows[SAMPLES] = reducer.sample_rows
     readers = open_tables(spec, {table: frames.get(table, NO_ROWS) for table in spec.tables}, frames.get(SAMPLES))
+    release_freed_memory(partition.cost)
     if not stage.may_fit:
         read_as_trained(readers, state)
     joined = join_tables(spec, readers, state, stage.clock, backend, reducer, will_fit=stage.may_fit)
@@ -194,6 +186,8 @@ def _join(
     random_cutoffs = joined.random_cutoffs
     if random_cutoffs:
         random_cutoffs = replace(random_cutoffs, tables=_numbered(random_cutoffs.tables, rows, backend))
+    for reader in readers.values():
+        reader.close()
     return database, joined.samples, random_cutoffs, counts
 
 
