@@ -9,8 +9,9 @@ version of a value only if that became known at or before this time.
 
 Start with `source_tables.py`. `pipeline/join.py` calls the steps in order.
 
-- What the spec says: `table_options.py`, `sample_options.py`, `where.py`, `splits.py`, `schema.py`.
-- Reading: `readers.py`, `source_tables.py`.
+- What the spec says: `table_options.py`, `sample_options.py`, `where.py`, `splits.py`, `schema.py`,
+  `schema_checks.py`.
+- Reading: `readers.py`, `own_columns.py`, `source_tables.py`, `row_times.py`.
 - Links: `links.py`, `rows_by_key.py`, `linked_columns.py`, `versions.py`.
 - Derived columns: `derived_columns.py`, and the language in `expressions/`.
 - Filters and late rows: `visibility.py`, `conditions.py`, `precision.py`, `frequent_keys.py`, `hidden_rows.py`.

@@ -1,11 +1,11 @@
 """The declared tables with their links followed and their filters applied, before any join to entities.
 
 Tables depend on each other. A row's time or filter may lie behind a link, and a link finds only the rows that count in
-the other table. So each value here is worked out when it is first asked for, and then cached. `Schema.check` has ruled
+the other table. So each value here is worked out when it is first asked for, and then cached. `check_schema` has ruled
 out the cycles that would make this recurse for ever.
 
-This module decides what is needed when. The algorithms are in `links.py`, `linked_columns.py`, `derived_columns.py`
-and `visibility.py`.
+This module decides what is needed when. The algorithms are in `links.py`, `linked_columns.py`, `derived_columns.py`,
+`row_times.py` and `visibility.py`. What needs no other table is in `own_columns.py`.
 """
 
 import operator
@@ -16,29 +16,29 @@ from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Numbers, Versions
+from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Versions
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
 from eventbatch.join import visibility
 from eventbatch.join.conditions import rows_meeting
-from eventbatch.join.derived_columns import Derivation, RowsAtFault, all_present, derive_from, names_to_fetch, typing_of
-from eventbatch.join.expressions.inputs import Typing
+from eventbatch.join.derived_columns import all_present, derive_from, names_to_fetch
 from eventbatch.join.frequent_keys import rows_of_frequent_keys
 from eventbatch.join.linked_columns import Walk, linked_column
 from eventbatch.join.links import LinkTarget, MatchedLink, match_link
+from eventbatch.join.own_columns import OwnColumns
 from eventbatch.join.precision import Precisions, in_fitted_precision
 from eventbatch.join.readers import Readers, TableReader
 from eventbatch.join.request_keys import with_requests
+from eventbatch.join.row_times import RowTimes, TimeColumn
 from eventbatch.join.sample_options import Samples
 from eventbatch.join.schema import Route
 from eventbatch.join.table_options import Table
 from eventbatch.join.where import Condition, Where
 from eventbatch.read import durations
-from eventbatch.read.clock import Clock, check_zones, choose_clock, on_clock
+from eventbatch.read.clock import Clock, check_zones, choose_clock
 from eventbatch.read.keys import read_keys
 from eventbatch.read.times import Times, read_times
 from eventbatch.reducer import Reducer
@@ -90,54 +90,26 @@ class EntityColumn(NamedTuple):
     links_known: Array | None
 
 
-class _TimeColumn(NamedTuple):
-    """The same for each row's `time` or `recorded`."""
-
-    times: Times
-    links_known: Array | None
-
-
-class WholeTable:
-    """One declared table, or the samples. Arrays have an element for each row of the source, in its order."""
+class WholeTable(OwnColumns):
+    """A table with all that its links lead to."""
 
     def __init__(self, reader: TableReader, relations: Relations) -> None:
-        self.reader = reader
-        self.name = reader.name
-        self.place = reader.source.place
-        self.options = reader.options
-        self.backend = relations.backend
+        super().__init__(reader, relations.backend, relations.compared, relations.reducer)
         # A cycle of references would keep the arrays alive after their workspace.
         self.relations: Relations = weakref.proxy(relations)
         self.matched_links: dict[str, MatchedLink] = {}
         """The links that have been followed so far."""
-        self._faults: list[RowsAtFault] = []
-
-    def __len__(self) -> int:
-        return len(next(iter(self.stored.values()), ()))
+        self._time_names = reader.schema.time_names(self.name)
 
     # Columns and keys
-
-    @cached_property
-    def stored(self) -> dict[str, Column | Lists]:
-        """The columns that were read from its own source."""
-        return self.reader.source.read(self.backend)
-
-    @cached_property
-    def own(self) -> dict[str, Column | Lists]:
-        """The stored columns, and those that are derived from them alone."""
-        if not self.reader.derived:
-            return self.stored
-        derivation = Derivation(self.reader.schema, self.name, self._typing, self.stored.__getitem__, len(self))
-        derived = {name: derivation.column(name, place) for name, place in self.reader.derived.items()}
-        self._add_faults(derivation.faults)
-        return self.stored | derived
 
     @cached_property
     def columns(self) -> dict[str, AnyColumn]:
         """Its own columns, and the linked ones that were asked for."""
         columns: dict[str, AnyColumn] = dict(self.own)
         for name, place in self.reader.named.items():
-            columns[name] = self._column(name, place)
+            if name not in columns or self._route(name).hops:
+                columns[name] = self._column(name, place)
         return columns
 
     def _column(self, name: str, place: str, until: int | None = None) -> AnyColumn:
@@ -182,11 +154,6 @@ class WholeTable:
         return holder.own[route.column] if route.column else all_present(len(holder), self.backend)
 
     @cached_property
-    def keys(self) -> list[Codes]:
-        """The columns of its `key`."""
-        return [self.read_key_column(name, f"{self.place}.key") for name in self.reader.key]
-
-    @cached_property
     def entity_parts(self) -> list[EntityColumn]:
         """Its `entity` columns, or its key if it names none. Only a table with a `sample_key` can have several."""
         if self.options.entity is None:
@@ -203,6 +170,9 @@ class WholeTable:
                 parts.append(EntityColumn(derived, links_known))
                 continue
             route = self._route(name)
+            if not route.hops:
+                parts.append(EntityColumn(self.read_key_column(name, place), None))
+                continue
             walk = self._walk(route)
             keys = walk.take_column(self.relations[route.table].read_key_column(route.column, place))
             assert isinstance(keys, Codes)
@@ -220,17 +190,7 @@ class WholeTable:
         has_all: Array = reduce(operator.and_, flags)
         return has_all
 
-    def read_key_column(self, name: str, place: str) -> Codes:
-        """Read one of its own columns as keys. `place` is the part of the spec that an error blames."""
-        with self.reader.source.at(name, place):
-            keys = read_keys(self.own[name], self.backend)
-        return with_requests(keys, self.reader.source.requests, self.backend)
-
     # Derived columns
-
-    @property
-    def _typing(self) -> Typing:
-        return typing_of(self.name, self.relations.compared, self.relations.reducer, self.backend)
 
     def _is_derived_through_links(self, name: str) -> bool:
         return self.reader.schema.is_derived_through_links(self.name, name)
@@ -240,27 +200,10 @@ class WholeTable:
         self._add_faults(faults)
         return column
 
-    @cached_property
-    def _filters(self) -> list["WholeTable"]:
-        """The tables whose `where` drops rows of this one: itself, and the table that samples are made from."""
-        made_from = self.options.table if isinstance(self.options, Samples) else None
-        tables = [self] if made_from is None else [self, self.relations[made_from]]
-        return [weakref.proxy(table) for table in tables if table.options.where is not None]
-
-    def _add_faults(self, faults: list[RowsAtFault]) -> None:
-        """A fault is an error at once, unless a filter that does not depend on it may yet drop its row."""
-        where = self.options.where
-        tested = [self.reader.schema.lineage(self.name, column) for column in where.columns] if where else []
-        for fault in faults:
-            if not self._filters or any(fault.name in names for names in tested):
-                fault.check(None, self.backend)
-            else:
-                self._faults.append(fault)
-
     def check_derived_values(self) -> None:
         """Raise an error if a derived column has no value, as after an overflow, in a row that passes the filters."""
         if self._faults:
-            passes = reduce(operator.and_, [table.passes_where() for table in self._filters])
+            passes = reduce(operator.and_, [self.relations[name].passes_where() for name in self._filtered_by])
             for fault in self._faults:
                 fault.check(passes, self.backend)
 
@@ -285,48 +228,37 @@ class WholeTable:
         return columns
 
     @cached_property
-    def _row_times(self) -> dict[str, _TimeColumn]:
+    def _row_times(self) -> RowTimes:
         """The `time_columns` with their links followed, so that they have this table's rows."""
         columns = {}
         for key, times in self.time_columns.items():
-            walk = self._walk(self._route(getattr(self.options, key)))
-            whole = walk.take_array(times.whole, fill=0)
-            present = walk.take_array(times.present, fill=False)
-            nanos = None if times.nanos is None else walk.take_array(times.nanos, fill=0)
-            columns[key] = _TimeColumn(Times(whole, present, nanos, times.zone), walk.links_known)
+            route = self._route(self._time_names[key])
+            columns[key] = TimeColumn.at_end_of(self._walk(route), times) if route.hops else TimeColumn(times, None)
         for key, name in self._time_names.items():
             if key not in columns:
                 columns[key] = self._derived_times(name, f"{self.place}.{key}")
-        return columns
+        return RowTimes(self.place, columns)
 
-    @cached_property
-    def _time_names(self) -> dict[str, str]:
-        return {key: name for key, name in self.reader.schema.structure(self.name) if key in ("time", "recorded")}
-
-    def _derived_times(self, name: str, place: str) -> _TimeColumn:
+    def _derived_times(self, name: str, place: str) -> TimeColumn:
         column, links_known = self._fixed_column(name, place)
         assert not isinstance(column, LinkedLists | Versions)
         with at(place):
             times = read_times(column, self.reader.schema.time_options(self.name, name), self.backend)
         check_zones(self.relations.time_columns | {place: times}, self.relations.reducer)
-        return _TimeColumn(times, links_known)
+        return TimeColumn(times, links_known)
 
     def times_of(self, key: str) -> Times | None:
         """Return each row's `time` or `recorded`, not yet on the clock."""
         if key not in self._time_names:
             return None
-        return self._row_times[key].times
-
-    def _on_clock(self, key: str) -> Array:
-        times = self._row_times[key].times
-        clock = self.relations.clock
-        with at(f"{self.place}.{key}"):
-            return on_clock(times, clock)
+        return self._row_times.columns[key].times
 
     @cached_property
     def times(self) -> Array | None:
         """Each row's time on the clock, which means nothing where a row is not `kept`. Samples get no `offset` here."""
-        return self._on_clock("time") if "time" in self._time_names else None
+        if "time" not in self._time_names:
+            return None
+        return self._row_times.on_clock("time", self.relations.clock)
 
     @property
     def has_time(self) -> Array:
@@ -430,18 +362,8 @@ class WholeTable:
         """List all that its rows wait for. `visibility.py` says what a wait is."""
         options = self.options
         waits = [] if options.where is None else [self._wait_for_where(options.where)]
-        if not isinstance(options, Table):
-            return waits
-        for column in self._row_times.values():
-            if column.links_known is not None:
-                waits.append(column.links_known)
-        if options.recorded is not None:
-            is_present = self._row_times["recorded"].times.present
-            waits.append(visibility.wait_for_recording(self._on_clock("recorded"), is_present, self.backend))
-        if options.delay:
-            assert self.times is not None
-            delay = durations.on_clock(options.delay, self.relations.clock)
-            waits.append(visibility.wait_for_delay(self.times, delay, self.backend))
+        if isinstance(options, Table) and self._time_names:
+            waits += self._row_times.waits(options, self.relations.clock, self.backend)
         return waits
 
     def _wait_for_where(self, where: Where) -> Array:
@@ -467,14 +389,9 @@ class WholeTable:
         time_key = next((key for key, own in self._time_names.items() if own == name), None)
         timezone = None
         if time_key is not None and condition.has_text and not self.relations.counts_ticks:
-            # The table's own time is compared as it was parsed, so a date can filter a column of epoch seconds.
             timezone = self.reader.schema.time_options(self.name, name).timezone
-            is_present = self._row_times[time_key].times.present
-            column = Numbers(self._on_clock(time_key), is_present, pa.timestamp(self.relations.clock))
+            column = self._row_times.as_column(time_key, self.relations.clock)
         if condition.has_numbers:
             place = f"{self.place}.where.{name}"
             column = in_fitted_precision(column, name, place, self.relations.compared, self.backend)
         return rows_meeting(condition, column, self.backend, timezone)
-
-    def _all_rows(self) -> Array:
-        return self.backend.xp.full(len(self), True, np.bool_)

@@ -13,6 +13,7 @@ from eventbatch.features.inputs.events import event_inputs
 from eventbatch.features.targets.base import TokenTarget
 from eventbatch.features.targets.item import Item
 from eventbatch.join.schema import Schema, place_of
+from eventbatch.join.schema_checks import check_schema
 from eventbatch.options import option_error
 from eventbatch.read.durations import Interval, Ticks
 from eventbatch.read.time_literals import Date, Tick
@@ -38,7 +39,7 @@ def check_spec(spec: ResolvedSpec, values: PlacedValues) -> None:
     check_classes(values)
     _check_names(spec)
     _check_id_spaces_exist(spec, values)
-    spec.schema.check()
+    check_schema(spec.schema)
     _check_one_clock(spec.schema)
     _check_values_suit_the_clock(values, counts_ticks=spec.counts_ticks)
     _check_fit_split(spec)
