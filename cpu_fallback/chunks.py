@@ -22,6 +22,8 @@ def plan_chunks(step_bytes: np.ndarray, entries: Entries, entry_bytes: np.ndarra
     `step_bytes` [steps] is the size of the output. Where an entry may read far more than it puts out, `entry_bytes`
     [entries] is its working memory.
     """
+    if len(step_bytes) == 1:
+        return [0, 1]
     working_bytes = np.diff(entries.offsets) * _WORKING_BYTES_OF_A_SAMPLE  # [steps]
     if entry_bytes is not None:
         working_bytes += np.diff(running_totals(entry_bytes)[entries.offsets])

@@ -3,6 +3,8 @@
 import numpy as np
 
 _WORD_BITS = 64
+_FEW_ROWS = 2**9
+"""Up to this many rows, one call of `lexsort` takes less time than the calls that pack the keys."""
 
 
 def argsort(*keys: np.ndarray) -> np.ndarray:
@@ -16,8 +18,8 @@ def argsort(*keys: np.ndarray) -> np.ndarray:
     [1, 3, 2, 0]
     """
     count = len(keys[0])
-    if not count:
-        return np.zeros(0, np.int64)
+    if count <= _FEW_ROWS:
+        return np.lexsort(keys[::-1])
     positions = np.arange(count, dtype=np.uint64)
     position_bits = count.bit_length()
 

@@ -1,7 +1,6 @@
 """Find a field's columns, and give them the type and shape that its encoder takes."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -111,21 +110,21 @@ def _check_not_text(source: FieldSource, column: Column) -> None:
         )
 
 
-def _converted(source: FieldSource, convert: Callable[[], Column], remedy: str) -> Column:
-    """Call `convert`, and add the field, the column and the remedy to any error."""
-    try:
-        return convert()
-    except EventbatchError as error:
-        message = f"{source.place}: column {source.column!r}: {error} {remedy}"
-        raise BadValueError(message, getattr(error, "value", None), (source.table, source.column or "")) from error
+def _with_remedy(error: EventbatchError, source: FieldSource, remedy: str) -> BadValueError:
+    """Add the field, the column and the remedy to the error of a conversion."""
+    message = f"{source.place}: column {source.column!r}: {error} {remedy}"
+    return BadValueError(message, getattr(error, "value", None), (source.table, source.column or ""))
 
 
 def for_encoder(source: FieldSource, column: Column, encoder: Encoder, backend: Backend) -> Column:
     """Convert a column to the type that its encoder was fitted on."""
     if column.type != encoder.type and column.has_values(backend):
         _check_not_text(source, column)
-    remedy = f"The state was fitted on {types.type_name(encoder.type)}; give it that."
-    return _converted(source, lambda: encoder.convert(column, backend), remedy)
+    try:
+        return encoder.convert(column, backend)
+    except EventbatchError as error:
+        remedy = f"The state was fitted on {types.type_name(encoder.type)}; give it that."
+        raise _with_remedy(error, source, remedy) from error
 
 
 def for_fitting(uses: Uses, backend: Backend, *, category: bool | None = None) -> list[Column]:
@@ -141,11 +140,13 @@ def for_fitting(uses: Uses, backend: Backend, *, category: bool | None = None) -
         return columns
     with at(first.place):
         kind = _common_type(columns, category=category)
-    remedy = "Correct the value, or use `vocabulary` for text."
-    return [
-        _converted(source, partial(types.convert, column, kind, backend, parse=not category), remedy)
-        for source, column in uses
-    ]
+    converted = []
+    for source, column in uses:
+        try:
+            converted.append(types.convert(column, kind, backend, parse=not category))
+        except EventbatchError as error:
+            raise _with_remedy(error, source, "Correct the value, or use `vocabulary` for text.") from error
+    return converted
 
 
 def _common_type(columns: Sequence[Column], *, category: bool) -> pa.DataType:

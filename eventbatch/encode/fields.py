@@ -6,6 +6,7 @@ A `place` is the path of a key in the spec, such as `inputs.history.events.payme
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from eventbatch.backend.special_ids import ROLES
 from eventbatch.encode.encodings.aggregates import Aggregate
@@ -38,11 +39,11 @@ class FieldSource:
         """What it computes over a window, whether before it is encoded or afterwards."""
         return self.aggregate or self.per_id
 
-    @property
+    @cached_property
     def lookup_name(self) -> LookupName | None:
         return None if self.view is None or self.table is None else (self.table, self.view)
 
-    @property
+    @cached_property
     def column(self) -> str | None:
         """The column that holds the values. A field that is made of the time has none."""
         if self.aggregate:
@@ -51,7 +52,7 @@ class FieldSource:
             return None
         return self.encoding.column or self.name
 
-    @property
+    @cached_property
     def by(self) -> str | None:
         """The column whose groups are fitted separately, for the encodings that have such an option."""
         return vars(self.encoding).get("by")
@@ -112,7 +113,7 @@ class Field:
     def per_id(self) -> Aggregate | None:
         return self.field_sources[0].per_id if self.field_sources else None
 
-    @property
+    @cached_property
     def time_delta(self) -> TimeDelta | None:
         return self.encoding.time if isinstance(self.encoding.time, TimeDelta) else None
 

@@ -59,6 +59,7 @@ class Encoders:
         self.backend = database.backend
         self._done: dict[tuple[str, str | None], Encoded] = {}
         self._shared: dict[tuple[str, str | None], SharedEncoded] = {}
+        self._has_versions: dict[str, bool] = {}
 
     def space(self, field: Field) -> IdSpace:
         assert field.space
@@ -85,7 +86,10 @@ class Encoders:
         return column if isinstance(column, Versions) else None
 
     def has_versions(self, field: Field) -> bool:
-        return any(self.versions(field, field_source.table) is not None for field_source in field.field_sources)
+        if field.place not in self._has_versions:
+            found = [self.versions(field, field_source.table) for field_source in field.field_sources]
+            self._has_versions[field.place] = any(versions is not None for versions in found)
+        return self._has_versions[field.place]
 
     def depends_on_sample(self, field: Field) -> bool:
         return field.time_delta is not None or self.has_versions(field)

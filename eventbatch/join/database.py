@@ -34,7 +34,7 @@ class Database:
     visible_until: Array
     """[samples] The last time that each sample can see. It is ALWAYS where there are no cut-offs."""
     sample_keys: Array
-    """[samples] The 64 bits from which each sample's random draws are hashed."""
+    """[samples] The 64 bits from which each sample's random draws are hashed. A request that draws nothing has none."""
     tiles: Array | None = None
     """[samples] Each sample's number among those that a stride made of one row."""
     furthest: Array | None = None

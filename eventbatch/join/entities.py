@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping
-from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -100,12 +99,15 @@ def _join_versions(table: WholeTable, entities: Array, entity_count: int) -> Tab
 def count_left_out(table: WholeTable) -> dict[str, int]:
     """Return the table's counts for `Dataset.left_out`, and warn of those that suggest bad data."""
     is_samples = table.name is None
-    passes_where = cache(table.passes_where)
     counts: dict[str, int] = {}
-    if table.reader.is_joined or (not is_samples and table.times is not None):
-        counts |= _count_incomplete_rows(table, passes_where())
+    passes_where = None if is_samples or table.options.where is None else table.passes_where()
+    if not is_samples and (table.reader.is_joined or table.times is not None):
+        counts |= _count_incomplete_rows(table, passes_where)
     if _filter_of(table) and not is_samples:
-        counts["filtered"] = table.backend.count_true((table.has_time & ~table.kept) | ~passes_where())
+        is_filtered = table.has_time & ~table.kept
+        counts["filtered"] = table.backend.count_true(
+            is_filtered if passes_where is None else is_filtered | ~passes_where
+        )
     for name, link in table.options.links.items():
         if name in table.matched_links and not link.many:
             counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name)
@@ -119,11 +121,14 @@ def _filter_of(table: WholeTable) -> str | None:
     return None if table.options.where is None else "where"
 
 
-def _count_incomplete_rows(table: WholeTable, is_wanted: Array) -> dict[str, int]:
+def _count_incomplete_rows(table: WholeTable, passes_where: Array | None) -> dict[str, int]:
     """Count the rows with no key, and among the others those with no time. Those that `where` excludes are no fault."""
     backend = table.backend
     has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
-    no_key, no_time = backend.count_true_in_each(is_wanted & ~has_key, is_wanted & has_key & ~table.has_time)
+    lacks_key, lacks_time = ~has_key, has_key & ~table.has_time
+    if passes_where is not None:
+        lacks_key, lacks_time = lacks_key & passes_where, lacks_time & passes_where
+    no_key, no_time = backend.count_true_in_each(lacks_key, lacks_time)
     if has_static_rows(table):
         no_time = 0
     if no_key or no_time:

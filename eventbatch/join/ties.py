@@ -115,6 +115,11 @@ def _grouped(rows: TableRows, order: Array, column: Column, backend: Backend) ->
     return replace(rows, order=order[backend.argsort(leaders[order])], leaders=leaders)
 
 
+def has_rules_for_ties(options: Table) -> bool:
+    """Say whether rows that share a time do anything but stay apart, in the order of their source."""
+    return options.ties.shuffle is not None or options.ties.column is not None or options.group is not None
+
+
 def settle_ties(
     rows: TableRows, options: Table, content: Iterable[str], entity_keys: pa.Array, clock: Clock, backend: Backend
 ) -> TableRows:

@@ -17,6 +17,9 @@ from eventbatch.load.options import Batching
 from eventbatch.load.plan import Plan
 from eventbatch.load.store import Store
 
+_WITH_OWN_LAYOUTS = Batching(batch_size=1)
+"""A batch's shapes go by its layouts, whatever the size that a loader would give it."""
+
 
 def only_batch(store: Store, metadata: HostMetadata, backend: Backend) -> Batch:
     """Make a batch of all of these samples, and put it on this backend."""
@@ -30,7 +33,7 @@ def only_batch(store: Store, metadata: HostMetadata, backend: Backend) -> Batch:
 def tensors_of(store: Store, layouts: dict[str, Any]) -> tuple[Tensors, dict[BatchKey, int]]:
     """Make the tensors and integers of all of these samples, which have no splits, as epoch 0 of seed 0 has them."""
     rows = store.samples.selected
-    shapes = BatchShapes(store, Batching(batch_size=len(rows), layouts=layouts), rows)
+    shapes = BatchShapes(store, Batching(batch_size=1, layouts=layouts) if layouts else _WITH_OWN_LAYOUTS, rows)
     assembler = Assembler(store, Plan(rows, np.array([0, len(rows)])), shapes.layouts, 0, 0)
     return assembler.tensors(0), assembler.constants(0)
 

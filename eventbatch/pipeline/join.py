@@ -17,7 +17,7 @@ from eventbatch.join.sample_index import SampleIndex
 from eventbatch.join.source_tables import Relations, WholeTable
 from eventbatch.join.static_rows import with_static_entities
 from eventbatch.join.table_rows import TableRows
-from eventbatch.join.ties import settle_ties
+from eventbatch.join.ties import has_rules_for_ties, settle_ties
 from eventbatch.pipeline.lookup_tables import make_lookup_tables
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
@@ -57,10 +57,12 @@ def join_tables(
     reducer: Reducer,
     *,
     will_fit: bool = False,
+    will_draw: bool = True,
 ) -> Joined:
     """Read every table that is in use, number its rows by entity, and choose the samples.
 
     Data that will be fitted on gets more checks. That is so if `will_fit` is set, or if nothing has been fitted yet.
+    Without `will_draw`, the samples get no random keys.
     """
     will_fit = will_fit or not fitted_clock
     relations = Relations(
@@ -101,7 +103,15 @@ def join_tables(
     left_out = {name: counts for name, counts in counted.items() if counts}
     key_numbers = {numbered.second_key.column: numbered.of_samples for numbered in second_keys.values()}
     database, index, random_cutoffs = add_samples(
-        spec, relations, samples, joined, lookup_tables, entity_keys, key_numbers, will_fit=will_fit
+        spec,
+        relations,
+        samples,
+        joined,
+        lookup_tables,
+        entity_keys,
+        key_numbers,
+        will_fit=will_fit,
+        will_draw=will_draw,
     )
     for table in relations.tables.values():
         table.check_derived_values()
@@ -128,8 +138,8 @@ def _joined_rows(
     else:
         rows = by_entity.join(table, entities, numbered.second_key.entity_count)
         rows = replace(rows, second_key=numbered.second_key)
-    with at(table.place):
-        rows = settle_ties(
-            rows, spec.tables[name], spec.shown_columns(name), keys, table.relations.clock, table.backend
-        )
+    options = spec.tables[name]
+    if has_rules_for_ties(options):
+        with at(table.place):
+            rows = settle_ties(rows, options, spec.shown_columns(name), keys, table.relations.clock, table.backend)
     return with_filters(spec, name, table, rows)

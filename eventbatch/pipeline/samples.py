@@ -79,6 +79,7 @@ def add_samples(
     second_keys: Mapping[str, Numbers],
     *,
     will_fit: bool,
+    will_draw: bool,
 ) -> tuple[Database, SampleIndex, RandomCutoffs | None]:
     """Choose the samples' cut-offs and splits, put them beside the tables, and compute their aggregates and labels.
 
@@ -87,9 +88,9 @@ def add_samples(
     backend, xp, clock = relations.backend, relations.backend.xp, relations.clock
     if source is None or spec.samples is None:
         own = TableRows({}, xp.arange(len(entity_keys), dtype=np.int32), None)
-        database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend)
+        database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend, will_draw=will_draw)
         bounds = Bounds(ends_of_labels(spec, relations, database), database.visible_until)
-        return with_windows(spec, database, bounds, relations.compared), _index(database), None
+        return with_windows(spec, database, bounds, relations.compared), _index(database, None), None
     chooser = Chooser(spec.samples, relations, tables, entity_keys)
     chosen, whole = without_earlier_training_rows(chooser, chooser.choose(source.rows)), relations[SAMPLES]
     splits, next_starts = _split(chooser, chosen, source, has_labels=reaches_ahead(spec))
@@ -105,11 +106,15 @@ def add_samples(
     if spec.samples.is_scheduled or is_numbered_by_rows:
         columns = {name: take_rows(column, chosen.rows, backend) for name, column in columns.items()}
     own = TableRows(columns, chosen.entities, chosen.cutoffs, sources=chosen.rows if is_numbered_by_rows else None)
-    database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend)
-    database = replace(database, own_rows=find_own_rows(chooser, chosen, splits))
+    database = database_of(spec, own, tables, lookup_tables, entity_keys, clock, backend, will_draw=will_draw)
+    own_rows = find_own_rows(chooser, chosen, splits)
+    if own_rows is not None:
+        database = replace(database, own_rows=own_rows)
     if will_fit:
         warn_of_hidden_ties(spec, database, splits)
-    index = _with_host_columns(replace(_index(database), splits=splits), chooser, chosen)
+    index = _index(database, splits)
+    if spec.samples.id is not None or spec.samples.passthrough:
+        index = _with_host_columns(index, chooser, chosen)
     if is_numbered_by_rows:
         index = replace(index, table_rows=backend.download(chosen.rows), table_size=len(whole))
 
@@ -131,22 +136,28 @@ def database_of(
     entity_keys: pa.Array,
     clock: Clock,
     backend: Backend,
+    *,
+    will_draw: bool = True,
 ) -> Database:
     """Put the samples beside the tables. Here a cut-off becomes `visible_until`, the last time that a sample sees."""
     cutoffs = samples.times
     cutoff_margin = int(cutoffs is not None and not spec.include_cutoff)
     visible_until = backend.xp.full(len(samples), ALWAYS, np.int64) if cutoffs is None else cutoffs - cutoff_margin
-    keys = sample_keys(entity_keys, samples.entities, cutoffs, clock, backend)
+    if will_draw:
+        keys = sample_keys(entity_keys, samples.entities, cutoffs, clock, backend)
+    else:
+        keys = backend.xp.zeros(0, np.uint64)
     every: dict[str | None, TableRows] = {SAMPLES: samples}
     every.update(tables.items())
     return Database(backend, every, lookup_tables, entity_keys, clock, cutoff_margin, visible_until, keys)
 
 
-def _index(database: Database) -> SampleIndex:
+def _index(database: Database, splits: Splits) -> SampleIndex:
     download, samples = database.backend.download, database.samples
     cutoffs = None if samples.times is None else download(samples.times)
     keys = download(database.sample_keys)
-    return SampleIndex(database.entity_keys, download(samples.entities), cutoffs, database.clock, keys, None, None, {})
+    entities = download(samples.entities)
+    return SampleIndex(database.entity_keys, entities, cutoffs, database.clock, keys, splits, None, {})
 
 
 def _split(chooser: Chooser, chosen: Chosen, source: SampleRows, *, has_labels: bool) -> tuple[Splits, Array]:

@@ -59,7 +59,7 @@ def with_filters(spec: ResolvedSpec, name: str, table: WholeTable, rows: TableRo
     for place, aggregate in spec.aggregates:
         if aggregate.table == name and aggregate.where is not None and aggregate.filter_name not in filters:
             filters[aggregate.filter_name] = FilterWaits(table.wait_for_where(aggregate.where, f"{place}.where"))
-    return replace(rows, filters=filters)
+    return replace(rows, filters=filters) if filters else rows
 
 
 def last_observed(spec: ResolvedSpec, name: str, relations: Relations) -> int:
@@ -95,6 +95,8 @@ def with_windows(spec: ResolvedSpec, database: Database, bounds: Bounds, fitted:
     if database.label_bounds is None:
         tables = {name: database.tables[name] for name in _label_tables(spec)}
         database = replace(database, label_bounds=replace(bounds, tables=tables, censored={}))
+    if not spec.computes_columns:
+        return database
     times = SourceOptions(time="", time_unit="ticks") if spec.counts_ticks else spec.samples or SourceOptions()
     database = with_computed_columns(database, spec.field_sources, spec.schema, times, fitted)
     return with_item_aggregates(database, spec.field_sources)

@@ -106,7 +106,11 @@ def few_to_device(values: pa.Array, backend: Backend, *, as_codes: bool) -> Colu
     if is_text or as_codes:
         dictionary = _with_long_offsets(values) if is_text else values
         return Codes(backend.xp.arange(len(values), dtype=np.int32), dictionary)
-    numbers, present = split_nulls(values)
+    if pa.types.is_floating(kind):
+        # A null becomes NaN, which is missing too.
+        numbers, present = values.to_numpy(zero_copy_only=False), np.ones(len(values), np.bool_)
+    else:
+        numbers, present = split_nulls(values)
     return Numbers.of(backend.upload(numbers), backend.upload(present), kind, backend)
 
 

@@ -79,7 +79,7 @@ def _from_timestamps(numbers: Numbers, options: SourceOptions, backend: Backend)
     times = _from_counts(numbers, unit, backend)
     if options.timezone:
         return _in_zone(times, backend.xp.full(len(numbers), is_zoned, np.bool_), options, backend)
-    return replace(times, zone="written" if is_zoned else "none")
+    return Times(times.whole, times.present, times.nanos, "written" if is_zoned else "none")
 
 
 def _from_text(column: Column, options: SourceOptions, backend: Backend) -> Times:

@@ -103,6 +103,11 @@ class ResolvedSpec:
         return placed
 
     @cached_property
+    def computes_columns(self) -> bool:
+        """Whether any field reads a column that is computed as of the cut-off: an aggregate, or a label's outcome."""
+        return any(source.aggregate or source.known_at is not None for source in self.field_sources)
+
+    @cached_property
     def item_event_tables(self) -> set[str]:
         """The tables that the aggregates of candidates and catalogues are made of."""
         return {source.aggregate.table for source in self.field_sources if source.aggregate and source.view}

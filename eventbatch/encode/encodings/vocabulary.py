@@ -89,8 +89,8 @@ class VocabularyEncoder(IdEncoder):
     def encode(self, column: Column, backend: Backend) -> Encoded:
         coded = column.as_codes(backend)
         if coded.type == self.values.type and self._is_for_few(coded.dictionary):
-            ids = map(self._ids.get, coded.dictionary.to_pylist(), repeat(UNKNOWN))
-            return encoded_ids(coded.look_up(np.fromiter(ids, np.int32), backend))
+            ids = list(map(self._ids.get, coded.dictionary.to_pylist(), repeat(UNKNOWN)))
+            return encoded_ids(coded.look_up(np.array(ids, np.int32), backend))
         found, known = comparable(coded.dictionary), self.values
         if coded.untyped and is_plain(self.type):
             found = types.plain_spellings(found, self.type)

@@ -123,7 +123,7 @@ def _offline_store(
     with naming_files(readers):
         joined = join_tables(plan.spec, readers, state, clock, backend, Reducer())
         database = joined.database
-        if SAMPLES in readers:
+        if SAMPLES in readers and plan.will_draw:
             # A sample's draws go by its ordinal among equal samples, and each request counts those for itself.
             keys = [store.samples.keys[[rows[0] for rows in _rows_by_sample(store)]] for store in served]
             database = replace(database, sample_keys=backend.upload(np.concatenate(keys)))

@@ -111,7 +111,7 @@ class Intake:
 
     def _of_frame(self, rows: Any) -> list[pa.Table]:
         if isinstance(rows, pa.Table) and self._is_plain(rows.schema):
-            return [rows.select(self._names)]
+            return [rows if rows.num_columns == len(self._names) else rows.select(self._names)]
         source = Source(self.place, self.options, rows)
         for name, place in self._wanted.items():
             source.want(name, place)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from eventbatch.encode.encodings.vocabulary import VocabularyEncoder
 from eventbatch.encode.state import FittedState
+from eventbatch.features.inputs.events import EventInput
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.readers import Readers
 from eventbatch.pipeline.how_read import ColumnName, key_columns
@@ -58,6 +59,11 @@ class Plan:
             readers[name] = copy.copy(planned)
             readers[name].source = sources[name]
         return readers
+
+    @cached_property
+    def will_draw(self) -> bool:
+        """Whether an input reads the samples' random keys. In inference, a history does so only to key its tiles."""
+        return any(not isinstance(part, EventInput) or part.stride for part in self.spec.inputs.values())
 
     @cached_property
     def trained(self) -> dict[str | None, Mapping[str, ReadAs]]:
