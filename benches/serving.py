@@ -9,6 +9,7 @@ import pstats
 import tempfile
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from rich.table import Table
 import eventbatch as eb
 from benches.workload import START_US, TABLE_SHARES, YEAR_US, write_workload
 
-EVENTS, REQUESTS = 256, 64
+EVENTS, REQUESTS, THREADS = 256, 64, 4
 ROUNDS, CALLS_IN_A_ROUND = 20, 15
 READ, ONE, MANY = "read three Parquet files", "encode", f"encode_many, {REQUESTS} customers"
 ONE_OF_DICTS, MANY_OF_DICTS = "encode, lists of dicts", "encode_many, lists of dicts"
@@ -79,6 +80,18 @@ def calls_of(state: eb.Fitted, requests: list[dict]) -> dict[str, Callable[[], o
     }
 
 
+def speedup_of_threads(call: Callable[[], object]) -> float:
+    """Return the calls that several threads make in a second, over those of one thread. This goes by the wall clock."""
+
+    def seconds_with(threads: int) -> float:
+        with ThreadPoolExecutor(threads) as pool:
+            began = time.perf_counter()
+            list(pool.map(lambda _: call(), range(THREADS * CALLS_IN_A_ROUND)))
+            return time.perf_counter() - began
+
+    return float(np.median([seconds_with(1) / seconds_with(THREADS) for _ in range(ROUNDS)]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=0.2)
@@ -93,6 +106,7 @@ def main() -> None:
         load_seconds = time.process_time() - began
         calls = calls_of(state, busy_customers(folder))
         seconds = seconds_of_each_call(calls)
+        speedup = speedup_of_threads(calls[ONE])
 
     table = Table("bank, in CPU time", "median", "99th percentile", "ratio of medians", "goal")
     for name, each in seconds.items():
@@ -100,6 +114,7 @@ def main() -> None:
         other, goal = COMPARED.get(name, (None, ""))
         ratio = f"{median / np.median(seconds[other]):.2f}x {other}" if other else ""
         table.add_row(name, f"{median * 1e3:.2f} ms", f"{tail * 1e3:.2f} ms", ratio, goal and f"at most {goal}")
+    table.add_row(f"encode from {THREADS} threads", "", "", f"{speedup:.2f}x the calls a second of one thread")
     table.add_row("Fitted.load, once", f"{load_seconds * 1e3:.0f} ms")
     Console(width=140).print(table)
 

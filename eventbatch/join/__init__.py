@@ -15,6 +15,6 @@ Start with `source_tables.py`. `pipeline/join.py` calls the steps in order.
 - Links: `links.py`, `rows_by_key.py`, `linked_columns.py`, `versions.py`.
 - Derived columns: `derived_columns.py`, and the language in `expressions/`.
 - Filters and late rows: `visibility.py`, `conditions.py`, `precision.py`, `frequent_keys.py`, `hidden_rows.py`.
-- Joining: `entities.py`, `second_keys.py`, `ties.py`, `make_lookup_tables.py`.
+- Joining: `entities.py`, `left_out.py`, `second_keys.py`, `ties.py`, `make_lookup_tables.py`.
 - The results: `database.py`, `table_rows.py`, `lookup_tables.py`, `sample_index.py`, `label_bounds.py`.
 """

@@ -1,4 +1,4 @@
-"""Join source tables to the samples' entities, and count the rows that were left out or not found."""
+"""Join source tables to the samples' entities."""
 
 import logging
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import AnyColumn, Codes
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at, counted
+from eventbatch.join.left_out import filter_of
 from eventbatch.join.links import as_versions
 from eventbatch.join.rows_by_key import RowsByKey, take_or_null
 from eventbatch.join.source_tables import WholeTable
@@ -96,58 +97,6 @@ def _join_versions(table: WholeTable, entities: Array, entity_count: int) -> Tab
     return TableRows(columns, all_entities, None, sources=backend.xp.full(entity_count, -1, np.int64))
 
 
-def count_left_out(table: WholeTable) -> dict[str, int]:
-    """Return the table's counts for `Dataset.left_out`, and warn of those that suggest bad data."""
-    is_samples = table.name is None
-    counts: dict[str, int] = {}
-    passes_where = None if is_samples or table.options.where is None else table.passes_where()
-    if not is_samples and (table.reader.is_joined or table.times is not None):
-        counts |= _count_incomplete_rows(table, passes_where)
-    if _filter_of(table) and not is_samples:
-        is_filtered = table.has_time & ~table.kept
-        counts["filtered"] = table.backend.count_true(
-            is_filtered if passes_where is None else is_filtered | ~passes_where
-        )
-    for name, link in table.options.links.items():
-        if name in table.matched_links and not link.many:
-            counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name)
-    return counts
-
-
-def _filter_of(table: WholeTable) -> str | None:
-    """Name the key under which the table filters its rows. Of two, it is the one that is applied last."""
-    if isinstance(table.options, Table) and table.options.min_rows:
-        return "min_rows"
-    return None if table.options.where is None else "where"
-
-
-def _count_incomplete_rows(table: WholeTable, passes_where: Array | None) -> dict[str, int]:
-    """Count the rows with no key, and among the others those with no time. Those that `where` excludes are no fault."""
-    backend = table.backend
-    has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
-    lacks_key, lacks_time = ~has_key, has_key & ~table.has_time
-    if passes_where is not None:
-        lacks_key, lacks_time = lacks_key & passes_where, lacks_time & passes_where
-    no_key, no_time = backend.count_true_in_each(lacks_key, lacks_time)
-    if has_static_rows(table):
-        no_time = 0
-    if no_key or no_time:
-        _log.warning("%s: left out %s with no key and %d with no time", table.place, counted(no_key, "row"), no_time)
-    return {"no_key": no_key, "no_time": no_time}
-
-
-def _count_unmatched_rows(table: WholeTable, name: str) -> int:
-    """Count the rows for which a link finds nothing at any cut-off."""
-    link = table.matched_links[name]
-    is_as_of_event = link.hop.link.as_of == "event" and table.times is not None
-    found = table.link(name) if is_as_of_event else link.target_rows.last(link.keys)
-    # A static row has no time as of which to find a version.
-    count = table.backend.count_true((found < 0) & table.has_time if has_static_rows(table) else found < 0)
-    if count:
-        _log.warning("%s.links.%s: finds nothing for %d of %s", table.place, name, count, counted(len(found), "row"))
-    return count
-
-
 def check_keys_match(
     tables: Mapping[str, WholeTable],
     entities: Mapping[str, Array],
@@ -168,14 +117,14 @@ def check_keys_match(
     # Every partition must give the reducer the same names, so this asks about the tables that match too.
     emptied_by_filter = set()
     for name, table in tables.items():
-        if not _filter_of(table):
+        if not filter_of(table):
             continue
         if not reducer.largest(f"{name} has rows", backend.count_true(table.kept) > 0):
             emptied_by_filter.add(name)
 
     for name in unmatched:
         if name in emptied_by_filter:
-            message = f"{tables[name].place}.{_filter_of(tables[name])}: keeps no row. Check it."
+            message = f"{tables[name].place}.{filter_of(tables[name])}: keeps no row. Check it."
         else:
             message = _describe_mismatch(tables[name], entity_keys[name])
         if len(unmatched) == len(tables):

@@ -13,6 +13,7 @@ from eventbatch.features.windows.random_cutoffs import RandomCutoffs
 from eventbatch.join import database as db
 from eventbatch.join import entities as by_entity
 from eventbatch.join.key_matches import TableMatches, count_matches
+from eventbatch.join.left_out import count_left_out
 from eventbatch.join.sample_index import SampleIndex
 from eventbatch.join.source_tables import Relations, WholeTable
 from eventbatch.join.static_rows import with_static_entities
@@ -58,11 +59,12 @@ def join_tables(
     *,
     will_fit: bool = False,
     will_draw: bool = True,
+    warned: set[object] | None = None,
 ) -> Joined:
     """Read every table that is in use, number its rows by entity, and choose the samples.
 
     Data that will be fitted on gets more checks. That is so if `will_fit` is set, or if nothing has been fitted yet.
-    Without `will_draw`, the samples get no random keys.
+    Without `will_draw`, the samples get no random keys. Calls that share a set `warned` give each warning once.
     """
     will_fit = will_fit or not fitted_clock
     relations = Relations(
@@ -99,7 +101,8 @@ def join_tables(
 
     # 4. Add the lookup tables and the samples.
     lookup_tables = make_lookup_tables(spec, relations)
-    counted = {name or "samples": by_entity.count_left_out(table) for name, table in relations.tables.items()}
+    warned = set() if warned is None else warned
+    counted = {name or "samples": count_left_out(table, warned) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
     key_numbers = {numbered.second_key.column: numbered.of_samples for numbered in second_keys.values()}
     database, index, random_cutoffs = add_samples(

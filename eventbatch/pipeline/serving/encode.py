@@ -204,7 +204,9 @@ class Server:
             for name, own_sizes in sizes.items():
                 readers[name].source.requests = together.request_of_each_row(own_sizes)
         state = self._state.copy()
-        joined = join_tables(plan.spec, readers, state, self._clock, backend, Reducer(), will_draw=plan.will_draw)
+        joined = join_tables(
+            plan.spec, readers, state, self._clock, backend, Reducer(), will_draw=plan.will_draw, warned=self._warned
+        )
         database, several = joined.database, None
         if count > 1:
             several = together.Together(database, joined.relations, sizes, count)

@@ -24,8 +24,8 @@ from eventbatch.encode.state import FittedState
 from eventbatch.features.inputs.catalogue import ItemInput
 from eventbatch.features.inputs.events import EventInput, event_inputs
 from eventbatch.features.inputs.nested import Nested
-from eventbatch.join import entities
 from eventbatch.join.database import SAMPLES
+from eventbatch.join.left_out import count_left_out
 from eventbatch.join.precision import Precisions
 from eventbatch.join.source_tables import Relations
 from eventbatch.join.where import is_filter
@@ -186,7 +186,7 @@ def _search(stage: Stage, compared: Precisions, budget: float, entity: Partition
         keys = [sorted_distinct([*keys, table.entity.keys.value_counts(table.backend)[0]])]
         if len(keys[0]) > 1:
             return None
-        left_out[name].update(entities.count_left_out(table))
+        left_out[name].update(count_left_out(table, set()))
         is_counted = table.kept & table.entity.keys.is_present(table.backend)
         counters[name].add(_row_numbers(blocks)[is_counted], already=_row_numbers(held[name]))
         is_kept = table.kept & _within_reach(np.asarray(table.times), table.kept, cutoffs, most)

@@ -153,6 +153,24 @@ def test_an_option_that_serving_does_not_know_is_taken_to_reach_anywhere(monkeyp
         state.encode_many([request()] * 2)
 
 
+def test_a_state_warns_once_of_rows_with_no_time_and_once_of_a_link_that_finds_nothing(caplog):
+    spec = {
+        "tables": {"buys": TICKS | {"links": {"item": "items"}}, "items": {"key": "item"}},
+        "samples": TICKS,
+        "inputs": {"history": {"kind": "tokens", "events": {"buys": {"item.size": "vocabulary"}}}},
+    }
+    samples, tables = {"key": ["a"], "time": [5]}, {"buys": pa.Table.from_pylist([BUY]), "items": ITEMS}
+    state = eb.prepare(spec, tables=tables, samples=samples, device="cpu").fitted
+    buys = [BUY, BUY | {"item": "new"}, BUY | {"time": None}]
+    for _ in range(3):
+        batch = state.encode(tables={"buys": buys, "items": ITEMS}, samples=samples)
+        assert batch.inputs["history"]["ids"].tolist() == [[4, 2]]
+    assert caplog.messages == [
+        "tables.buys: left out 0 rows with no key and 1 with no time",
+        "tables.buys.links.item: finds nothing for 1 of 3 rows",
+    ]
+
+
 def test_many_threads_share_one_new_state():
     state, tables = shop().fitted, {"buys": BUYS, "people": PEOPLE}
 
