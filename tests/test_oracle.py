@@ -175,7 +175,7 @@ CLASSES = [
     ("Masked", "NextToken", "NextEvent", "Aligned", "Views", "Label", "Structured", "MatchingGroup"),
     ("GapToken", "LabelNegatives"),
 ]
-TESTED_BY_HAND = {
+TESTED_ELSEWHERE = {
     ("Buckets", "medians"),
     ("Vocabulary", "cover_labels"),
     ("Encoding", "gap"),
@@ -187,7 +187,8 @@ TESTED_BY_HAND = {
     ("SampleTarget", "known_at"),
     ("Label", "unit"),
 }
-"""Keys of aggregates and computed labels that are spelled like others on these pages."""
+"""The first two are drawn in `test_oracle_catalogues_and_rows.py`. The others are keys of aggregates and computed
+labels, which are spelled like others on these pages."""
 
 
 def test_the_random_cases_use_every_option_of_encodings_inputs_and_targets():
@@ -209,4 +210,4 @@ def test_the_random_cases_use_every_option_of_encodings_inputs_and_targets():
         if key in described and value in {..., *described}
     }
     assert len(wanted) > 100
-    assert {each for each in wanted - used if each[:2] not in TESTED_BY_HAND} == set()
+    assert {each for each in wanted - used if each[:2] not in TESTED_ELSEWHERE} == set()
