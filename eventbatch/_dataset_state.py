@@ -19,7 +19,7 @@ from eventbatch.join.key_matches import KeyMatches
 from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.mixed_planner import MixedPlanner
 from eventbatch.load.options import Batching, Sharding
-from eventbatch.load.planner import EpochPlanner, Planner
+from eventbatch.load.planner import EpochPlanner, Planner, planner_in_memory
 from eventbatch.load.random_cutoff_planner import RandomCutoffPlanner, RedrawnStore
 from eventbatch.load.sample_locator import SampleLocator
 from eventbatch.load.shard_planner import ShardPlanner
@@ -97,7 +97,7 @@ class DatasetState(HasIds):
     def planner(self, batching: Batching, sharding: Sharding, weights: object | None) -> EpochPlanner:
         """Return the planner that suits the store."""
         has_random_cutoffs = RANDOM_CUTOFFS in self.store.members[0].feature_store.parts and not batching.evaluate
-        planner_of: Callable[[Any], Planner] = partial(Planner, options=batching, weights=weights)
+        planner_of: Callable[[Any], Planner] = partial(planner_in_memory, options=batching, weights=weights)
         if isinstance(self.store, Shards):
             if not sharding.mix_shards and has_random_cutoffs:
                 raise EventbatchError("mix_shards: shards with random cut-offs are always mixed. Leave it out.")

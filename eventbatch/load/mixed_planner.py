@@ -4,7 +4,6 @@ The samples of all shards are planned together, in the order of their table. Tha
 memory, which read a little of every shard. Where the order is free, `pools.py` makes them read a few shards at a time.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,15 +18,15 @@ from eventbatch.backend.randomness import Purpose, epoch_key, order_of, random_w
 from eventbatch.features.merging import sample_bytes
 from eventbatch.load import sampling
 from eventbatch.load.assembler import Step
-from eventbatch.load.batch_shapes import BatchShapes
 from eventbatch.load.merged_stores import MergedStores, Round
 from eventbatch.load.options import Batching, Sharding
 from eventbatch.load.plan import Plan, batches_of_rank, plan_epoch
-from eventbatch.load.planner import EpochPlanner, Planner, warn_of_empty_batches
+from eventbatch.load.planner import EpochPlanner, Planner
 from eventbatch.load.pools import PooledPlan, Pooling
 from eventbatch.load.rank_steps import RankSteps
 from eventbatch.load.shard_planner import ShardPlanner
 from eventbatch.load.shards import Shards
+from eventbatch.load.split_samples import SplitSamples, warn_of_empty_batches
 
 _FEWEST_ROUND_BYTES = 2**24
 """A round visits every shard, so tiny rounds would be slow."""
@@ -35,41 +34,49 @@ _WORTH_A_WHOLE_SHARD = 1 / 32
 """A pool that has a smaller share of a shard's samples reads only those."""
 
 
+def _in_table_order(
+    shards: Shards, options: Batching, weights: object | None
+) -> tuple[SplitSamples, np.ndarray, np.ndarray]:
+    """Put the split's samples of all shards together. Also return each one's shard, and its row there."""
+    members = [(shard, shard.samples.rows(options.split)) for shard in shards.members]
+    table_order = np.argsort(np.concatenate([shard.samples.numbered(rows) for shard, rows in members]), kind="stable")
+
+    def joined(by_shard: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(by_shard)[table_order]
+
+    weights_by_shard = sampling.weights_of(weights, options, members)
+    each = [SplitSamples.of(shard, options, rows, None) for shard, rows in members]
+    sizing = each[0].sizing
+    if sizing:
+        sizing = replace(sizing, lengths=joined([own.sizing.lengths[own.rows] for own in each if own.sizing]))
+    samples = SplitSamples(
+        rows=np.arange(len(table_order)),
+        keys=joined([own.keys[own.rows] for own in each]),
+        weights=joined(weights_by_shard) if weights_by_shard else None,
+        layouts=each[0].layouts,
+        length_input=each[0].length_input,
+        sizing=sizing,
+        empty_count=sum(own.empty_count for own in each),
+    )
+    homes = joined([np.full(len(own.rows), home, np.int32) for home, own in enumerate(each)])
+    return samples, homes, joined([own.rows.astype(np.int32) for own in each])
+
+
 class MixedPlanner(Planner):
     """Its rows number the split's samples through all shards, in the order of their table."""
 
     def __init__(self, shards: Shards, options: Batching, sharding: Sharding, weights: object | None) -> None:
-        self._store = self._shards = shards
-        self.options = options
+        self._shards = shards
         self._sharding = sharding
         self._given_weights = weights
         self._merged_stores = MergedStores(shards, sharding)
-        self._latest = None
-
-        members = [(shard, shard.samples.rows(options.split)) for shard in shards.members]
-        table_order = np.argsort(
-            np.concatenate([shard.samples.numbered(rows) for shard, rows in members]), kind="stable"
-        )
-
-        def in_table_order(values: list[np.ndarray]) -> np.ndarray:
-            return np.concatenate(values)[table_order]
-
-        self._rows = np.arange(len(table_order))
-        self._keys = in_table_order([shard.samples.keys[rows] for shard, rows in members])
-        self._own_rows = in_table_order([rows.astype(np.int32) for _, rows in members])
-        """Each sample's row in its shard."""
-        self._homes = in_table_order([np.full(len(rows), home, np.int32) for home, (_, rows) in enumerate(members)])
+        samples, homes, own_rows = _in_table_order(shards, options, weights)
+        self._homes = homes
         """Each sample's shard."""
-        weights_by_shard = sampling.weights_of(weights, options, members)
-        self._weights = in_table_order(weights_by_shard) if weights_by_shard else None
-
-        each_shapes = [BatchShapes(shard, options, rows) for shard, rows in members]
-        warn_of_empty_batches(sum(shapes.count_empty() for shapes in each_shapes))
-        self.shapes = copy.copy(each_shapes[0])
-        if self.shapes.sizing:
-            sizings = [(shapes.sizing, rows) for shapes, (_, rows) in zip(each_shapes, members, strict=True)]
-            lengths = in_table_order([sizing.lengths[rows] for sizing, rows in sizings if sizing])
-            self.shapes.sizing = replace(self.shapes.sizing, lengths=lengths)
+        self._own_rows = own_rows
+        """Each sample's row in its shard."""
+        warn_of_empty_batches(samples.empty_count)
+        super().__init__(shards, options, samples)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -88,7 +95,7 @@ class MixedPlanner(Planner):
         options, sharding = self._effective_options, self._sharding
         is_order_free = options.shuffle or options.bucket or sharding.in_order is False
         rounds = math.ceil(len(self._shards.members) / (sharding.resident_shards * sharding.lanes))
-        if not is_order_free or self._weights is not None or rounds * sharding.lanes == 1:
+        if not is_order_free or self.samples.weights is not None or rounds * sharding.lanes == 1:
             return None
         even_ranks = options.even_ranks or 1
         # A run of the epoch's batches has some of each lane.
@@ -113,7 +120,7 @@ class MixedPlanner(Planner):
             shard_places = shard_places[order_of(words)]
 
         def cut(pool: np.ndarray) -> Plan:
-            return plan_epoch(pool, self.shapes.sizing, options, epoch, self._store.backend)
+            return plan_epoch(pool, self.samples.sizing, options, epoch, self._store.backend)
 
         even_out = partial(self._evened_out, run_size=pooling.run_size, epoch=epoch)
         return pooling.plan(rows, shard_places[self._homes[rows]], cut, even_out)

@@ -42,11 +42,15 @@ class Batching(Options):
     even_ranks: Count | None = None
     """With `bucket`, each run of this many batches costs alike. Give the number of ranks."""
 
+    @property
+    def evens_out_ranks(self) -> bool:
+        return self.even_ranks not in (None, 1)
+
     @pydantic.model_validator(mode="after")
     def _check_size(self) -> Self:
         if self.batch_size is None and self.max_tokens is None:
             raise option_error("batch_size", "give `batch_size`, `max_tokens`, or both.")
-        if self.even_ranks not in (None, 1) and not self.bucket:
+        if self.evens_out_ranks and not self.bucket:
             raise option_error("even_ranks", "orders bucketed batches. Give `bucket=True` too, or leave it out.")
         return self
 

@@ -1,7 +1,6 @@
 """Plan any of a loader's epochs, and give a rank its steps."""
 
 import hashlib
-import logging
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Protocol
@@ -11,15 +10,13 @@ import numpy as np
 from eventbatch.backend.randomness import Purpose, epoch_key
 from eventbatch.load import sampling
 from eventbatch.load.assembler import Assembler
-from eventbatch.load.batch_shapes import BatchShapes
 from eventbatch.load.even_epochs import EvenEpochs, split_at_end, split_into
 from eventbatch.load.even_ranks import even_out
 from eventbatch.load.options import Batching
 from eventbatch.load.plan import Plan, batches_of_rank, plan_epoch
 from eventbatch.load.rank_steps import RankSteps
+from eventbatch.load.split_samples import SplitSamples, warn_of_empty_batches
 from eventbatch.load.store import Store
-
-_log = logging.getLogger("eventbatch")
 
 
 class EpochPlanner(Protocol):
@@ -38,14 +35,11 @@ class EpochPlanner(Protocol):
 
 
 class Planner:
-    def __init__(self, store: Store, options: Batching, weights: object | None) -> None:
-        self._store, self.options = store, options
-        self._rows = store.samples.rows(options.split)
-        self._keys = store.samples.keys
-        self.shapes = BatchShapes(store, options, self._rows)
-        self._weights = self._checked_weights(weights)
+    def __init__(self, store: Store, options: Batching, samples: SplitSamples) -> None:
+        self._store = store
+        self.options = options
+        self.samples = samples
         self._latest: tuple[int, Plan] | None = None
-        self._warn_of_empty_batches()
 
     def plan(self, epoch: int) -> Plan:
         """Return the epoch's batches, for all ranks together. The latest plan is cached."""
@@ -71,20 +65,21 @@ class Planner:
         return RankSteps(fillers, tensors, partial(assembler.describe, self._store))
 
     def _bind(self, store: Store, plan: Plan, epoch: int) -> Assembler:
-        return Assembler(store, plan, self.shapes.layouts, self.options.seed, epoch, evaluate=self.options.evaluate)
+        return Assembler(store, plan, self.samples.layouts, self.options.seed, epoch, evaluate=self.options.evaluate)
 
     def shuffled(self, epoch: int) -> Plan:
         """Plan an epoch with as few batches as it needs."""
-        rows = sampling.choose(self._rows, self._keys, self._weights, self._effective_options, epoch)
+        samples = self.samples
+        rows = sampling.choose(samples.rows, samples.keys, samples.weights, self._effective_options, epoch)
         return self._cut(rows, epoch)
 
     def _cut(self, rows: np.ndarray, epoch: int) -> Plan:
-        plan = plan_epoch(rows, self.shapes.sizing, self._effective_options, epoch, self._store.backend)
+        plan = plan_epoch(rows, self.samples.sizing, self._effective_options, epoch, self._store.backend)
         return self._evened_out(plan, self.options.even_ranks or 1, epoch)
 
     def _evened_out(self, plan: Plan, run_size: int, epoch: int) -> Plan:
-        options, sizing = self._effective_options, self.shapes.sizing
-        if options.even_ranks in (None, 1) or sizing is None:
+        options, sizing = self._effective_options, self.samples.sizing
+        if not options.evens_out_ranks or sizing is None:
             return plan
         key = epoch_key(options.seed, epoch, Purpose.BATCH_ORDER) if options.shuffle else None
         return even_out(plan, sizing, run_size, options.max_tokens, key)
@@ -92,7 +87,7 @@ class Planner:
     @property
     def keeps_places(self) -> bool:
         """Whether it matters which rank gets a batch, so that none may be inserted before it."""
-        return self.options.even_ranks not in (None, 1)
+        return self.options.evens_out_ranks
 
     def with_count(self, plan: Plan, count: int) -> Plan:
         """Split some of a plan's batches, so that it has `count`."""
@@ -106,18 +101,18 @@ class Planner:
     def _plan(self) -> Callable[[int], Plan]:
         """The function that plans an epoch. Where the number of batches would vary by epoch, it evens that out."""
         options = self._effective_options
-        varies = options.max_tokens and (options.shuffle or self._weights is not None)
+        varies = options.max_tokens and (options.shuffle or self.samples.weights is not None)
         return EvenEpochs(self.shuffled, self.with_count).plan if varies else self.shuffled
 
     @cached_property
     def _effective_options(self) -> Batching:
         """The options, with the token budget counted in slots, or removed if no batch can reach it."""
-        options, sizing = self.options, self.shapes.sizing
+        options, sizing = self.options, self.samples.sizing
         if not (sizing and options.max_tokens):
             return options
         budget = max(options.max_tokens // sizing.scale, 1)
         if options.batch_size:
-            longest = sizing.lengths[self._rows].max(initial=0, keepdims=True)
+            longest = sizing.lengths[self.samples.rows].max(initial=0, keepdims=True)
             widest = int(sizing.layout.slots_alone(longest)[0])
             if widest * options.batch_size <= budget:
                 return options.model_copy(update={"max_tokens": None})
@@ -126,23 +121,21 @@ class Planner:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Everything besides the dataset that decides the plans, as JSON data."""
-        weights = None if self._weights is None else hashlib.sha256(self._weights.tobytes()).hexdigest()
-        layouts = {name: layout.model_dump(mode="json") for name, layout in self.shapes.layouts.items()}
-        resolved: dict[str, Any] = {"length_input": self.shapes.length_input, "layouts": layouts, "weights": weights}
+        samples = self.samples
+        weights = None if samples.weights is None else hashlib.sha256(samples.weights.tobytes()).hexdigest()
+        layouts = {name: layout.model_dump(mode="json") for name, layout in samples.layouts.items()}
+        resolved: dict[str, Any] = {"length_input": samples.length_input, "layouts": layouts, "weights": weights}
         if self.options.evaluate:
             resolved["evaluate"] = True
-        if self.options.even_ranks not in (None, 1):
+        if self.options.evens_out_ranks:
             resolved["even_ranks"] = self.options.even_ranks
         return self.options.model_dump(mode="json", exclude={"evaluate", "even_ranks"}) | resolved
 
-    def _warn_of_empty_batches(self) -> None:
-        warn_of_empty_batches(self.shapes.count_empty())
 
-    def _checked_weights(self, given: object | None) -> np.ndarray | None:
-        weights = sampling.weights_of(given, self.options, [(self._store, self._rows)])
-        return weights[0] if weights else None
-
-
-def warn_of_empty_batches(count: int) -> None:
-    if count:
-        _log.warning("%d samples have no tokens. Bucketing can make a batch of only those, whose loss is NaN", count)
+def planner_in_memory(store: Store, options: Batching, weights: object | None) -> Planner:
+    """Return the planner of a store that is in one piece. `weights` are as the user gave them."""
+    rows = store.samples.rows(options.split)
+    checked_weights = sampling.weights_of(weights, options, [(store, rows)])
+    samples = SplitSamples.of(store, options, rows, checked_weights[0] if checked_weights else None)
+    warn_of_empty_batches(samples.empty_count)
+    return Planner(store, options, samples)

@@ -15,24 +15,14 @@ from eventbatch.load.assembler import Assembler, Step
 from eventbatch.load.lanes import order_batches
 from eventbatch.load.options import Batching, Sharding
 from eventbatch.load.plan import Plan, step_count
-from eventbatch.load.planner import Planner, warn_of_empty_batches
+from eventbatch.load.planner import Planner
 from eventbatch.load.rank_steps import RankSteps
 from eventbatch.load.shard_cache import ShardCache
 from eventbatch.load.shards import Shards
+from eventbatch.load.split_samples import SplitSamples, warn_of_empty_batches
 from eventbatch.load.store import Store
 
 _log = logging.getLogger("eventbatch")
-
-
-class _PlannerOfShard(Planner):
-    """Plans one shard. Its weights are checked already, and `ShardPlanner` gives the warnings for all shards."""
-
-    def _checked_weights(self, given: Any) -> np.ndarray | None:
-        weights: np.ndarray | None = given
-        return weights
-
-    def _warn_of_empty_batches(self) -> None:
-        return
 
 
 @dataclass(frozen=True)
@@ -47,7 +37,7 @@ class _Order:
 class ShardPlanner:
     def __init__(self, shards: Shards, options: Batching, sharding: Sharding, weights: object | None) -> None:
         self.options, self._sharding, self._shard_cache = options, sharding, ShardCache(shards, sharding)
-        if options.even_ranks not in (None, 1):
+        if options.evens_out_ranks:
             raise EventbatchError("even_ranks: needs batches that mix the shards. Leave out `mix_shards=False`.")
         rows = [shard.samples.rows(options.split) for shard in shards.members]
         if not (options.shuffle or options.bucket):
@@ -55,18 +45,17 @@ class ShardPlanner:
         self._weights = sampling.weights_of(weights, options, list(zip(shards.members, rows, strict=True)))
         quotas = _quotas(np.array(list(map(len, rows))), self._weights, options.max_samples)
         # With nothing to draw, the first shard still checks the options.
-        self._planners = {
-            number: _PlannerOfShard(
-                shards.members[number],
-                options.model_copy(update={"max_samples": int(quotas[number]) or None}),
-                self._weights and self._weights[number],
-            )
-            for number in np.flatnonzero(quotas).tolist() or [0]
-        }
+        self._planners: dict[int, Planner] = {}
+        for number in np.flatnonzero(quotas).tolist() or [0]:
+            shard = shards.members[number]
+            own_options = options.model_copy(update={"max_samples": int(quotas[number]) or None})
+            own_weights = self._weights[number] if self._weights else None
+            samples = SplitSamples.of(shard, own_options, rows[number], own_weights)
+            self._planners[number] = Planner(shard, own_options, samples)
         self._first = next(iter(self._planners.values()))
         self._shard_count = len(shards.members)
         self._latest: _Order | None = None
-        warn_of_empty_batches(sum(planner.shapes.count_empty() for planner in self._planners.values()))
+        warn_of_empty_batches(sum(planner.samples.empty_count for planner in self._planners.values()))
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -104,7 +93,7 @@ class ShardPlanner:
             plans[shard] = self._planners[shard].plan(epoch).select(numbers[visits == shard])
 
         def bind(store: Store, plan: Plan) -> Assembler:
-            layouts = self._first.shapes.layouts
+            layouts = self._first.samples.layouts
             return Assembler(store, plan, layouts, self.options.seed, epoch, evaluate=self.options.evaluate)
 
         made: dict[int, Step] = {}

@@ -23,7 +23,7 @@ from eventbatch.join.sample_index import SampleIndex
 from eventbatch.load.dumps.dumper import Dumper
 from eventbatch.load.loader import Loader
 from eventbatch.load.options import Batching, RankOptions
-from eventbatch.load.planner import Planner
+from eventbatch.load.planner import planner_in_memory
 from eventbatch.load.store import SAMPLE_INDEX, Store
 from eventbatch.options import Integer, Options, plain_errors
 from eventbatch.traces.replay import Replay
@@ -117,5 +117,5 @@ def token_loader(
         {key: getattr(options, key) for key in kind.model_fields} for kind in (Batching, RankOptions)
     )
     store = _store(replay, rows, options, open_backend(device))
-    planner = Planner(store, Batching(**batching), weights)
+    planner = planner_in_memory(store, Batching(**batching), weights)
     return Loader(store, planner, RankOptions(**rank_options), None, finalizer, dumper, may_be_empty=True)
