@@ -152,6 +152,19 @@ KINDS: dict[str, Callable[[Spec], None]] = {
 }
 
 
+def _window_label(aggregate: str, column: str, **options: object) -> Callable[[Spec], None]:
+    label = {"kind": "label", "table": "events", "aggregate": aggregate, "column": column}
+    return _update("targets", **{aggregate: label | options})
+
+
+NAMED_KINDS: dict[str, Callable[[Spec], None]] = {
+    "set": _window_label("set", "item", window="3d", encoding="vocabulary"),
+    "distinct_tags": _window_label("distinct", "tags", window="3d"),
+    "next_basket": _window_label("next_basket", "item.labels", encoding="vocabulary"),
+}
+"""Only `--kinds` gives these, so that each seed keeps its spec."""
+
+
 def random_kinds(seed: int) -> list[str]:
     """Draw three kinds. The seeds below `len(KINDS)` have every kind between them."""
     names = list(KINDS)
@@ -162,5 +175,5 @@ def random_kinds(seed: int) -> list[str]:
 def spec_with(kinds: list[str], folder: Path) -> Spec:
     spec = plain_spec(folder)
     for kind in kinds:
-        KINDS[kind](spec)
+        (KINDS | NAMED_KINDS)[kind](spec)
     return spec

@@ -11,11 +11,16 @@ from typing import Protocol
 
 import numpy as np
 
+from eventbatch.encode.encodings.aggregates import OF_LISTS
 from eventbatch.encode.fields import Field, FieldSource, sources_of
 from eventbatch.read.durations import Duration
 
 Amount = np.ndarray | float
 """A number for each entity of a partition, or one that holds for them all."""
+
+_BYTES_TO_REDUCE_A_VALUE = 100
+_HELD_BYTES_OF_A_LISTED_VALUE = 18
+_WORKING_BYTES_OF_A_LISTED_VALUE = 32
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,23 @@ class ValueCounts:
     """Whether rows share their values. If not, each row's are read or copied from the start."""
 
 
+@dataclass(frozen=True)
+class WindowCounts:
+    """The values in the samples' windows, for an aggregate that reads lists or gives them."""
+
+    reduced: Amount = 0.0
+    """Those that are sorted to work out the aggregate."""
+    listed: Amount = 0.0
+    """Those in the lists that the samples get."""
+
+
 class Sizes(Protocol):
     """What is measured of a partition before it is joined."""
 
     def values(self, source: FieldSource) -> ValueCounts | None:
         """Return None if each row has one value."""
+
+    def in_windows(self, source: FieldSource) -> WindowCounts: ...
 
     def has_groups(self, table: str) -> bool:
         """Say whether several of the table's rows can be one event."""
@@ -79,10 +96,20 @@ def cost_of_values(source: FieldSource, counts: ValueCounts, *, stays_shared: bo
     return cost
 
 
+def _cost_of_windows(counts: WindowCounts) -> Cost:
+    listing = Cost(_HELD_BYTES_OF_A_LISTED_VALUE * counts.listed, _WORKING_BYTES_OF_A_LISTED_VALUE * counts.listed)
+    return listing + Cost(working=_BYTES_TO_REDUCE_A_VALUE * counts.reduced)
+
+
 def cost_of_fields(fields: Iterable[Field], sizes: Sizes, *, stays_shared: bool = False) -> Cost:
     cost = Cost()
     for source in sources_of(fields):
         counts = sizes.values(source)
         if counts is not None:
             cost += cost_of_values(source, counts, stays_shared=stays_shared)
+        aggregate = source.aggregate
+        if aggregate is None or aggregate.kind in ("first", "last"):
+            continue
+        if counts is not None or aggregate.kind in OF_LISTS:
+            cost += _cost_of_windows(sizes.in_windows(source))
     return cost

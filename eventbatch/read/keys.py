@@ -16,7 +16,8 @@ from eventbatch.read.errors import BadValueError
 from eventbatch.read.key_prefixes import without_requests
 
 _INT64 = pa.int64()
-_HASHED_AT_ONCE = 2**16
+_HASHED_AT_ONCE = 2**18
+"""In bytes of keys. Hashing takes some 40 bytes for each."""
 _DATABASE_NULL = "\\N"
 """What Postgres, MySQL and Hive write for a null. Unlike `NA`, it is never the name of anything."""
 
@@ -148,10 +149,11 @@ def spell_keys(keys: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def hash_keys(keys: pa.Array) -> np.ndarray:
     """Hash each key's spelling to 64 bits, so that 7 and `7` agree. Each byte is mixed with its position."""
     hashes = np.empty(len(keys), np.uint64)
-    for first in range(0, len(keys), _HASHED_AT_ONCE):
-        offsets, letters = spell_keys(keys.slice(first, _HASHED_AT_ONCE))
+    count = max(_HASHED_AT_ONCE * len(keys) // max(keys.nbytes, 1), 1)
+    for first in range(0, len(keys), count):
+        offsets, letters = spell_keys(keys.slice(first, count))
         positions = np.arange(len(letters)) - offsets[:-1].repeat(np.diff(offsets))
         sums = np.zeros(len(letters) + 1, np.uint64)
         np.cumsum(mix64((positions << 8 | letters).view(np.uint64)), out=sums[1:])
-        hashes[first : first + _HASHED_AT_ONCE] = mix64(np.diff(sums[offsets]))
+        hashes[first : first + count] = mix64(np.diff(sums[offsets]))
     return hashes

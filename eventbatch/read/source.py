@@ -258,7 +258,7 @@ class Source:
             with self.at(name, place):
                 columns[name] = combine([piece for pieces in by_fragment for piece in pieces.pop(name)], backend)
             if self._table_slice:
-                columns[name] = self._table_slice.without_examples(columns[name], backend)
+                columns[name] = self._table_slice.without_examples(columns[name])
             is_split = name == getattr(self._options, "split", None)
             pair = respelled_names(columns[name]) if is_split else look_alikes(columns[name])
             if pair:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from eventbatch.backend.columns import Column, Lists
-from eventbatch.backend.device_ragged import take_rows
-from eventbatch.backend.protocol import Backend
 
 
 @dataclass(frozen=True)
@@ -17,10 +15,12 @@ class TableSlice:
     examples: int
     """How many of the first rows are there only to settle the columns' types."""
 
-    def without_examples(self, column: Column | Lists, backend: Backend) -> Column | Lists:
+    def without_examples(self, column: Column | Lists) -> Column | Lists:
         """Drop the example rows. Their text stays in the dictionaries, which types are inferred from."""
         if not isinstance(column, Lists):
             return column.select(slice(self.examples, None))
-        taken = take_rows(column, backend.xp.arange(len(column))[self.examples :], backend)
-        assert isinstance(taken, Lists)
-        return taken
+        first_item = int(column.offsets[self.examples])
+        offsets = column.offsets[self.examples :] - first_item
+        return Lists(
+            offsets, column.present[self.examples :], column.items.select(slice(first_item, None)), column.size
+        )

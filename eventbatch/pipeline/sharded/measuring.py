@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from eventbatch.backend.columns import Codes, Column, Lists
@@ -17,7 +16,8 @@ from eventbatch.encode.encodings import Raw
 from eventbatch.encode.encodings.text import TextEncoder
 from eventbatch.encode.fields import FieldSource
 from eventbatch.encode.state import FittedState
-from eventbatch.features.memory_costs import Amount, ValueCounts
+from eventbatch.features.memory_costs import Amount, ValueCounts, WindowCounts
+from eventbatch.features.windows.find_windows import Windows
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.linked_columns import Walk
 from eventbatch.join.rows_by_key import RowsByKey, take_or_fill
@@ -25,6 +25,7 @@ from eventbatch.join.schema import Route
 from eventbatch.join.source_tables import Relations
 from eventbatch.pipeline.sharded.costs import cutoffs_of_an_entity
 from eventbatch.pipeline.sharded.needs import table_of_samples
+from eventbatch.pipeline.sharded.window_sizes import RowContents, count_in_windows, numbered_values, rows_in_windows
 from eventbatch.read import durations
 from eventbatch.read.arrow import TEXT
 from eventbatch.read.durations import Duration
@@ -88,6 +89,32 @@ class PartitionSizes:
             lengths += stops - starts
         return weight * np.bincount(entities, amount(lengths), len(self.hashes) + 1)
 
+    def in_windows(self, source: FieldSource) -> WindowCounts:
+        aggregate = source.aggregate
+        assert aggregate
+        name = aggregate.table
+        # The windows of a second key are not those of the samples' entities.
+        if aggregate.column is None or name not in self._entities or self._spec.tables[name].sample_key:
+            return WindowCounts()
+        entities, cutoffs, weight = self._samples
+        windows = Windows(entities, cutoffs - self._relations.cutoff_margin, len(self.hashes), self._backend)
+        ranges = rows_in_windows(aggregate, self._relations[name], self._entities[name], windows)
+        contents = self._contents_of_rows(source, name, aggregate.column)
+        return count_in_windows(aggregate, windows, ranges, contents, weight)
+
+    def _contents_of_rows(self, source: FieldSource, table: str, name: str) -> RowContents:
+        route = self._spec.schema.route(table, name)
+        column = self._relations[route.table].own.get(route.column)
+        row_count = len(self._relations[table])
+        if column is None:
+            # It is derived through links, so its values are not known yet.
+            return RowContents(np.ones(row_count, np.int64), np.arange(row_count), row_count)
+        items = (column.items if isinstance(column, Lists) else column).as_codes(self._backend)
+        sizes = self._along_links(table, route, self._values_of_rows(source, column))
+        if isinstance(column, Lists) or any(hop.link.many for hop in route.hops):
+            return RowContents(sizes, np.arange(row_count), len(items.dictionary))
+        return RowContents(sizes, self._along_links(table, route, numbered_values(items)), len(items.dictionary))
+
     @cached_property
     def _samples(self) -> tuple[np.ndarray, np.ndarray, float]:
         """Each sample's entity and cut-off, and how many samples each stands for."""
@@ -142,6 +169,8 @@ class PartitionSizes:
 
     def _values_of_rows(self, source: FieldSource, column: Column | Lists) -> np.ndarray:
         """Count the encoded values that each row of a column gives."""
+        if isinstance(column, Lists) and not source.encoding.gives_pieces:
+            return np.diff(column.offsets)
         if isinstance(column, Lists):
             return _sums(self._values_of_rows(source, column.items), column.offsets[:-1], column.offsets[1:])
         if not (source.encoding.gives_pieces and isinstance(column, Codes) and column.type == TEXT):
@@ -161,9 +190,9 @@ class PartitionSizes:
 
     def _once_each(self, column: Column | Lists, counts: np.ndarray) -> np.ndarray:
         """Share out each distinct string's count among the rows that have it."""
-        if not isinstance(column, Codes) or pa.types.is_null(column.type):
+        if not isinstance(column, Codes):
             return counts
-        distinct = column.dictionary.dictionary_encode(null_encoding="encode").indices.to_numpy()[column.codes]
+        distinct = numbered_values(column)
         return np.asarray(counts / np.bincount(distinct)[distinct])
 
     def _along_links(self, table: str | None, route: Route, counts: np.ndarray) -> np.ndarray:

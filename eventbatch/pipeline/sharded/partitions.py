@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from eventbatch.pipeline.sharded.chunk_statistics import ChunkStatistics
 from eventbatch.pipeline.sharded.key_hashes import HASHES
-from eventbatch.pipeline.sharded.runs import Block, Span, without_dictionaries
+from eventbatch.pipeline.sharded.runs import Block, Span, join_blocks, without_dictionaries
 from eventbatch.pipeline.sharded.task_store import TaskStore
 from eventbatch.read.arrow import is_list
 from eventbatch.read.table_slice import TableSlice
@@ -108,7 +108,7 @@ class TablePartition:
         tables, numbers = [], [np.zeros(0, np.int64)]
         for _, group in groupby(blocks, lambda block: block.table.schema.serialize()):
             same = list(group)
-            table, rows = pa.concat_tables(block.table for block in same), np.concatenate([b.rows for b in same])
+            table, rows = join_blocks(same), np.concatenate([b.rows for b in same])
             if in_order:
                 order = np.argsort(rows)
                 # Arrow cannot take rows across dictionaries that hold nulls.

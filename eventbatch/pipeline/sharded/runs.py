@@ -5,7 +5,7 @@ A block is its length before and after compression, a CRC-32, and an Arrow strea
 
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,7 +42,10 @@ class Block:
     """Each row's number in its source."""
 
     def select(self, chosen: np.ndarray) -> "Block":
-        return Block(self.table.take(chosen), self.hashes[chosen], self.rows[chosen])
+        """Copy some rows. A partition reads a block of every run, so it must not keep their whole dictionaries."""
+        taken = self.table.take(chosen)
+        columns = [_with_used_values(own) if pa.types.is_dictionary(own.type) else own for own in taken.columns]
+        return Block(pa.Table.from_arrays(columns, schema=taken.schema), self.hashes[chosen], self.rows[chosen])
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,28 @@ def storable(table: pa.Table) -> pa.Table:
 def without_dictionaries(schema: pa.Schema) -> pa.Schema:
     """Give each dictionary the type of its values."""
     return pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in schema])
+
+
+def _with_used_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    chunks = [_cut(Codes(chunk.indices.to_numpy(), chunk.dictionary), slice(None)) for chunk in column.chunks]
+    return pa.chunked_array(chunks, column.type)
+
+
+def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's `unify_dictionaries` cannot do this where the dictionaries hold nulls."""
+    dictionaries = pa.chunked_array([chunk.dictionary for chunk in column.chunks])
+    encoded = dictionaries.dictionary_encode(null_encoding="encode").chunks
+    codes = [own.indices.take(chunk.indices) for own, chunk in zip(encoded, column.chunks, strict=True)]
+    return pa.chunked_array(
+        [pa.DictionaryArray.from_arrays(pa.concat_arrays(codes), encoded[-1].dictionary, safe=False)]
+    )
+
+
+def join_blocks(blocks: Sequence[Block]) -> pa.Table:
+    """Put blocks of one schema end to end. Text that several of them have is then held, and later worked on, once."""
+    table = pa.concat_tables(block.table for block in blocks)
+    columns = [_with_one_dictionary(own) if pa.types.is_dictionary(own.type) else own for own in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
 
 
 def _sorted(column: pa.ChunkedArray, order: np.ndarray) -> pa.Array | Codes:

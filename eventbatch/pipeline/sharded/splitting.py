@@ -15,7 +15,7 @@ import numpy as np
 from eventbatch.devices import open_backend
 from eventbatch.encode.fields import FieldSource
 from eventbatch.errors import EventbatchError
-from eventbatch.features.memory_costs import Amount, Cost, Sizes, ValueCounts
+from eventbatch.features.memory_costs import Amount, Cost, Sizes, ValueCounts, WindowCounts
 from eventbatch.join.database import SAMPLES
 from eventbatch.join.source_tables import Relations
 from eventbatch.pipeline.open import open_tables
@@ -120,6 +120,9 @@ class _WorstCase:
         if has_one_value and not source.encoding.gives_pieces and not any(hop.link.many for hop in route.hops):
             return None
         return ValueCounts(1.0, 1.0, 1.0)
+
+    def in_windows(self, source: FieldSource) -> WindowCounts:
+        return WindowCounts(1.0, 1.0)
 
     def has_groups(self, table: str) -> bool:
         return True

@@ -2,10 +2,13 @@
 
 import gc
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import eventbatch as eb
 from eventbatch.encode.encodings import text
+from eventbatch.pipeline.sharded.runs import Block, join_blocks
 from eventbatch.read.table_slice import TableSlice
 from tests.support.sharding import events, samples, shard_count, spec_of
 
@@ -35,3 +38,17 @@ def test_all_partitions_use_one_tokenizer(tmp_path):
     text._load_tokenizer.cache_clear()
     assert shard_count(eb.prepare(TEXT, cache=tmp_path, **GIVEN)) > 1
     assert text._load_tokenizer.cache_info().misses == 1
+
+
+def test_a_partition_holds_only_its_own_text_and_each_string_once():
+    def block(*words):
+        column = pa.array(words, pa.large_string()).dictionary_encode(null_encoding="encode")
+        return Block(pa.table({"word": column}), np.zeros(len(words)), np.arange(len(words)))
+
+    blocks = [
+        block("a", "b", None, "b").select(np.array([1, 2, 3])),
+        block("x", None, "c", "b").select(np.arange(1, 4)),
+    ]
+    (words,) = join_blocks(blocks)["word"].chunks
+    assert words.to_pylist() == ["b", None, "b", None, "c", "b"]
+    assert words.dictionary.to_pylist() == ["b", None, "c"]
