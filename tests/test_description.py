@@ -102,6 +102,19 @@ def test_items_to_rank_are_described(device, slate, axes):
     assert check_described(data)["targets.next.values"].axes == axes
 
 
+def test_seen_items_have_an_axis_of_their_own(device):
+    spec = {
+        "tables": {"shops": {"key": "shop"}, "visits": TICKS},
+        "samples": TICKS,
+        "inputs": {"slate": {"kind": "catalogue", "items": {"shops": {}}, "seen": {"visits": "shop"}}},
+    }
+    tables = {"shops": {"shop": list("abc")}, "visits": {"key": [1, 1, 1, 3], "time": [0] * 4, "shop": list("abca")}}
+    data = eb.prepare(spec, tables=tables, samples={"key": [1, 2, 3], "time": [1, 1, 1]}, device=device)
+    description = check_described(data)
+    axes = [description[f"inputs.slate.seen.{name}"].axes for name in ("index", "sample", "lengths", "offsets")]
+    assert axes == [("slate.seen.items",), ("slate.seen.items",), ("samples",), ("samples + 1",)]
+
+
 def test_shards_are_described_as_the_whole(device, tmp_path):
     given = {"tables": {"events": sharding.events()}, "samples": sharding.samples(), "device": device}
     in_shards = eb.prepare(sharding.spec_of(), cache=tmp_path, memory_limit="40KB", **given)

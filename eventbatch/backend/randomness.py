@@ -48,7 +48,6 @@ def mix64(words: Array) -> Array:
 
 
 @lru_cache(64)
-@lru_cache(64)
 def epoch_key(seed: int, epoch: int, purpose: Purpose) -> np.uint64:
     """Return the random key for one purpose in one epoch.
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from eventbatch.backend.placement import BatchKey
 from eventbatch.description.probe import Probe
-from eventbatch.features.inputs import Graph, Nested
+from eventbatch.features.inputs import Catalogue, Graph, Nested
 from eventbatch.features.layouts import Padded, Rows
 from eventbatch.features.targets import Views
 from eventbatch.features.targets.base import TokenTarget
@@ -61,6 +61,8 @@ class AxisNamer:
             if group == "edges":
                 return Place(key, group, (), (2, count))
             return Place(key[: depth + 2], key[depth + 2], key[depth + 3 :], (count,))
+        if isinstance(options, Catalogue) and key[depth] == "seen":
+            return Place(key[: depth + 1], key[depth + 1], (), (f"{owner}.seen.items",))
         slots = self._layout_axes(name, owner)
         if not isinstance(options, Nested):
             return Place(key[:depth], key[depth], key[depth + 1 :], slots)

@@ -36,6 +36,7 @@ from eventbatch.join.row_times import RowTimes, TimeColumn
 from eventbatch.join.sample_options import Samples
 from eventbatch.join.schema import Route
 from eventbatch.join.table_options import Table
+from eventbatch.join.versions import with_one_version
 from eventbatch.join.where import Condition, Where
 from eventbatch.read import durations
 from eventbatch.read.clock import Clock, check_zones, choose_clock
@@ -125,10 +126,20 @@ class WholeTable(OwnColumns):
             as_of = self._as_of
             links = self._match_route(route)
             if not isinstance(self.options, Samples):
-                return linked_column(links, column, self.times, self.visible_from, self.backend)
+                linked = linked_column(links, column, self.times, self.visible_from, self.backend)
+                return self._alike_in_all_partitions(name, linked)
             if as_of is not None and until is not None:
                 as_of = self.backend.xp.minimum(as_of, until)
             return Walk(self.backend, as_of).known_by(links, column, until=as_of)
+
+    def _alike_in_all_partitions(self, name: str, linked: AnyColumn) -> AnyColumn:
+        """A column has versions once any row's link is late. Shards mix only if all of them store it in one way."""
+        if isinstance(linked, Lists | LinkedLists) or not any(hop.is_timed for hop in self._route(name).hops):
+            return linked
+        has_versions = self.relations.reducer.largest(f"{self.place}.{name} changes", isinstance(linked, Versions))
+        if has_versions and not isinstance(linked, Versions):
+            return with_one_version(linked, self.backend)
+        return linked
 
     def column_until(self, name: str, until: int) -> AnyColumn:
         """Return a column of the samples whose links find only the rows that were known by `until` too."""

@@ -4,6 +4,8 @@ Such a column lists, for each row, every value that it ever shows and when each 
 Whatever reads the column searches a row's list for the sample's `visible_until`, so one column serves all samples.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from eventbatch.backend.array_types import Array
@@ -55,9 +57,7 @@ def hide_until(column: AnyColumn, is_late: Array, known: Array, backend: Backend
         return column
     column = without_lists(column)
     if not isinstance(column, Versions):
-        # Each row gets a single version.
-        starts = xp.arange(len(column))
-        return Versions(starts, starts + 1, xp.where(is_late, known, NEVER), column)
+        return replace(with_one_version(column, backend), known=xp.where(is_late, known, NEVER))
 
     # Rows may share a list, so each late row gets a shortened copy of its own, after all the present versions.
     forever = xp.full(len(late_rows), ALWAYS, np.int64)
@@ -69,6 +69,12 @@ def hide_until(column: AnyColumn, is_late: Array, known: Array, backend: Backend
     stops[late_rows] = offsets[1:] + version_count
     values = _take_values(column, xp.concatenate([xp.arange(version_count), value_rows]), backend)
     return Versions(starts, stops, xp.concatenate([column.known, copies_known]), values)
+
+
+def with_one_version(column: Column, backend: Backend) -> Versions:
+    """Give each row its value as its only version, which every sample sees."""
+    starts = backend.xp.arange(len(column))
+    return Versions(starts, starts + 1, backend.xp.full(len(column), NEVER, np.int64), column)
 
 
 def _values_between(

@@ -221,3 +221,27 @@ def test_an_epoch_with_no_batch_says_why(opened, memory_limit):
         list(data.loader(batch_size=200, drop_last=True, rank=0, world_size=3))
     with refused("no batch: the dataset has no samples"):
         list(data.filter_by.length(min=10_000).loader(batch_size=4))
+
+
+@pytest.mark.parametrize("kind", ["tokens", "columns"])
+def test_shards_mix_where_only_one_has_a_link_to_a_later_row(device, tmp_path, kind):
+    """The shop 1 opens at 50, and only the entity 0 has paid there, at 10."""
+    spec = {
+        "tables": {"events": TICKS | {"links": {"shop": "shops"}}, "shops": {"key": "shop"} | TICKS | {"entity": None}},
+        "samples": TICKS,
+        "inputs": {"history": {"kind": kind, "events": {"events": {"shop.city": "vocabulary"}}, "max_events": 1}},
+    }
+    rows = np.arange(400)
+    tables = {
+        "events": {"key": rows % 40, "time": np.where(rows, 5, 10), "shop": (rows == 0).astype(int)},
+        "shops": {"shop": [0, 1], "time": [0, 50], "city": ["Bern", "Oslo"]},
+    }
+    cutoffs = {"key": [0, *range(40)], "time": [20] + [60] * 40}
+    data = eb.prepare(spec, tables=tables, samples=cutoffs, device=device, cache=tmp_path, memory_limit="30KB")
+    assert shard_count(data) > 1
+
+    (batch,) = data.loader(batch_size=41)
+    history = batch.inputs["history"]
+    ids = history["ids"] if kind == "tokens" else history["values"]["shop.city"]
+    missing, bern, oslo = 2, 4, 5
+    assert ids.flatten().tolist() == [missing, oslo] + [bern] * 39

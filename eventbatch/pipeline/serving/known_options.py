@@ -27,7 +27,7 @@ _OF_ANY_INPUT = {"kind", "extras", "id_dtype", "id_space", "layout"}
 _OF_A_HISTORY = {"events", "window", "limits", "max_events", "keep", "stride", "order", "follows", "entity", "sample"}
 _OF_TOKENS = {"missing", "max_tokens", "max_event_tokens", "keep_event_tokens", "columns", "field_id_space", "markers"}
 _OF_TOKENS |= {"first_only", "token_layout", "top_k", "required", "vocabulary", "gap_token"}
-_OF_WHOLE_TABLES = {"items", "given", "sample", "negatives", "root", "root_column", "nodes", "hops", "pick"}
+_OF_WHOLE_TABLES = {"items", "given", "sample", "negatives", "seen", "root", "root_column", "nodes", "hops", "pick"}
 
 KINDS_OF_HISTORY = ("tokens", "columns", "nested", "composite")
 _KINDS_OF_WHOLE_TABLES = ("catalogue", "candidates", "graph")

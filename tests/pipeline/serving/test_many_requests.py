@@ -94,6 +94,17 @@ def test_requests_share_one_catalogue(slate):
         state.encode_many([with_items(ITEMS), with_items(ITEMS | {"size": [1, 2, 3]})])
 
 
+def test_each_request_has_seen_its_own_items(device):
+    state = ranking_state(kind="catalogue", seen={"buys": "item"})
+    requests = [with_items(ITEMS), with_items(ITEMS)]
+    requests[1]["tables"]["buys"] = [BUY | {"item": "w"}, BUY | {"item": "v", "time": 2}]
+    seen = state.encode_many(requests, device=device).inputs["slate"]["seen"]
+    assert (seen["index"].tolist(), seen["sample"].tolist()) == ([0, 2, 1], [0, 1, 1])
+
+    (fetch,) = state.requirements().tables["buys"].fetches
+    assert (fetch.key, fetch.time) == (("key",), None)
+
+
 TWICE = [{"key": "a", "age": 1}] * 2
 FAULTS = [
     (request([BUY | {"price": "dear"}]), "buys.price: column 'price': the value 'dear' does not convert exactly"),
