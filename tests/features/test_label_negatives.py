@@ -160,6 +160,28 @@ def test_popularity_is_counted_over_all_shards(kind, tmp_path):
     compared(spec, tmp_path, tables={"events": events()}, samples=samples())
 
 
+@pytest.mark.parametrize("late_time", [3, 50])
+def test_popularity_counts_a_linked_field_although_one_link_is_late(late_time, device):
+    """One more row names the item `e` before it exists. That is in the history, or after the cut-off."""
+    spec = {
+        "tables": {
+            "events": TICKS | {"links": {"item": "items"}},
+            "items": TICKS | {"key": "item", "entity": None},
+        },
+        "samples": TICKS,
+        "inputs": {"history": {"kind": "tokens", "events": {"events": {"item.name": "vocabulary"}}}},
+        "targets": {"next": {"kind": "next_token", "input": "history", "negatives": {"count": 1, "by": "popularity"}}},
+    }
+    tables = {
+        "events": {"key": [0] * 11, "time": [*range(10), late_time], "item": [*ITEMS, "e"]},
+        "items": {"item": list("abcde"), "name": list("abcde"), "time": [0, 0, 0, 0, 60]},
+    }
+    data = eb.prepare(spec, tables=tables, samples={"key": [0], "time": [20]}, device=device)
+    target = whole(data).targets["next"]
+    chances = dict(zip(target["labels"][0].tolist(), target["label_log_q"][0].exp().tolist(), strict=True))
+    assert [chances[label] for label in (A, B, C)] == pytest.approx([0.4, 0.3, 0.2])
+
+
 @pytest.mark.parametrize("per", ["position", "batch"])
 def test_negatives_dropout_and_gap_tokens_need_no_copy_or_synchronisation(per):
     target = {"kind": "next_token", "negatives": {"count": 128, "by": "popularity", "per": per}}

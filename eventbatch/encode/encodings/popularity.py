@@ -13,7 +13,7 @@ from eventbatch.encode.encodings.base import Encoded, Encoder, Encoding
 @dataclass(frozen=True)
 class IdCounts(Encoder):
     counts: dict[str, np.ndarray]
-    """By the key of an encoder, a count for each of its ids. It is empty where the ids depend on the sample."""
+    """By the key of an encoder, a count for each of its ids. It is empty for an age or a gap."""
 
     def encode(self, column: Column, backend: Backend) -> Encoded:
         raise AssertionError("counts weigh ids, and encode nothing")

@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 
 from eventbatch.backend.array_types import Array
-from eventbatch.backend.device_ragged import owners_of
+from eventbatch.backend.device_ragged import owners_of, versions_at
 from eventbatch.backend.event_ranges import NEVER
 from eventbatch.backend.label_negatives import NegativeKeys
 from eventbatch.backend.placement import BatchKey
@@ -71,7 +71,7 @@ class SampledTarget(InputTarget):
         if not context.fields[name] or context.fields[name][0].key in encoders.state.encoders:
             return []
         fields = self._id_fields(context)
-        counted = [field for field in fields if not encoders.depends_on_sample(field)]
+        counted = [field for field in fields if not field.time_delta]
         if any(field.key not in encoders.state.encoders for field in counted):
             # In shards, a composite's tuples are fitted in this round, and can be counted only in the next.
             return []
@@ -95,7 +95,11 @@ class SampledTarget(InputTarget):
             is_visible = visible_rows.visible(table)
             if encoded.offsets is not None:
                 is_visible = is_visible[owners_of(encoded.offsets, backend)]
-            offsets = backend.download(backend.find_offsets(encoded.values[is_visible], FIRST_ID + size))
+            ids, versions = encoded.values, context.encoders.versions(field, table)
+            if versions is not None:
+                # Of each row, fitting sees the version that the latest of its fit samples sees.
+                ids = ids[versions_at(versions, visible_rows.visible_until_of_rows(table), backend)]
+            offsets = backend.download(backend.find_offsets(ids[is_visible], FIRST_ID + size))
             counts += np.diff(offsets)[FIRST_ID:]
         return counts
 
