@@ -40,6 +40,10 @@ class Processing:
     preprocessors: tuple[Callable[[Any], Any], ...]
     finalizer: Callable[[Any], Any] | None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self.preprocessors and self.finalizer is None
+
     def __call__(self, item: Any) -> Any:
         for preprocessor in self.preprocessors:
             item = preprocessor(item)

@@ -107,16 +107,29 @@ class _Items(Dataset[Any]):
         return self._datasets[number][order - self.first_rows[number]]  # type: ignore[index]
 
     def __getitem__(self, order: Any) -> Any:
-        if isinstance(order, _InPass):
-            self._enter(order.current)
-            order = order.order
+        return self.__getitems__([order])[0]
+
+    def __getitems__(self, orders: list[Any]) -> list[Any]:
+        """Make a batch's items. The DataLoader asks for them at once, which saves several calls for each."""
+        if isinstance(orders[0], _InPass):
+            self._enter(orders[0].current)
+            orders = [own.order for own in orders]
         try:
-            if isinstance(order, tuple):
-                return self._process(tuple([self._row(part) for part in order]))
-            return self._process(self._row(order))
+            if len(self._datasets) == 1 and isinstance(orders[0], int):
+                fetch = self._datasets[0].__getitem__  # type: ignore[union-attr]
+            else:
+                fetch = self._unprocessed
+            if self._process.is_empty:
+                return [fetch(order) for order in orders]
+            return [self._process(fetch(order)) for order in orders]
         except StopIteration as error:
             # The DataLoader would take this for the end of the pass.
             raise RuntimeError("a dataset or a preprocessor raised StopIteration") from error
+
+    def _unprocessed(self, order: Any) -> Any:
+        if isinstance(order, tuple):
+            return tuple([self._row(part) for part in order])
+        return self._row(order)
 
 
 class _RowSampler:
