@@ -116,7 +116,7 @@ class _Items(Dataset[Any]):
             orders = [own.order for own in orders]
         try:
             if len(self._datasets) == 1 and isinstance(orders[0], int):
-                fetch = self._datasets[0].__getitem__  # type: ignore[union-attr]
+                fetch = self._datasets[0].__getitem__  # type: ignore[index]
             else:
                 fetch = self._unprocessed
             if self._process.is_empty:

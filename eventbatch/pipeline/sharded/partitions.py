@@ -97,8 +97,7 @@ class TablePartition:
                 elif last - first == len(block.hashes):
                     yield block
                 elif first < last:
-                    # A slice would hold on to the whole block.
-                    yield block.select(np.arange(first, last))
+                    yield block.select(slice(first, last))
 
     def table_slice(self, blocks: Sequence[Block], *, in_order: bool = False) -> tuple[TableSlice, np.ndarray]:
         """Join blocks into a table, and return it with each row's number in its source.

@@ -21,8 +21,8 @@ from eventbatch.storage.manifest import DamageError
 _HEADER = struct.Struct("<QQI")
 _SIZES = 16
 """The bytes of a header that its checksum covers."""
-_BLOCK_BYTES = 2**19
-_LEAST_BLOCKS = 2
+_MOST_BLOCK_BYTES, _LEAST_BLOCK_BYTES = 2**19, 2**16
+_USUAL_BLOCKS, _LEAST_BLOCKS = 64, 2
 _CODEC = pa.Codec("zstd", 1)
 _FLAT = {
     pa.string(): TEXT,
@@ -41,11 +41,15 @@ class Block:
     rows: np.ndarray
     """Each row's number in its source."""
 
-    def select(self, chosen: np.ndarray) -> "Block":
-        """Copy some rows. A partition reads a block of every run, so it must not keep their whole dictionaries."""
-        taken = self.table.take(chosen)
-        columns = [_with_used_values(own) if pa.types.is_dictionary(own.type) else own for own in taken.columns]
-        return Block(pa.Table.from_arrays(columns, schema=taken.schema), self.hashes[chosen], self.rows[chosen])
+    def select(self, chosen: np.ndarray | slice) -> "Block":
+        """Copy some rows. A partition reads a block of every run, so it must keep nothing of their other rows."""
+        if isinstance(chosen, slice):
+            columns = [pa.concat_arrays(column[chosen].chunks) for column in self.table.columns]
+        else:
+            columns = [column.take(chosen).combine_chunks() for column in self.table.columns]
+        columns = [_with_used_values(own) if pa.types.is_dictionary(own.type) else own for own in columns]
+        table = pa.Table.from_arrays(columns, schema=self.table.schema)
+        return Block(table, self.hashes[chosen].copy(), self.rows[chosen].copy())
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,8 @@ def without_dictionaries(schema: pa.Schema) -> pa.Schema:
     return pa.schema([f.with_type(f.type.value_type) if pa.types.is_dictionary(f.type) else f for f in schema])
 
 
-def _with_used_values(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    chunks = [_cut(Codes(chunk.indices.to_numpy(), chunk.dictionary), slice(None)) for chunk in column.chunks]
-    return pa.chunked_array(chunks, column.type)
+def _with_used_values(column: pa.DictionaryArray) -> pa.Array:
+    return _cut(Codes(column.indices.to_numpy(), column.dictionary), slice(None))
 
 
 def _with_one_dictionary(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -141,6 +144,12 @@ def _block(batch: pa.RecordBatch) -> bytes:
     return _HEADER.pack(len(stream), len(body), zlib.crc32(body, zlib.crc32(sizes))) + body
 
 
+def _count_blocks(size: int) -> int:
+    """Every partition decodes a block of every run at the least, so the small runs of a low limit get small blocks."""
+    usual = min(_USUAL_BLOCKS, size // _LEAST_BLOCK_BYTES)
+    return max(size // _MOST_BLOCK_BYTES, usual, _LEAST_BLOCKS)
+
+
 def write_run(task_store: TaskStore, name: str, table: pa.Table, hashes: np.ndarray) -> dict[str, Any]:
     """Sort a table by hash and write it in blocks. An entity's rows keep their order.
 
@@ -149,7 +158,7 @@ def write_run(task_store: TaskStore, name: str, table: pa.Table, hashes: np.ndar
     order = open_backend("cpu").argsort(hashes)
     hashes, columns = hashes[order], [_sorted(column, order) for column in table.columns]
     schema = table.schema.insert(0, pa.field("row", pa.uint32())).insert(0, pa.field("hash", pa.int64()))
-    count = max(table.nbytes // _BLOCK_BYTES, _LEAST_BLOCKS)
+    count = _count_blocks(table.nbytes)
     firsts = np.arange(0, len(table), -(-len(table) // count))
     lasts, content, offsets = np.append(firsts[1:], len(table)), bytearray(), [0]
     for rows in map(slice, firsts.tolist(), lasts.tolist()):
