@@ -13,9 +13,10 @@ from eventbatch.backend.array_types import StoredArray
 from eventbatch.backend.device_tree import device_arrays
 from eventbatch.backend.placement import StoredColumn
 from eventbatch.backend.protocol import Backend
+from eventbatch.devices import open_backend
 from eventbatch.errors import EventbatchError
 from eventbatch.features.base import FeatureStore, Sequences
-from eventbatch.join.sample_index import SampleIndex
+from eventbatch.join.sample_index import SampleIndex, sample_keys
 from eventbatch.load.stored_bytes import stored_bytes
 
 SAMPLE_INDEX = ("metadata", "sample_index")
@@ -118,12 +119,20 @@ class Store:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """Hashes of what the dataset was made by, and of everything that batches are made from."""
-        digest = hashlib.sha256(self.samples.keys.tobytes())
+        digest = hashlib.sha256(self._sample_keys().tobytes())
         for name, rows in (self.samples.splits or {}).items():
             digest.update(name.encode() + rows.tobytes())
         for content in stored_bytes(self.feature_store, self.backend):
             digest.update(content)
         return {name: maker.fingerprint for name, maker in self.made_by.items()} | {"data": digest.hexdigest()}
+
+    def _sample_keys(self) -> np.ndarray:
+        """A request that draws nothing has made no keys, so they are made here."""
+        samples = self.samples
+        if len(samples.keys) == len(samples):
+            return samples.keys
+        host = open_backend("cpu")
+        return host.download(sample_keys(samples.entity_keys, samples.entities, samples.cutoffs, samples.clock, host))
 
     @property
     def resume_fingerprints(self) -> dict[str, str]:

@@ -42,6 +42,15 @@ def test_one_request_is_a_list_too(state):
     assert (plain(batch.inputs), batch.metadata["request"]) == (plain(state.encode(**request()).inputs), [0])
 
 
+def test_the_data_fingerprint_of_a_request_says_whose_it_is(state, device):
+    given = {"tables": {"buys": BUYS, "people": PEOPLE}, "device": device}
+    one, other = {"key": ["a"], "time": [5]}, {"key": ["a"], "time": [6]}
+    fingerprints = state.encode(**given, samples=one).metadata["fingerprints"]
+    scored = eb.prepare(state.spec, **given, samples=one, fitted=state, inference=True)
+    assert fingerprints == scored[0].metadata["fingerprints"]
+    assert fingerprints["data"] != state.encode(**given, samples=other).metadata["fingerprints"]["data"]
+
+
 def test_a_layout_can_be_chosen_for_a_call(state):
     packed = state.encode_many([request(), request([BUY, BUY])], layouts={"history": "packed"}).inputs["history"]
     assert (packed["cu_seqlens"].tolist(), packed["max_seqlen"]) == ([0, 2, 6], 4)
