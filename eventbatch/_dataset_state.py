@@ -1,5 +1,6 @@
 """What a `Dataset` is made of, what can be read from it, and its saved form."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -13,6 +14,7 @@ from eventbatch.backend.protocol import Backend
 from eventbatch.batch import Batch
 from eventbatch.encode.state import FittedState
 from eventbatch.errors import EventbatchError, position_among
+from eventbatch.features.merging.stores import are_stored_alike
 from eventbatch.features.windows.random_cutoffs import RANDOM_CUTOFFS
 from eventbatch.fitted import Fitted, pack_fitted, state_of, unpack_fitted
 from eventbatch.join.key_matches import KeyMatches
@@ -35,6 +37,8 @@ from eventbatch.reducer import Reducer
 from eventbatch.spec import Spec
 from eventbatch.spec.model import resolve
 from eventbatch.spec.resolved import ResolvedSpec
+
+_log = logging.getLogger("eventbatch")
 
 KIND = "dataset"
 
@@ -99,6 +103,12 @@ class DatasetState(HasIds):
         has_random_cutoffs = RANDOM_CUTOFFS in self.store.members[0].feature_store.parts and not batching.evaluate
         planner_of: Callable[[Any], Planner] = partial(planner_in_memory, options=batching, weights=weights)
         if isinstance(self.store, Shards):
+            if sharding.mix_shards and not are_stored_alike([shard.feature_store for shard in self.store.members]):
+                _log.warning(
+                    "mix_shards: release 0.1.0 saved these shards in ways that cannot be mixed, so each batch has the "
+                    "samples of one. Prepare the dataset again, or give `mix_shards=False`."
+                )
+                sharding = sharding.model_copy(update={"mix_shards": False})
             if not sharding.mix_shards and has_random_cutoffs:
                 raise EventbatchError("mix_shards: shards with random cut-offs are always mixed. Leave it out.")
             if not sharding.mix_shards:

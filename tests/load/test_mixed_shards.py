@@ -12,6 +12,7 @@ import torch
 
 import eventbatch as eb
 from eventbatch._dataset_state import store_of
+from eventbatch.join.source_tables import WholeTable
 from eventbatch.load import merged_stores, mixed_planner
 from tests.support.random_cases import random_case
 from tests.support.random_cases.sampling import sampling_case
@@ -223,8 +224,7 @@ def test_an_epoch_with_no_batch_says_why(opened, memory_limit):
         list(data.filter_by.length(min=10_000).loader(batch_size=4))
 
 
-@pytest.mark.parametrize("kind", ["tokens", "columns"])
-def test_shards_mix_where_only_one_has_a_link_to_a_later_row(device, tmp_path, kind):
+def with_one_late_link(kind, device, cache):
     """The shop 1 opens at 50, and only the entity 0 has paid there, at 10."""
     spec = {
         "tables": {"events": TICKS | {"links": {"shop": "shops"}}, "shops": {"key": "shop"} | TICKS | {"entity": None}},
@@ -237,11 +237,31 @@ def test_shards_mix_where_only_one_has_a_link_to_a_later_row(device, tmp_path, k
         "shops": {"shop": [0, 1], "time": [0, 50], "city": ["Bern", "Oslo"]},
     }
     cutoffs = {"key": [0, *range(40)], "time": [20] + [60] * 40}
-    data = eb.prepare(spec, tables=tables, samples=cutoffs, device=device, cache=tmp_path, memory_limit="30KB")
+    data = eb.prepare(spec, tables=tables, samples=cutoffs, device=device, cache=cache, memory_limit="30KB")
     assert shard_count(data) > 1
+    return data
 
-    (batch,) = data.loader(batch_size=41)
+
+def cities_of(batch):
     history = batch.inputs["history"]
-    ids = history["ids"] if kind == "tokens" else history["values"]["shop.city"]
-    missing, bern, oslo = 2, 4, 5
-    assert ids.flatten().tolist() == [missing, oslo] + [bern] * 39
+    return (history["ids"] if "ids" in history else history["values"]["shop.city"]).flatten().tolist()
+
+
+MISSING, BERN, OSLO = 2, 4, 5
+
+
+@pytest.mark.parametrize("kind", ["tokens", "columns"])
+def test_shards_mix_where_only_one_has_a_link_to_a_later_row(device, tmp_path, kind):
+    (batch,) = with_one_late_link(kind, device, tmp_path).loader(batch_size=41)
+    assert cities_of(batch) == [MISSING, OSLO] + [BERN] * 39
+
+
+@pytest.mark.parametrize("kind", ["tokens", "columns"])
+def test_such_shards_of_the_first_release_load_unmixed(tmp_path, kind, monkeypatch, caplog):
+    """In that release, each shard chose for itself whether a field has versions."""
+    monkeypatch.setattr(WholeTable, "_alike_in_all_partitions", lambda self, name, linked: linked)
+    found = {}
+    for batch in with_one_late_link(kind, "cpu", tmp_path).loader(batch_size=41, shuffle=True):
+        found |= zip(batch.metadata["sample_index"].tolist(), cities_of(batch), strict=True)
+    assert found == dict(enumerate([MISSING, OSLO] + [BERN] * 39))
+    assert "cannot be mixed, so each batch has the samples of one" in caplog.text

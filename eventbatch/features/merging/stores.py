@@ -59,6 +59,21 @@ def _merge(parts: Sequence[FeatureStore], rows: Sequence[np.ndarray | slice], ba
     return FeatureStore(features, columns)
 
 
+def are_stored_alike(parts: Sequence[FeatureStore]) -> bool:
+    """Say whether the parts can be merged. In release 0.1.0, only the shards with a late link gave a field versions."""
+    return len(set(map(_kinds_of_sources, parts))) <= 1
+
+
+def _kinds_of_sources(store: FeatureStore) -> tuple[tuple[type, ...], ...]:
+    kinds = []
+    for feature in store.parts.values():
+        for layout in feature.group_layouts if isinstance(feature, History) else ():
+            group = layout.output_group
+            kinds.append(tuple(type(output.source) for output in group.outputs))
+            kinds.append(tuple(map(type, group.tokens.computed)) if group.tokens else ())
+    return tuple(kinds)
+
+
 def sample_bytes(store: FeatureStore, sample_count: int) -> np.ndarray:
     """Estimate the bytes that each sample of a store on the host adds to a merged one, if it shares no event."""
     sizes = np.full(sample_count, sum(column.sample_bytes for column in store.columns), np.int64)
