@@ -207,6 +207,12 @@ def read_heads(readers: Readers, fitted: Precisions, backend: Backend) -> dict[s
         wanted = {column: f"{reader.source.place}.{key}" for key, column in reader.schema.structure(name)}
         wanted |= reader.named | reader.derived
         derived = {column: place for column, place in wanted.items() if reader.schema.expression(name, column)}
+        for column in [column for column in derived if reader.schema.is_list_of_derived(name, column)]:
+            route = reader.schema.route(name, column)
+            items = without_rows(
+                {route.column: derived.pop(column)}, reader.schema, route.table, stored, fitted, backend
+            )
+            heads[name][column] = items[route.column]
         heads[name] |= without_rows(derived, reader.schema, name, stored, fitted, backend)
         _check_entity_and_time(reader, heads[name], backend)
     for name, reader in readers.items():

@@ -146,6 +146,12 @@ class Schema:
             self._derived_through_links[table, name] = bool(self.hops(route.table, route.column))
         return self._derived_through_links[table, name]
 
+    def is_list_of_derived(self, table: str | None, name: str) -> bool:
+        """Say whether a name lists a derived column of other rows, as `lines.total` does over a `many` link."""
+        if is_filter(name) or self.expression(table, name) is None:
+            return False
+        return any(hop.link.many for hop in self.route(table, name).hops)
+
     def fixed(self, table: str | None, names: Iterable[str]) -> Iterator[str]:
         """Yield those of `names` whose values are the same at every cut-off.
 

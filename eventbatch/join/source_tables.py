@@ -19,6 +19,7 @@ import numpy as np
 
 from eventbatch.backend.array_types import Array
 from eventbatch.backend.columns import AnyColumn, Codes, Column, LinkedLists, Lists, Versions
+from eventbatch.backend.device_ragged import spelled_out
 from eventbatch.backend.event_ranges import ALWAYS
 from eventbatch.backend.protocol import Backend
 from eventbatch.errors import EventbatchError, at
@@ -115,11 +116,14 @@ class WholeTable(OwnColumns):
 
     def _column(self, name: str, place: str, until: int | None = None) -> AnyColumn:
         """For the samples, links find only the rows that were known by `until` too."""
-        if self._is_derived_through_links(name):
+        route = self._route(name)
+        if not self._is_derived_through_links(name):
+            column = self._end_of(route)
+        elif self.reader.schema.is_list_of_derived(self.name, name):
+            column = self.relations[route.table].column_for_lists(route.column, place)
+        else:
             fetched = names_to_fetch(self.reader.schema, self.name, name)
             return self._derive(name, place, {read: self._column(read, place, until) for read in fetched})
-        route = self._route(name)
-        column = self._end_of(route)
         if not route.hops:
             return column
         with at(place):
@@ -140,6 +144,18 @@ class WholeTable(OwnColumns):
         if has_versions and not isinstance(linked, Versions):
             return with_one_version(linked, self.backend)
         return linked
+
+    def column_for_lists(self, name: str, place: str) -> Column | Lists:
+        """Compute a column that is derived through links, for another table that lists this one's rows."""
+        for hop in self.reader.schema.hops(self.name, name):
+            if hop.is_timed:
+                raise EventbatchError(
+                    f"{place}: the items of a list cannot be derived from the timed table {hop.link.table!r}. "
+                    f"List the rows of {self.name!r} under `events`."
+                )
+        column = spelled_out(self._column(name, place), self.backend)
+        assert not isinstance(column, Versions)
+        return column
 
     def column_until(self, name: str, until: int) -> AnyColumn:
         """Return a column of the samples whose links find only the rows that were known by `until` too."""

@@ -347,3 +347,46 @@ def test_the_cache_and_the_preview_know_the_expression(tmp_path):
         return whole(data).inputs["own"]["values"]["x"].tolist()
 
     assert [values("due + 1"), values("due + 2"), values("due + 1")] == [[4], [5], [4]]
+
+
+def orders_with_lines(field, products=None):
+    """Return a spec whose orders list a derived column of their lines, and its tables."""
+    derive = {"double": "quantity * 2", "cost": "double * sku.price"}
+    spec = {
+        "tables": {
+            "orders": BY_TICKS
+            | {"key": "id", "entity": "user", "links": {"lines": {"table": "lines", "many": "order"}}},
+            "lines": {"links": {"sku": "products"}, "derive": derive},
+            "products": {"key": "sku"} | (products or {}),
+        },
+        "samples": BY_TICKS
+        | {"entity": "user", "links": {"lines": {"table": "lines", "columns": "id", "many": "order"}}},
+        "inputs": {
+            "past": {"kind": "columns", "events": {"orders": {"x": {"kind": "raw", "column": field}}}},
+            "own": {"kind": "columns", "sample": {"x": {"kind": "raw", "column": field}}},
+        },
+    }
+    tables = {
+        "orders": {"id": [1, 2], "user": [1, 1], "time": [1, 2]},
+        "lines": {"order": [1, 3, 2, 1], "quantity": [1, 4, 3, 2], "sku": ["tea", "tea", "jam", "jam"]},
+        "products": {"sku": ["tea", "jam"], "price": [10, 100], "time": [0, 0]},
+    }
+    return spec, {"tables": tables, "samples": {"user": [1], "time": [5], "id": [3]}}
+
+
+@pytest.mark.parametrize(
+    ("field", "past", "own"), [("lines.double", [2, 4, 6], [8]), ("lines.cost", [20, 400, 600], [80])]
+)
+def test_a_many_link_lists_a_derived_column(field, past, own, device):
+    spec, given = orders_with_lines(field)
+    data = eb.prepare(spec, **given, device=device)
+    for batch in (whole(data), data.fitted.encode(**given, device=device)):
+        assert batch.inputs["past"]["values"]["x"].tolist() == past
+        assert batch.inputs["past"]["value_offsets"]["x"].tolist() == [0, 2, 3]
+        assert batch.inputs["own"]["values"]["x"].tolist() == own
+
+
+def test_the_items_of_a_list_are_not_derived_from_a_timed_table():
+    spec, given = orders_with_lines("lines.cost", products=BY_TICKS)
+    with refused("the items of a list cannot be derived from the timed table 'products'"):
+        eb.prepare(spec, **given)
