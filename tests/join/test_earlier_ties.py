@@ -252,6 +252,29 @@ def test_ties_are_refused_where_they_could_leak_or_mean_nothing(options, message
         ratings(**options)
 
 
+@pytest.mark.parametrize("options", [{"earlier_ties": True}, {"split": LAST | {"one_sequence": True}}])
+def test_a_tie_lists_only_its_own_timed_rows(options):
+    """A list of the user's lines would show, in the first order, what the two later orders of that time hold."""
+
+    def prepare(link):
+        spec = {
+            "tables": {
+                "orders": TICKS | {"key": "order", "links": {"lines": {"table": "lines"} | link}},
+                "lines": TICKS | {"entity": None},
+            },
+            "samples": {"table": "orders"} | options,
+            "inputs": {"past": {"kind": "columns", "events": {"orders": {"lines.item": "raw"}}}},
+        }
+        rows = {"key": [1, 1, 1], "time": [5, 5, 5], "order": [0, 1, 2], "item": [10, 11, 12]}
+        spec |= {"fit_split": "train"} if "split" in options else {}
+        return eb.prepare(spec, tables={"orders": rows, "lines": rows}, device="cpu")
+
+    with refused("lines.item: under `samples.*`, this list would show rows of the sample's own time"):
+        prepare({"columns": "key", "many": "key"})
+    with_first_order = prepare({"many": "order"})[0 if "split" in options else 1]
+    assert with_first_order.inputs["past"]["values"]["lines.item"].tolist() == [10]
+
+
 def test_a_preview_shows_the_seen_items():
     case = Case(0)
     text = str(eb.prepare(case.spec(), tables=case.frames(), device="cpu").preview(split="test", tables=case.frames()))
