@@ -23,6 +23,7 @@ from eventbatch.filters import FILTERS, records_of
 from eventbatch.fitted import Fitted, pack_fitted, state_for
 from eventbatch.join.key_columns import warn_of_other_keys
 from eventbatch.load.store import Store
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.cache_key import cache_of, hash_sources, readable_name
 from eventbatch.pipeline.diagnostics import log_rates, warn_of_samples, warn_of_unknown
 from eventbatch.pipeline.how_read import read_as_trained
@@ -158,7 +159,7 @@ def _prepare_in_shards(request: _Request, job: Job) -> Dataset:
     shards = job.prepare(request.state, request.fitted_clock, request.configuration(), sources.mode)
     fitted = request.whole_fitted(shards.clock, shards.state)
     store = shards.store(backend, {"spec": request.spec, "fitted": fitted})
-    warn_of_unknown(shards.unknown, set())
+    warn_of_unknown(shards.unknown, LogOnce())
     warn_of_samples(sources.resolved, store, were_fitted_on=sources.mode.fits)
     return _filtered_dataset(request, fitted, shards, store)
 

@@ -1,7 +1,5 @@
 """Count the rows of a table that were left out or that a link did not find, and warn of those that suggest bad data."""
 
-import logging
-
 import numpy as np
 
 from eventbatch.backend.array_types import Array
@@ -9,16 +7,15 @@ from eventbatch.errors import counted
 from eventbatch.join.source_tables import WholeTable
 from eventbatch.join.static_rows import has_static_rows
 from eventbatch.join.table_options import Table
+from eventbatch.log_once import LogOnce
 
-_log = logging.getLogger("eventbatch")
 
-
-def count_left_out(table: WholeTable, warned: set[object]) -> dict[str, int]:
-    """Return the table's counts for `Dataset.left_out`. The warnings in `warned` are skipped, and others are added."""
-    counts = {} if table.name is None else _count_dropped_rows(table, warned)
+def count_left_out(table: WholeTable, log: LogOnce) -> dict[str, int]:
+    """Return the table's counts for `Dataset.left_out`."""
+    counts = {} if table.name is None else _count_dropped_rows(table, log)
     for name, link in table.options.links.items():
         if name in table.matched_links and not link.many:
-            counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name, warned)
+            counts[f"unmatched.{name}"] = _count_unmatched_rows(table, name, log)
     return counts
 
 
@@ -29,11 +26,11 @@ def filter_of(table: WholeTable) -> str | None:
     return None if table.options.where is None else "where"
 
 
-def _count_dropped_rows(table: WholeTable, warned: set[object]) -> dict[str, int]:
+def _count_dropped_rows(table: WholeTable, log: LogOnce) -> dict[str, int]:
     counts: dict[str, int] = {}
     passes_where = None if table.options.where is None else table.passes_where()
     if table.reader.is_joined or table.times is not None:
-        counts |= _count_incomplete_rows(table, passes_where, warned)
+        counts |= _count_incomplete_rows(table, passes_where, log)
     if filter_of(table):
         is_filtered = table.has_time & ~table.kept
         if passes_where is not None:
@@ -42,7 +39,7 @@ def _count_dropped_rows(table: WholeTable, warned: set[object]) -> dict[str, int
     return counts
 
 
-def _count_incomplete_rows(table: WholeTable, passes_where: Array | None, warned: set[object]) -> dict[str, int]:
+def _count_incomplete_rows(table: WholeTable, passes_where: Array | None, log: LogOnce) -> dict[str, int]:
     """Count the rows with no key, and among the others those with no time. Those that `where` excludes are no fault."""
     backend = table.backend
     has_key = table.has_entity if table.reader.is_joined else backend.xp.full(len(table), True, np.bool_)
@@ -53,11 +50,12 @@ def _count_incomplete_rows(table: WholeTable, passes_where: Array | None, warned
     if has_static_rows(table):
         no_time = 0
     if no_key or no_time:
-        _warn_once(table.place, f"left out {counted(no_key, 'row')} with no key and {no_time} with no time", warned)
+        message = "%s: left out %s with no key and %d with no time"
+        log.warning((table.place, "left out"), message, table.place, counted(no_key, "row"), no_time)
     return {"no_key": no_key, "no_time": no_time}
 
 
-def _count_unmatched_rows(table: WholeTable, name: str, warned: set[object]) -> int:
+def _count_unmatched_rows(table: WholeTable, name: str, log: LogOnce) -> int:
     """Count the rows for which a link finds nothing at any cut-off."""
     link = table.matched_links[name]
     is_as_of_event = link.hop.link.as_of == "event" and table.times is not None
@@ -65,11 +63,6 @@ def _count_unmatched_rows(table: WholeTable, name: str, warned: set[object]) -> 
     # A static row has no time as of which to find a version.
     count = table.backend.count_true((found < 0) & table.has_time if has_static_rows(table) else found < 0)
     if count:
-        _warn_once(link.hop.place, f"finds nothing for {count} of {counted(len(found), 'row')}", warned)
+        place = link.hop.place
+        log.warning((place, "unmatched"), "%s: finds nothing for %d of %s", place, count, counted(len(found), "row"))
     return count
-
-
-def _warn_once(place: str, message: str, warned: set[object]) -> None:
-    if (place, "left out") not in warned:
-        warned.add((place, "left out"))
-        _log.warning("%s: %s", place, message)

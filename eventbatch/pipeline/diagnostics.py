@@ -15,6 +15,7 @@ from eventbatch.join.database import Database
 from eventbatch.join.source_tables import Relations
 from eventbatch.join.splits import LastSplit
 from eventbatch.load.store import Store
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.censoring import warn_of_censored_events
 from eventbatch.pipeline.join import Joined
 from eventbatch.pipeline.windows import last_observed
@@ -85,15 +86,15 @@ def _has_repeated_entity(database: Database, name: str) -> bool:
     return backend.count_true(offsets[1:] - offsets[:-1] > 1) > 0
 
 
-def warn_of_unknown(counts: Mapping[str, tuple[int, int]], warned: set[object]) -> None:
+def warn_of_unknown(counts: Mapping[str, tuple[int, int]], log: LogOnce) -> None:
     """Warn of fields whose values are nearly all unknown, which usually means that they are spelled in a new way.
 
-    `counts` has each field's numbers of unknown and of all values. Those in `warned` are skipped, and others added.
+    `counts` has each field's numbers of unknown and of all values.
     """
+    message = "%s: the fitted state does not know %d of these %d values. Check them."
     for place, (unknown, seen) in counts.items():
-        if seen >= _ENOUGH_VALUES and unknown > seen * _MOSTLY and place not in warned:
-            warned.add(place)
-            _log.warning("%s: the fitted state does not know %d of these %d values. Check them.", place, unknown, seen)
+        if seen >= _ENOUGH_VALUES and unknown > seen * _MOSTLY:
+            log.warning((place, "unknown"), message, place, unknown, seen)
 
 
 def warn_of_samples(spec: ResolvedSpec, store: Store, *, were_fitted_on: bool) -> None:

@@ -19,6 +19,7 @@ from eventbatch.join.source_tables import Relations, WholeTable
 from eventbatch.join.static_rows import with_static_entities
 from eventbatch.join.table_rows import TableRows
 from eventbatch.join.ties import has_rules_for_ties, settle_ties
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.lookup_tables import make_lookup_tables
 from eventbatch.pipeline.open import Readers
 from eventbatch.pipeline.samples import add_samples, read_samples
@@ -59,12 +60,12 @@ def join_tables(
     *,
     will_fit: bool = False,
     will_draw: bool = True,
-    warned: set[object] | None = None,
+    log: LogOnce | None = None,
 ) -> Joined:
     """Read every table that is in use, number its rows by entity, and choose the samples.
 
     Data that will be fitted on gets more checks. That is so if `will_fit` is set, or if nothing has been fitted yet.
-    Without `will_draw`, the samples get no random keys. Calls that share a set `warned` give each warning once.
+    Without `will_draw`, the samples get no random keys. Calls that share a `log` give each warning once.
     """
     will_fit = will_fit or not fitted_clock
     relations = Relations(
@@ -101,8 +102,8 @@ def join_tables(
 
     # 4. Add the lookup tables and the samples.
     lookup_tables = make_lookup_tables(spec, relations)
-    warned = set() if warned is None else warned
-    counted = {name or "samples": count_left_out(table, warned) for name, table in relations.tables.items()}
+    log = log or LogOnce()
+    counted = {name or "samples": count_left_out(table, log) for name, table in relations.tables.items()}
     left_out = {name: counts for name, counts in counted.items() if counts}
     key_numbers = {numbered.second_key.column: numbered.of_samples for numbered in second_keys.values()}
     database, index, random_cutoffs = add_samples(

@@ -18,6 +18,7 @@ from eventbatch.join.key_matches import KeyMatches
 from eventbatch.join.match_warnings import report_matches
 from eventbatch.join.readers import Readers, naming_files
 from eventbatch.join.sample_index import SampleIndex
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_late_cutoffs, warn_of_unknown
 from eventbatch.pipeline.how_read import record_how_read
@@ -111,7 +112,7 @@ def _run_in_workspace(
         features.parts[RANDOM_CUTOFFS] = joined.random_cutoffs
 
     # 4. Warn of what looks wrong in the data.
-    warn_of_unknown(features.unknown, set())
+    warn_of_unknown(features.unknown, LogOnce())
     warn_of_late_cutoffs(spec, joined)
 
     # 5. Move the features out of the workspace.

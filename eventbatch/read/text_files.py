@@ -2,20 +2,18 @@
 
 import codecs
 import json
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
 import pyarrow as pa
 
 from eventbatch.errors import EventbatchError
+from eventbatch.log_once import LogOnce
 from eventbatch.read.arrow import BYTES, TEXT
 from eventbatch.read.files import File
 from eventbatch.read.fragments import Fragment
 from eventbatch.read.options import FileOptions
 from eventbatch.read.types import attempt
-
-_log = logging.getLogger("eventbatch")
 
 HEAD_BYTES = 2**20
 MAX_ROW_BYTES = 2**28
@@ -32,7 +30,7 @@ class TextFragment(Fragment):
     def __init__(self, file: File, options: FileOptions) -> None:
         self._file = file
         self._options = options
-        self._warnings: set[str] = set()
+        self._log = LogOnce()
         self._ends_with_line_end = True
         """Whether the text that was last read did."""
         with file.content() as content:
@@ -100,9 +98,7 @@ class TextFragment(Fragment):
                 raise EventbatchError(f"mixes UTF-8 with another encoding. {_GIVE_ENCODING}")
 
     def _warn_once(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.add(message)
-            _log.warning("%s %s", self._file.label, message)
+        self._log.warning(message, "%s %s", self._file.label, message)
 
 
 def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -22,6 +22,7 @@ from eventbatch.join.schema import place_of
 from eventbatch.load.metadata import HostMetadata
 from eventbatch.load.single_batch import batch_of, tensors_of
 from eventbatch.load.store import Fingerprinted, Store
+from eventbatch.log_once import LogOnce
 from eventbatch.options import Count, Options
 from eventbatch.pipeline.build import fit_and_build
 from eventbatch.pipeline.diagnostics import warn_of_unknown
@@ -78,13 +79,13 @@ class Server:
         self._spec = for_requests(spec)
         self._clock, self._state, self._fingerprinted = clock, state, made_by
         self._metadata = metadata_columns(self._spec)
-        self._warned: set[object] = set()
+        self._log = LogOnce()
         self._route = lru_cache(_PLANS_KEPT)(self._make_route)
         self.plan = self._route(()).plan
 
     def _make_route(self, metadata: tuple[str, ...]) -> _Route:
         plan = Plan(self._spec, self._state, metadata)
-        return _Route(plan, {name: Intake(plan, name, self._warned) for name in plan.readers})
+        return _Route(plan, {name: Intake(plan, name, self._log) for name in plan.readers})
 
     def encode(self, tables: object, samples: object, device: Device, layouts: Any, max_rows: int) -> Batch:
         options = _options(layouts, max_rows)
@@ -185,7 +186,7 @@ class Server:
         metadata.keep_candidates(tensors)
         if several:
             tensors = several.with_own_items(tensors, self.plan.spec.inputs)
-        warn_of_unknown(store.feature_store.unknown, self._warned)
+        warn_of_unknown(store.feature_store.unknown, self._log)
         return batch_of(tensors | constants, metadata, unknown_rates=store.unknown_rates, **more)
 
     def store(
@@ -205,7 +206,7 @@ class Server:
                 readers[name].source.requests = together.request_of_each_row(own_sizes)
         state = self._state.copy()
         joined = join_tables(
-            plan.spec, readers, state, self._clock, backend, Reducer(), will_draw=plan.will_draw, warned=self._warned
+            plan.spec, readers, state, self._clock, backend, Reducer(), will_draw=plan.will_draw, log=self._log
         )
         database, several = joined.database, None
         if count > 1:

@@ -1,6 +1,5 @@
 """Take one table's rows from some requests, in whatever form each gives them, and make a source of them."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -13,6 +12,7 @@ from eventbatch.backend.columns import Column, Lists, is_plain
 from eventbatch.backend.protocol import Backend
 from eventbatch.encode.conversion import values_of
 from eventbatch.errors import EventbatchError, at, choices, suggestion
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.serving import records
 from eventbatch.pipeline.serving.plan import Plan
 from eventbatch.read import types
@@ -23,8 +23,6 @@ from eventbatch.read.errors import reading
 from eventbatch.read.frames import open_frame
 from eventbatch.read.source import Source
 from eventbatch.read.table_slice import TableSlice
-
-_log = logging.getLogger("eventbatch")
 
 _KEY_SETS_KEPT = 256
 
@@ -49,10 +47,10 @@ def names_in(rows: Any) -> list[str]:
 
 
 class Intake:
-    """What one table's requests share. `warned` holds what has been warned of, so that a server says it once."""
+    """What one table's requests share. All tables of a state share one `log`."""
 
-    def __init__(self, plan: Plan, table: str | None, warned: set[object]) -> None:
-        self._plan, self._table, self._warned = plan, table, warned
+    def __init__(self, plan: Plan, table: str | None, log: LogOnce) -> None:
+        self._plan, self._table, self._log = plan, table, log
         self.planned = plan.readers[table].source
         self.place = self.planned.place
         self.options = plan.readers[table].options
@@ -96,8 +94,9 @@ class Intake:
                 raise EventbatchError(f"{place}: the frame has no column {name!r} {choices(name, sorted(keys))}")
         for name in self._wanted:
             hint = "" if name in spellings else suggestion(name, keys - set(spellings.values()))
-            if hint and self._is_new("omitted", name):
-                _log.warning("%s: no row has %r, so it is missing in all.%s", self.place, name, hint)
+            if hint:
+                message = "%s: no row has %r, so it is missing in all.%s"
+                self._log.warning((self.place, "omitted", name), message, self.place, name, hint)
         return spellings
 
     def _of_records(self, rows: records.Records, spellings: dict[str, str]) -> pa.Table:
@@ -182,14 +181,10 @@ class Intake:
     def _warn_of_type(self, name: str, given: Column, converted: Column) -> None:
         """Warn of numbers whose type is not the fitted one. These rows converted exactly, but the next may not."""
         place = self._plan.place_of(self._table, name)
-        if place and is_plain(given.type) and given.type != converted.type and self._is_new(name, given.type):
+        if place and is_plain(given.type) and given.type != converted.type:
             now, then = types.type_name(given.type), types.type_name(converted.type)
-            _log.warning("%s: holds %s, and was fitted on %s. These rows convert exactly.", place, now, then)
-
-    def _is_new(self, *subject: object) -> bool:
-        is_new = (self.place, *subject) not in self._warned
-        self._warned.add((self.place, *subject))
-        return is_new
+            message = "%s: holds %s, and was fitted on %s. These rows convert exactly."
+            self._log.warning((self.place, name, given.type), message, place, now, then)
 
 
 def _with_columns(table: pa.Table, names: Sequence[str]) -> pa.Table:

@@ -29,6 +29,7 @@ from eventbatch.join.left_out import count_left_out
 from eventbatch.join.precision import Precisions
 from eventbatch.join.source_tables import Relations
 from eventbatch.join.where import is_filter
+from eventbatch.log_once import LogOnce
 from eventbatch.pipeline.join import LeftOut
 from eventbatch.pipeline.open import open_tables
 from eventbatch.pipeline.sharded.executor import Executor
@@ -186,7 +187,7 @@ def _search(stage: Stage, compared: Precisions, budget: float, entity: Partition
         keys = [sorted_distinct([*keys, table.entity.keys.value_counts(table.backend)[0]])]
         if len(keys[0]) > 1:
             return None
-        left_out[name].update(count_left_out(table, set()))
+        left_out[name].update(count_left_out(table, LogOnce()))
         is_counted = table.kept & table.entity.keys.is_present(table.backend)
         counters[name].add(_row_numbers(blocks)[is_counted], already=_row_numbers(held[name]))
         is_kept = table.kept & _within_reach(np.asarray(table.times), table.kept, cutoffs, most)
