@@ -95,7 +95,7 @@ class TableReader:
                     samples.want(column, f"{self.source.place}.sample_key")
 
     def close(self) -> None:
-        """Part all readers that were opened together, once nothing more is wanted of them.
+        """Make the readers that were opened together forget each other, once nothing more is wanted of them.
 
         They refer to each other, which would keep their frames in memory until a garbage collection.
         """

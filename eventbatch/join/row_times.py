@@ -47,13 +47,14 @@ class RowTimes:
         """Return the times as they were parsed, so that a date can filter a column of epoch seconds."""
         return Numbers(self.on_clock(key, clock), self.columns[key].times.present, pa.timestamp(clock))
 
-    def waits(self, options: Table, clock: Clock, backend: Backend) -> list[Array]:
-        """List the waits for linked rows, for `recorded` and for `delay`. `visibility.py` says what a wait is."""
+    def waits(self, options: Table, times: Array | None, clock: Clock, backend: Backend) -> list[Array]:
+        """List the waits for linked rows, for `recorded` and for `delay`. `times` has each row's time on the clock."""
         waits = [column.links_known for column in self.columns.values() if column.links_known is not None]
         if options.recorded is not None:
             is_present = self.columns["recorded"].times.present
             waits.append(visibility.wait_for_recording(self.on_clock("recorded", clock), is_present, backend))
         if options.delay:
+            assert times is not None
             delay = durations.on_clock(options.delay, clock)
-            waits.append(visibility.wait_for_delay(self.on_clock("time", clock), delay, backend))
+            waits.append(visibility.wait_for_delay(times, delay, backend))
         return waits

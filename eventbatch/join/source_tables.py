@@ -197,9 +197,6 @@ class WholeTable(OwnColumns):
                 parts.append(EntityColumn(derived, links_known))
                 continue
             route = self._route(name)
-            if not route.hops:
-                parts.append(EntityColumn(self.read_key_column(name, place), None))
-                continue
             walk = self._walk(route)
             keys = walk.take_column(self.relations[route.table].read_key_column(route.column, place))
             assert isinstance(keys, Codes)
@@ -259,8 +256,8 @@ class WholeTable(OwnColumns):
         """The `time_columns` with their links followed, so that they have this table's rows."""
         columns = {}
         for key, times in self.time_columns.items():
-            route = self._route(self._time_names[key])
-            columns[key] = TimeColumn.at_end_of(self._walk(route), times) if route.hops else TimeColumn(times, None)
+            walk = self._walk(self._route(self._time_names[key]))
+            columns[key] = TimeColumn.at_end_of(walk, times)
         for key, name in self._time_names.items():
             if key not in columns:
                 columns[key] = self._derived_times(name, f"{self.place}.{key}")
@@ -390,7 +387,7 @@ class WholeTable(OwnColumns):
         options = self.options
         waits = [] if options.where is None else [self._wait_for_where(options.where)]
         if isinstance(options, Table) and self._time_names:
-            waits += self._row_times.waits(options, self.relations.clock, self.backend)
+            waits += self._row_times.waits(options, self.times, self.relations.clock, self.backend)
         return waits
 
     def _wait_for_where(self, where: Where) -> Array:
