@@ -3,13 +3,14 @@
     python -m benches.limits DIR [--seeds 0 1 2] [--kinds lists+stride ...] [--events 200000] [--memory-limit 100MB]
 
 It fails unless each run peaks within 1.5 times the limit above the imports, and the larger takes at most 13 times the
-CPU time of the smaller. DIR keeps the tables between runs.
+mean CPU time of ten runs of the smaller. DIR keeps the tables between runs, and needs 14 GB for the largest cache.
 """
 
 import argparse
 import importlib
 import logging
 import multiprocessing
+import statistics
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from benches import limit_cases
 from benches.scale import PeakMemory, resident
 
 MOST_PEAK, MOST_GROWTH = 1.5, 13
+SCALE = 10
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def tables_in(folder: Path, events: int) -> Path:
     return folder
 
 
-def _measure(kinds: list[str], folder: Path, limit: str) -> Result:
+def _measure(kinds: list[str], folder: Path, cache: Path, limit: str) -> Result:
     from eventbatch import prepare
     from eventbatch.pipeline.sharded.limits import Limit
 
@@ -45,11 +47,10 @@ def _measure(kinds: list[str], folder: Path, limit: str) -> Result:
     for module in ("tokenizers", "eventbatch.cpu_fallback.backend", "pandas"):
         importlib.import_module(module)
     (peak := PeakMemory()).start()
-    with tempfile.TemporaryDirectory(dir=folder) as cache:
-        idle, began = resident("RssAnon"), peak.cpu_time()
-        prepare(limit_cases.spec_with(kinds, folder), device="cpu", cache=cache, memory_limit=limit)
-        shards = len(list(Path(cache).glob("shard-*")))
-        return Result((peak.anonymous - idle) / Limit.of(limit).size, peak.cpu_time() - began, shards)
+    idle, began = resident("RssAnon"), peak.cpu_time()
+    prepare(limit_cases.spec_with(kinds, folder), device="cpu", cache=cache, memory_limit=limit)
+    shards = len(list(cache.glob("shard-*")))
+    return Result((peak.anonymous - idle) / Limit.of(limit).size, peak.cpu_time() - began, shards)
 
 
 def _in_new_process(function, *arguments):
@@ -60,8 +61,19 @@ def _in_new_process(function, *arguments):
         return pool.submit(function, *arguments).result()
 
 
-def measure(kinds: list[str], folder: Path, events: int, limit: str) -> Result:
-    return _in_new_process(_measure, kinds, tables_in(folder, events), limit)
+def measure(kinds: list[str], folder: Path, events: int, limit: str, runs: int = 1) -> Result:
+    """Return the highest peak and the mean time of some runs.
+
+    Each run's cache is kept until the last has ended, so that ten small runs write as much as one large run. The
+    system time of writing a byte depends on how much has been written before it.
+    """
+    tables = tables_in(folder, events)
+    with tempfile.TemporaryDirectory(dir=tables) as scratch:
+        caches = [Path(scratch) / f"cache-{run}" for run in range(runs)]
+        results = [_in_new_process(_measure, kinds, tables, cache, limit) for cache in caches]
+    peak = max(result.peak for result in results)
+    seconds = statistics.mean(result.seconds for result in results)
+    return Result(peak, seconds, results[0].shards)
 
 
 def main() -> None:
@@ -76,7 +88,8 @@ def main() -> None:
 
     failures = 0
     for kinds in cases:
-        small, large = (measure(kinds, args.folder, args.events * scale, args.memory_limit) for scale in (1, 10))
+        small = measure(kinds, args.folder, args.events, args.memory_limit, runs=SCALE)
+        large = measure(kinds, args.folder, args.events * SCALE, args.memory_limit)
         growth = large.seconds / small.seconds
         holds = max(small.peak, large.peak) <= MOST_PEAK and growth <= MOST_GROWTH
         failures += not holds
